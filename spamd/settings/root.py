@@ -1,0 +1,103 @@
+"""The top-level settings. Those that have a flag bear its name."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, field
+
+from spamd.settings.campaigns import Campaigns
+from spamd.settings.dashboard import Dashboard
+from spamd.settings.folders import Folders
+from spamd.settings.history import History
+from spamd.settings.learning import Learning
+from spamd.settings.network import Network
+from spamd.settings.table import Table
+from spamd.settings.tagging import Tagging
+from spamd.settings.watching import Watching
+
+
+class Settings(Table, frozen=True):
+    """Settings of spamd. Each is shown with its default, or with an example where it has none.
+    An address is HOST:PORT, or the path of a Unix socket."""
+
+    state: Annotated[
+        str,
+        Meta(
+            description="The folder for the state. Unset, it is spamd-3lm under $XDG_STATE_HOME or "
+            "~/.local/state.",
+            examples=["/var/lib/spamd-3lm"],
+        ),
+    ] = ""
+    database: Annotated[
+        str,
+        Meta(
+            description="A PostgreSQL URL, for several hosts that share one model. Unset, the state is an "
+            "SQLite file in the state folder.",
+            examples=["postgresql://spamd@db.example.org/spamd"],
+        ),
+    ] = ""
+    maildir: Annotated[
+        str,
+        Meta(
+            description="One mailbox, or a template with {user} and perhaps {domain} for a tree of them. "
+            "Unset and with no relay, it is Maildir in the state folder.",
+            examples=["/var/vmail/{domain}/{user}/Maildir"],
+        ),
+    ] = ""
+    mode: Annotated[
+        Literal["filter", "observe"],
+        Meta(
+            description='"observe" is for a trial beside another filter: it learns and adds X-3LM-Status, '
+            "but removes, moves and refuses nothing."
+        ),
+    ] = "filter"
+    listen: Annotated[str, Meta(description='The address of the SMTP proxy, or "" for none.')] = (
+        "127.0.0.1:10024"
+    )
+    relay: Annotated[
+        str,
+        Meta(
+            description="The next hop: smtp://HOST:PORT, lmtp://HOST:PORT, or either with the path of a Unix "
+            'socket (lmtp:///run/dovecot/lmtp). Unset or "local", mail is delivered into the Maildir.',
+            examples=["lmtp://127.0.0.1:24"],
+        ),
+    ] = ""
+    lmtp: Annotated[str, Meta(description="The address of the LMTP proxy.", examples=["127.0.0.1:10026"])] = (
+        ""
+    )
+    milter: Annotated[str, Meta(description="The address of the milter.", examples=["127.0.0.1:10027"])] = ""
+    spamc: Annotated[
+        str, Meta(description="The address for spamc, Exim and their like.", examples=["127.0.0.1:783"])
+    ] = ""
+    web: Annotated[
+        str,
+        Meta(description="The address of the page, the API and the metrics.", examples=["127.0.0.1:10080"]),
+    ] = ""
+    workers: Annotated[int, Meta(ge=1, le=256, description="How many processes judge mail.")] = 1
+    learning: Learning = field(default_factory=Learning)
+    tagging: Tagging = field(default_factory=Tagging)
+    folders: Folders = field(default_factory=Folders)
+    watching: Watching = field(default_factory=Watching)
+    network: Network = field(default_factory=Network)
+    history: History = field(default_factory=History)
+    dashboard: Dashboard = field(default_factory=Dashboard)
+    campaigns: Campaigns = field(default_factory=Campaigns)
+    plugins: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+    @property
+    def state_folder(self) -> Path:
+        if self.state:
+            return Path(self.state).expanduser()
+        return Path(os.environ.get("XDG_STATE_HOME") or "~/.local/state").expanduser() / "spamd-3lm"
+
+    @property
+    def delivers_locally(self) -> bool:
+        return self.relay in ("", "local")
+
+    @property
+    def mail_template(self) -> str:
+        """Where the mailboxes are, or "" for a relay that knows of none."""
+        if self.maildir:
+            return str(Path(self.maildir).expanduser())
+        return str(self.state_folder / "Maildir") if self.delivers_locally else ""
