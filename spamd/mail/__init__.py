@@ -1,0 +1,1 @@
+"""Bytes to messages: headers, text, identity, and splicing our own headers in."""

@@ -1,0 +1,93 @@
+"""Bytes to text, reading charset labels as mail clients do."""
+
+import binascii
+import codecs
+import re
+from functools import lru_cache
+
+MAX_FIELD_BYTES = 4096
+"""A header field is read as text up to here."""
+
+_GUESSING_BYTES = 512
+
+# Senders label text with the narrow charset and use the wide one (WHATWG Encoding, 4.2).
+_WIDER = {
+    "ascii": "",
+    "iso8859-1": "cp1252",
+    "iso8859-9": "cp1254",
+    "gb2312": "gb18030",
+    "gbk": "gb18030",
+    "big5": "cp950",
+    "shift_jis": "cp932",
+    "euc_kr": "cp949",
+    "tis-620": "cp874",
+    "iso8859-11": "cp874",
+    "iso2022_jp": "iso2022_jp_ext",
+}
+_UNKNOWN_TO_PYTHON = {"windows-874": "cp874", "windows-31j": "cp932", "iso-8859-8-i": "iso8859-8"}
+_NOT_CHARSETS = {"idna", "punycode", "undefined", "unicode-escape", "raw-unicode-escape"}
+_ENCODED_WORD = re.compile(rb"=\?([^?\s*]+)[^?\s]*\?([bBqQ])\?([^?]*)\?=(?:\s+(?==\?))?")
+_NOT_BASE64 = bytes(
+    set(range(256)) - set(b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/")
+)
+_HIGH_BYTE = re.compile(rb"[\x80-\xff]")
+
+
+def decode(data: bytes, charset: str) -> str:
+    """`data` as text. Stray bytes become U+FFFD; with no usable charset, one is guessed."""
+    codec = _codec(charset) or _guess(data)
+    return data.decode(codec, "replace")
+
+
+def decode_header(value: bytes, charset: str = "") -> str:
+    """A field's value, unfolded and with RFC 2047 words decoded. `charset` serves for raw 8-bit text."""
+    value = b" ".join(value[:MAX_FIELD_BYTES].split())
+    if b"=?" not in value:
+        return _decode_raw(value, charset)
+    pieces = _ENCODED_WORD.split(value)
+    text, pending = _decode_raw(pieces[0], charset), b""
+    for at in range(1, len(pieces), 4):
+        label, encoding, word, between = pieces[at : at + 4]
+        pending += decode_base64(word) if encoding in b"bB" else binascii.a2b_qp(word, header=True)
+        # Senders split a character over two words, so neighbours of one charset are decoded together.
+        if between or pieces[at + 4 : at + 5] != [label]:
+            text += decode(pending, label.decode("latin-1")) + _decode_raw(between, charset)
+            pending = b""
+    return text
+
+
+def decode_base64(data: bytes) -> bytes:
+    """What can be had from base64 that is badly padded, cut short or strewn with other bytes."""
+    data = data.translate(None, _NOT_BASE64)
+    return binascii.a2b_base64(data[: len(data) - (len(data) % 4 == 1)] + b"==")
+
+
+def _decode_raw(data: bytes, charset: str) -> str:
+    if b"\x1b$" in data:
+        return decode(data, "")
+    try:
+        return data.decode()  # RFC 6532
+    except UnicodeDecodeError:
+        return decode(data, charset)
+
+
+@lru_cache(maxsize=256)
+def _codec(charset: str) -> str:
+    label = charset.lower().removeprefix("x-")
+    try:
+        name = codecs.lookup(_UNKNOWN_TO_PYTHON.get(label, label)).name
+        b"a".decode(name, "replace")
+    except (LookupError, ValueError):
+        return ""
+    return "" if name in _NOT_CHARSETS else _WIDER.get(name, name)
+
+
+def _guess(data: bytes) -> str:
+    high = None if data.isascii() else _HIGH_BYTE.search(data)
+    if not high:
+        return "iso2022_jp_ext" if b"\x1b$" in data else "ascii"
+    from bs4.dammit import UnicodeDammit  # Slow to import, and most mail never needs it.
+
+    sample = data[high.start() : high.start() + _GUESSING_BYTES]
+    sample = sample.rpartition(b"\n")[0] or sample
+    return _codec(UnicodeDammit(sample, user_encodings=["utf-8"]).original_encoding or "") or "cp1252"

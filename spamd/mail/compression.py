@@ -1,0 +1,23 @@
+"""Messages as Dovecot's zlib plugin stores them: compressed, with nothing in the name to say so."""
+
+import zlib
+
+MAX_DECOMPRESSED_BYTES = 64 * 1024 * 1024
+"""A compressed message is read up to here."""
+
+
+def decompress(data: bytes, limit: int = MAX_DECOMPRESSED_BYTES) -> bytes:
+    """The first `limit` bytes of the message in a gzip or zstd file. Anything else is returned as it is."""
+    if data.startswith(b"\x1f\x8b"):
+        try:
+            return zlib.decompressobj(wbits=31).decompress(data, limit)
+        except zlib.error:
+            return data
+    if data.startswith(b"\x28\xb5\x2f\xfd"):
+        import zstandard  # Most sites compress nothing.
+
+        try:
+            return zstandard.ZstdDecompressor().stream_reader(data).read(limit)
+        except zstandard.ZstdError:
+            return data
+    return data

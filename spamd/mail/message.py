@@ -1,0 +1,84 @@
+"""A message: its bytes, its header fields, and its readable content. Any bytes at all make a message."""
+
+import re
+from functools import cached_property
+
+from spamd.mail.charsets import decode_header
+from spamd.mail.mime import Content, read_content
+
+MAX_HEADER_BYTES = 512 * 1024
+"""Fields past this are not read."""
+
+# RFC 5322 2.2, with the white space before the colon that 4.5 allows.
+_NAME = rb"[!-9;-~]++"
+_VALUE = rb".*+(?:\n[ \t].*+)*+"
+_FIELD = re.compile(rb"^(%s)[ \t]*+:[ \t]*+(%s)" % (_NAME, _VALUE), re.MULTILINE)
+_FIELDS = re.compile(rb"(?:%s[ \t]*+:%s(?:\n|\Z))*+" % (_NAME, _VALUE))
+_PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf)?(?:From (?![ \t]*:).*\n)?")
+_BLANK_LINE = re.compile(rb"\n\r?\n")
+_ADDRESS = re.compile(r"<\s*([^<>\s]+@[^<>\s]+)\s*>\s*(?:\([^()]*\))?$|([^\s<>()\",;]+@[^\s<>()\",;]+)")
+
+
+class Message:
+    def __init__(self, raw: bytes) -> None:
+        self.raw = raw
+        self.start = header_start(raw)
+        fields = _FIELDS.match(raw, self.start, self.start + MAX_HEADER_BYTES)
+        self.body_start = fields.end() if fields else self.start
+        """Where the first line that is no header field begins. Postfix ends the header there too."""
+        self.fields: list[tuple[bytes, bytes]] = [
+            (name.lower(), value) for name, value in _FIELD.findall(raw, self.start, self.body_start)
+        ]
+        """Names in lower case and values as they came, in order."""
+        self.first = dict(reversed(self.fields))
+        """The topmost value of each name."""
+        self.body_digest: bytes | None = None
+
+    def header(self, name: str) -> str:
+        """The first field of this lower-case name as text, or ""."""
+        return self._text(self.first.get(name.encode(), b""))
+
+    def headers(self, name: str) -> list[str]:
+        wanted = name.encode()
+        return [self._text(value) for found, value in self.fields if found == wanted]
+
+    @cached_property
+    def subject(self) -> str:
+        return self.header("subject")
+
+    @cached_property
+    def sender(self) -> str:
+        """The address in From, in lower case, or ""."""
+        value = self.first.get(b"from", b"")[-400:].decode(errors="replace").strip()
+        found = _ADDRESS.findall(value)
+        return "".join(found[-1]).lower() if found else ""
+
+    @cached_property
+    def content(self) -> Content:
+        raw, end = self.raw, self.body_start
+        if raw[end : end + 2].lstrip(b"\r")[:1] in (b"\n", b""):
+            return read_content(raw[self.start :], raw[end:])
+        # The header runs into lines that are no fields. Clients still honour the fields after those.
+        blank = _BLANK_LINE.search(raw, end, end + MAX_HEADER_BYTES)
+        stray, rest = (raw[end : blank.start()], raw[blank.start() :]) if blank else (b"", b"")
+        late = [b"%s: %s\n" % field for field in _FIELD.findall(stray) if field[0].lower()[:8] == b"content-"]
+        if late and not stray.startswith(b"--"):
+            return read_content(raw[self.start : end] + b"".join(late) + rest[1:], rest)
+        return read_content(raw[self.start : end] + b"\n" + raw[end:], raw[end:])
+
+    def _text(self, value: bytes) -> str:
+        return decode_header(value, "" if value.isascii() else self.content.charset)
+
+
+def header_start(raw: bytes) -> int:
+    """Where the header begins: after an mbox's From line, or an editor's byte order mark."""
+    preamble = _PREAMBLE.match(raw)
+    return preamble.end() if preamble else 0
+
+
+def header_end(raw: bytes, start: int) -> int:
+    """Where the first blank line begins. No mail software takes anything past it for a header field."""
+    if raw.startswith((b"\n", b"\r\n"), start):
+        return start
+    blank = _BLANK_LINE.search(raw, start)
+    return blank.start() + 1 if blank else len(raw)
