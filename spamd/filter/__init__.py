@@ -1,0 +1,1 @@
+"""Judging and teaching: the only road from a way in to the model."""

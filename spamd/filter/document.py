@@ -1,0 +1,30 @@
+"""A message as the filter has read it."""
+
+from functools import cached_property
+
+from spamd.mail.identity import body_digest, digest, identity
+from spamd.mail.message import Message
+from spamd.terms.channels import Terms
+
+
+class Document:
+    def __init__(self, message: Message, terms: Terms, extra: tuple[str, ...] = ()) -> None:
+        self.message = message
+        self.terms = terms
+        self.extra = extra
+        """The terms that plugins added, as text."""
+
+    @cached_property
+    def identity(self) -> bytes:
+        return identity(self.message)
+
+    @cached_property
+    def sender(self) -> bytes:
+        """Stands for the From address; empty if there is none."""
+        address = self.message.sender
+        return digest(address.encode())[:8] if address else b""
+
+    @cached_property
+    def content(self) -> bytes:
+        """Equal for exact copies, even those sent anew."""
+        return digest(self.sender, self.message.subject.encode(errors="replace"), body_digest(self.message))

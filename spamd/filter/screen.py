@@ -1,0 +1,71 @@
+"""What the ways in call for mail in transit: bytes and users in, rulings out, and never an exception."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from spamd.filter.document import Document
+from spamd.filter.filter import Filter
+from spamd.filter.ruling import Ruling, rule
+from spamd.filter.stamp import make_stamp
+from spamd.mail.message import Message
+from spamd.mail.printable import printable
+from spamd.maildir.mailboxes import Mailboxes
+from spamd.settings.root import Settings
+from spamd.verdict import Verdict
+
+log = logging.getLogger(__name__)
+
+INLINE_BYTES = 64 * 1024
+"""A larger message is read in a thread, so that it holds up no other connection."""
+JUDGING_SECONDS = 20.0
+"""After this long a message passes untagged."""
+
+
+class Judged(NamedTuple):
+    document: Document
+    user: str | None
+    verdict: Verdict
+    time: float
+    way: str
+    """The way in: smtp, lmtp, milter, spamc, web, maildir or filter."""
+
+
+class Screen:
+    def __init__(self, filter: Filter, key: bytes) -> None:
+        self.filter = filter
+        self.key = key
+        """The site's secret, for stamps."""
+        self.mailboxes = Mailboxes(filter.settings.mail_template)
+        self.observers: list[Callable[[Judged], None]] = []
+        """Told of every verdict, in whichever thread reached it. They must not wait."""
+
+    @property
+    def settings(self) -> Settings:
+        """The settings now in force. A reload replaces them, so do not keep them."""
+        return self.filter.settings
+
+    async def rule(self, raw: bytes, users: Sequence[str | None], way: str) -> list[Ruling]:
+        """A ruling for each user, in order; None stands for the shared verdict."""
+        try:
+            if len(raw) <= INLINE_BYTES:
+                document = self._read(raw)
+            else:
+                async with asyncio.timeout(JUDGING_SECONDS):
+                    document = await asyncio.to_thread(self._read, raw)
+            return [self.conclude(document, user, self.filter.judge(document, user), way) for user in users]
+        except Exception as error:
+            log.error("judging failed, so the message passes untagged: %s", printable(repr(error), 200))
+            return [rule(None, "", self.settings)] * len(users)
+
+    def conclude(self, document: Document, user: str | None, verdict: Verdict, way: str) -> Ruling:
+        """Announce a verdict, and say what is to be done with the message."""
+        now = time.time()
+        for observe in self.observers:
+            observe(Judged(document, user, verdict, now, way))
+        return rule(verdict, make_stamp(self.key, document.message, verdict.spam, now), self.settings)
+
+    def _read(self, raw: bytes) -> Document:
+        return self.filter.read(Message(raw))

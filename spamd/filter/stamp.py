@@ -1,0 +1,41 @@
+"""The stamp in our status header: proof, from the message alone, of what this site's filter said and when.
+
+It is a keyed hash of the body, the verdict and the time. Other fields are left out, since Postfix may add
+them and a subject tag changes one.
+"""
+
+import hmac
+import re
+from hashlib import blake2b
+from typing import NamedTuple
+
+from spamd.mail.identity import body_digest
+from spamd.mail.message import Message
+
+_STAMP = re.compile(rb"stamp=([sh])\.([0-9a-f]{1,14})\.[0-9a-f]{16}")
+
+
+class Stamp(NamedTuple):
+    spam: bool
+    time: float
+
+
+def make_stamp(key: bytes, message: Message, spam: bool, when: float) -> str:
+    return _signed(key, message, spam, int(when * 1e6))
+
+
+def read_stamp(key: bytes, message: Message) -> Stamp | None:
+    """The stamp that was made with `key` for this message, if it has one."""
+    for name, value in message.fields:
+        if name in (b"x-spam-status", b"x-3lm-status") and (found := _STAMP.search(value)):
+            spam, microseconds = found[1] == b"s", int(found[2], 16)
+            if hmac.compare_digest(found[0], _signed(key, message, spam, microseconds).encode()):
+                return Stamp(spam, microseconds / 1e6)
+    return None
+
+
+def _signed(key: bytes, message: Message, spam: bool, microseconds: int) -> str:
+    claim = f"{'s' if spam else 'h'}.{microseconds:x}"
+    return (
+        f"stamp={claim}.{blake2b(claim.encode() + body_digest(message), key=key, digest_size=8).hexdigest()}"
+    )

@@ -1,0 +1,39 @@
+"""A lesson: one entry of the journal, and all that the model ever learns from."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+SITE = ""
+"""The user of lessons that the administrator gives on behalf of everyone."""
+
+
+class Kind(StrEnum):
+    CORRECTION = "correction"
+    """The user moved the message, or said outright what it is."""
+    CONFIRMATION = "confirmation"
+    """The user saw where the message was filed, and left it there."""
+    PROVISIONAL = "provisional"
+    """The message passed, and stayed while the user dragged other mail away."""
+    TRAINING = "training"
+    """Mail that was sorted beforehand: `spamd train`, and what the mailboxes held at the first start."""
+    READING = "reading"
+    """The user reads this sender. It moves no model; it marks another user's correction as a taste."""
+
+
+class Lesson(Struct, frozen=True):
+    key: bytes
+    """Unique in the journal: a lesson that is committed twice counts once."""
+    user: str
+    kind: Kind
+    spam: bool
+    time: float
+    identity: bytes
+    """The message, whoever received it."""
+    content: bytes
+    """Equal for exact copies, even those sent anew."""
+    sender: bytes
+    terms: bytes
+    """The packed terms. Empty where the model has nothing to learn from them."""
+    personal: bool = False
+    """Among several users, keep this lesson away from the shared model."""

@@ -1,0 +1,31 @@
+"""What is remembered about one delivery of a message to one mailbox, and about that mailbox's user.
+
+Times here are seconds of watching, not of the calendar: downtime or a clock jump settles nothing.
+"""
+
+from msgspec import Struct
+
+from spamd.lesson import Kind
+
+
+class Record(Struct, frozen=True):
+    judged_spam: bool | None = None
+    """The verdict on arrival, or None if there was none."""
+    junked: bool | None = None
+    """Whether it last stood in Junk or in a good folder; None until it is seen in either."""
+    since: float = 0.0
+    """When it came to stand there."""
+    good_copies: int = 0
+    returned: float | None = None
+    """When a copy of a junked message arrived in a good folder."""
+    taught: Kind | None = None
+    """The weightiest lesson given since it came to stand where it does."""
+    lessons: int = 0
+    """How many lessons it has given. This numbers their keys."""
+
+
+class Habits(Struct, frozen=True):
+    corrected: float | None = None
+    """When the user last made a correction."""
+    visited_junk: float | None = None
+    """When the user last read or rescued something in Junk."""

@@ -1,0 +1,1 @@
+"""The state in SQL: the journal of lessons, snapshots and records."""

@@ -1,0 +1,1 @@
+"""Messages to term vectors. Every term can be traced back to its text."""

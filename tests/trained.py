@@ -1,0 +1,35 @@
+"""Filters that are kept in memory, for tests of the layers above."""
+
+import itertools
+
+from spamd.filter.filter import Filter
+from spamd.filter.screen import Screen
+from spamd.lesson import SITE, Kind
+from spamd.mail.message import Message
+from spamd.settings.loading import validate
+from spamd.settings.root import Settings
+from tests import mailbag
+
+_keys = itertools.count()
+
+
+def teach(filter, raw, spam, user=SITE, kind=Kind.CORRECTION, **options):
+    document = filter.read(Message(raw))
+    filter.teach(filter.lesson(document, user, kind, spam, b"%d" % next(_keys), **options))
+
+
+def judge(filter, raw, user=None):
+    return filter.judge(filter.read(Message(raw)), user)
+
+
+def trained_filter(**settings):
+    """A filter that tells `mailbag.ham` from `mailbag.spam`."""
+    filter = Filter(validate(settings, Settings))
+    for n in range(1000, 1060):
+        teach(filter, mailbag.ham(n), False, kind=Kind.TRAINING)
+        teach(filter, mailbag.spam(n), True, kind=Kind.TRAINING)
+    return filter
+
+
+def trained_screen(**settings):
+    return Screen(trained_filter(**settings), b"a key for tests")
