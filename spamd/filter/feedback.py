@@ -18,6 +18,8 @@ ATTENTIVE_SECONDS = 90 * DAY
 """Reading confirms ham only for a user who has made a correction within this time."""
 PASSED_OVER_SECONDS = DAY
 """A correction speaks for the mail that arrived this long before it, and was left alone."""
+PASSED_OVER_MESSAGES = 20
+"""After a correction, this many of the latest messages in the Inbox are decided again."""
 
 
 class Whereabouts(Struct, frozen=True):

@@ -1,0 +1,34 @@
+"""The replay itself: each message is judged before anything is learned from it."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from spamd.filter.document import Document
+from spamd.mail.message import Message
+from spamd.replay.corpus import Corpus
+from spamd.replay.user import User
+
+
+class Outcome(NamedTuple):
+    name: str
+    spam: bool
+    judged_spam: bool
+    score: float
+
+
+def replay(corpus: Corpus, read: Callable[[Message], Document], user: User) -> Iterator[Outcome]:
+    fed_back_later = {entry.name for entry in corpus.entries if not entry.judge}
+    waiting: dict[str, tuple[Document, bool]] = {}
+    for entry in corpus.entries:
+        if entry.judge:
+            user.count += 1
+            document = read(Message(corpus.read(entry.name)))
+            judged_spam, score = user.learner.judge(document)
+            yield Outcome(entry.name, entry.spam, judged_spam, score)
+        else:
+            document, judged_spam = waiting.pop(entry.name)
+        if entry.feedback:
+            user.receive(document, judged_spam, entry.spam)
+        elif entry.name in fed_back_later:
+            waiting[entry.name] = (document, judged_spam)
+        user.act()
