@@ -19,6 +19,8 @@ class Kind(StrEnum):
     """Mail that was sorted beforehand: `spamd train`, and what the mailboxes held at the first start."""
     READING = "reading"
     """The user reads this sender. It moves no model; it marks another user's correction as a taste."""
+    SENT = "sent"
+    """The user wrote this message. It moves no model; plugins take notes from it."""
 
 
 class Lesson(Struct, frozen=True):
@@ -37,3 +39,5 @@ class Lesson(Struct, frozen=True):
     """The packed terms. Empty where the model has nothing to learn from them."""
     personal: bool = False
     """Among several users, keep this lesson away from the shared model."""
+    notes: bytes = b""
+    """The packed notes of a SENT lesson."""

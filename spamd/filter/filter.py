@@ -3,12 +3,16 @@
 import threading
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from spamd.filter.document import Document
 from spamd.filter.explanation import Clue, Explanation
 from spamd.filter.knowledge import Knowledge
+from spamd.filter.notes import pack_notes
+from spamd.filter.plugins.host import Host
 from spamd.lesson import Kind, Lesson
 from spamd.mail.message import Message
+from spamd.plugin import Case
 from spamd.settings.root import Settings
 from spamd.terms import channels
 from spamd.verdict import Verdict
@@ -21,18 +25,44 @@ class Filter:
     def __init__(self, settings: Settings, commit: Commit | None = None) -> None:
         """With no journal to `commit` to, lessons are learned at once and kept nowhere."""
         self.settings = settings
+        self.plugins = Host(settings)
         self.knowledge = Knowledge()
         self.lock = threading.Lock()
         """Held to read, change or replace `knowledge`."""
         self._commit = commit or self.learn
 
+    def reconfigure(self, settings: Settings) -> None:
+        """Put new settings in force. If a plugin refuses them this raises SpamdError, and changes nothing."""
+        self.plugins = Host(settings)
+        self.settings = settings
+
     def read(self, message: Message) -> Document:
-        return Document(message, channels.extract(message))
+        extra = self.plugins.terms(message)
+        return Document(message, channels.extract(message, extra), extra)
 
     def judge(self, document: Document, user: str | None = None) -> Verdict:
-        """The verdict for a user; for None, the shared one. It never waits for the database."""
+        """The verdict for a user; for None, the shared one. It never waits for the database.
+
+        It does wait for plugins that consult others, so on an event loop use `judge_async`.
+        """
+        verdict, case = self._hear(document, user)
+        return self.plugins.adjust(case) if case else verdict
+
+    async def judge_async(self, document: Document, user: str | None = None) -> Verdict:
+        verdict, case = self._hear(document, user)
+        return await self.plugins.adjust_async(case) if case else verdict
+
+    def _hear(self, document: Document, user: str | None) -> tuple[Verdict, Case | None]:
+        """The model's verdict, and the case for the plugins unless they have no say."""
         with self.lock:
-            return self.knowledge.judge(document, user)
+            verdict = self.knowledge.judge(document, user)
+            if not self.plugins.adjusts or self.knowledge.has_corrected(document, user):
+                return verdict, None
+        return verdict, self.plugins.case(document.message, user, verdict, partial(self._noted, user))
+
+    def _noted(self, user: str | None, note: str) -> bool:
+        with self.lock:
+            return self.knowledge.notes.has(user, note)
 
     def explain(self, document: Document, user: str | None = None, most: int = 10) -> Explanation:
         """The verdict, and the `most` clues that weighed most each way."""
@@ -57,9 +87,19 @@ class Filter:
             key, user, kind, spam, when, document.identity, document.content, document.sender, terms, personal
         )
 
+    def sent_lesson(self, document: Document, user: str, key: bytes) -> Lesson | None:
+        """The lesson in a message that the user wrote; None if no plugin takes notes from it."""
+        notes = pack_notes(self.plugins.notes(document.message))
+        if not notes:
+            return None
+        return Lesson(key, user, Kind.SENT, False, time.time(), document.identity, b"", b"", b"", notes=notes)
+
     def teach(self, *lessons: Lesson) -> int:
         """Commit lessons to the journal, and return how many were new. This waits for the database."""
-        return self._commit(lessons)
+        if new := self._commit(lessons):
+            for lesson in lessons:
+                self.plugins.announce_lesson(lesson)
+        return new
 
     def learn(self, lessons: Sequence[Lesson]) -> int:
         """Apply lessons in the journal's order. Only the journal's follower calls this."""

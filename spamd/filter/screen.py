@@ -1,6 +1,5 @@
 """What the ways in call for mail in transit: bytes and users in, rulings out, and never an exception."""
 
-import asyncio
 import logging
 import time
 from collections.abc import Callable, Sequence
@@ -49,13 +48,19 @@ class Screen:
 
     async def rule(self, raw: bytes, users: Sequence[str | None], way: str) -> list[Ruling]:
         """A ruling for each user, in order; None stands for the shared verdict."""
+        import asyncio  # Slow to import, and `spamd filter` needs only `conclude`.
+
         try:
             if len(raw) <= INLINE_BYTES:
                 document = self._read(raw)
             else:
                 async with asyncio.timeout(JUDGING_SECONDS):
                     document = await asyncio.to_thread(self._read, raw)
-            return [self.conclude(document, user, self.filter.judge(document, user), way) for user in users]
+            if self.filter.plugins.waits:
+                verdicts = await asyncio.gather(*(self.filter.judge_async(document, user) for user in users))
+            else:
+                verdicts = [self.filter.judge(document, user) for user in users]
+            return [self.conclude(document, *judged, way) for judged in zip(users, verdicts, strict=True)]
         except Exception as error:
             log.error("judging failed, so the message passes untagged: %s", printable(repr(error), 200))
             return [rule(None, "", self.settings)] * len(users)
@@ -65,6 +70,7 @@ class Screen:
         now = time.time()
         for observe in self.observers:
             observe(Judged(document, user, verdict, now, way))
+        self.filter.plugins.announce_verdict(document.message, user, verdict)
         return rule(verdict, make_stamp(self.key, document.message, verdict.spam, now), self.settings)
 
     def _read(self, raw: bytes) -> Document:

@@ -1,0 +1,125 @@
+"""Links that deceive: text that shows one domain and leads to another, look-alike domains, raw addresses."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Annotated
+from urllib.parse import unquote
+
+from spamd.plugin import Case, Message, Meta, Plugin, Points, Site, Table
+
+_MOST_LINKS = 200
+_MOST_TEXT = 50_000
+# As a browser reads it: a backslash is a slash, and the host follows the last @ (WHATWG URL, 4.4).
+_HOST = re.compile(r"https?:[/\\]*+(?:[^/\\?#\s@]*+@)*+(\[[0-9a-f:.]+\]|[^/\\?#\s:<>\"',;()]{1,253})")
+_SHOWN = re.compile(r"(?:https?://)?((?:[\w-]{1,63}\.){1,8}[^\W\d_]{2,24})(?:[:/?]\S*)?")
+_RAW = re.compile(r"\[.*|(?:.*\.)?(?:\d+|0x[0-9a-f]+)")
+_PUBLIC_SECOND_LEVELS = frozenset({"ac", "co", "com", "edu", "go", "gov", "ne", "net", "or", "org"})
+_AS_LATIN = str.maketrans("асԁеһіјӏорԛѕԝхуαικνορτυχıɡ", "acdehijlopqswxyaikvoptuxig")
+_AS_LETTERS = str.maketrans("01i5", "olls")
+_CONFUSED_SCRIPTS = frozenset({"LATIN", "CYRILLIC", "GREEK"})
+
+Weight = Annotated[float, Meta(ge=0, le=100)]
+
+
+class Settings(Table, frozen=True):
+    """Plugin: find links that deceive. Each sign is a term for the model, and can also add points."""
+
+    protected: Annotated[
+        tuple[str, ...],
+        Meta(description="Domains whose imitations are to be found.", examples=[["example.org"]]),
+    ] = ()
+    look_alike: Annotated[Weight, Meta(description="Points for a domain that imitates another.")] = 3.0
+    raw_address: Annotated[Weight, Meta(description="Points for a link to an IP address.")] = 0.0
+    mismatch: Annotated[
+        Weight,
+        Meta(description="Points for text that shows one domain and leads to another, as newsletters' does."),
+    ] = 0.0
+
+
+class Links(Plugin[Settings]):
+    table = Settings
+
+    def __init__(self, settings: Settings, site: Site) -> None:
+        super().__init__(settings, site)
+        self._protected = {_site(domain.strip().lower()) for domain in settings.protected}
+        self._protected_shapes = set(map(_shape, self._protected))
+        self._points = {
+            "look-alike": settings.look_alike,
+            "raw-address": settings.raw_address,
+            "mismatch": settings.mismatch,
+        }
+
+    def terms(self, message: Message) -> list[str]:
+        return [f"link:{sign}" for sign in sorted(set(self._signs(message)))]
+
+    def adjust(self, case: Case) -> Points | None:
+        """The weightiest sign alone counts, since one link often shows several."""
+        points, sign = max(
+            ((self._points[sign], sign) for sign in self._signs(case.message)), default=(0, "")
+        )
+        return Points(f"link {sign}", points) if points else None
+
+    def _signs(self, message: Message) -> Iterator[str]:
+        for host, text in _links(message):
+            site = _site(host)
+            if _RAW.fullmatch(host):
+                yield "raw-address"
+            elif site not in self._protected and (
+                _feigns_latin(site) or _shape(site) in self._protected_shapes
+            ):
+                yield "look-alike"
+            if (shown := _SHOWN.fullmatch(text)) and (claimed := _site(shown[1])) != site:
+                yield "mismatch"
+                if _shape(claimed) == _shape(site):
+                    yield "look-alike"
+
+
+def _links(message: Message) -> set[tuple[str, str]]:
+    """Each host that is linked to, with the text of the link."""
+    content = message.content
+    links = [
+        (found[1], link.text[:300].lower())
+        for link in content.links[:_MOST_LINKS]
+        if (found := _HOST.match(link.target[:1000].lower()))
+    ]
+    written = _HOST.findall(" ".join(content.texts)[:_MOST_TEXT].lower())
+    links += [(host, "") for host in written[:_MOST_LINKS]]
+    return {(unquote(host).rstrip("."), text) for host, text in links}
+
+
+@lru_cache(maxsize=1024)
+def _site(host: str) -> str:
+    """The domain that somebody registered, in Unicode."""
+    labels = host.split(".")
+    under_country = len(labels) > 2 and len(labels[-1]) == 2 and labels[-2] in _PUBLIC_SECOND_LEVELS
+    return ".".join(map(_readable, labels[-3 if under_country else -2 :]))
+
+
+def _readable(label: str) -> str:
+    try:
+        return label[4:63].encode().decode("punycode") if label.startswith("xn--") else label[:63]
+    except UnicodeError:
+        return label
+
+
+@lru_cache(maxsize=1024)
+def _shape(site: str) -> str:
+    """Equal for domains that a reader would take for one another."""
+    bare = "".join(char for char in unicodedata.normalize("NFKD", site) if not unicodedata.combining(char))
+    return bare.translate(_AS_LATIN).translate(_AS_LETTERS).replace("rn", "m").replace("vv", "w")
+
+
+@lru_cache(maxsize=1024)
+def _feigns_latin(site: str) -> bool:
+    """Whether the name mixes alphabets, or is all twins of Latin letters under a generic suffix."""
+    if site.isascii():
+        return False
+    name, _, suffix = site.partition(".")
+    for word in name.split("-"):
+        scripts = {unicodedata.name(char, "").partition(" ")[0] for char in word} & _CONFUSED_SCRIPTS
+        if len(scripts) > 1:
+            return True
+    generic = suffix.isascii() and len(suffix) > 2
+    return generic and not any(map(str.isascii, name)) and name.translate(_AS_LATIN).isascii()

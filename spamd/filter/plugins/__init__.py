@@ -1,0 +1,1 @@
+"""The host of the plugins: whatever one does, mail flows."""

@@ -1,0 +1,120 @@
+"""The interface for plugins: all that a plugin imports from spamd.
+
+A plugin is a subclass of `Plugin` that overrides the hooks it needs. It is registered in the entry point
+group `spamd.plugins`, and is on while the settings have a table `[plugins.NAME]`.
+"""
+
+import math
+from collections.abc import Callable, Iterable
+from typing import ClassVar, Generic, NamedTuple, TypeVar
+
+from msgspec import Meta, Struct
+
+from spamd.errors import SpamdError
+from spamd.lesson import Kind, Lesson
+from spamd.mail.message import Message
+from spamd.settings.table import Table
+from spamd.verdict import Verdict
+
+__all__ = [
+    "Adjustment",
+    "Case",
+    "Decision",
+    "Kind",
+    "Lesson",
+    "Message",
+    "Meta",
+    "Plugin",
+    "Points",
+    "Site",
+    "SpamdError",
+    "Table",
+    "Verdict",
+]
+
+T = TypeVar("T", bound=Table)
+
+
+class Points(Struct, frozen=True):
+    """Adds to the score: more is more like spam."""
+
+    reason: str
+    points: float
+
+    def __post_init__(self) -> None:
+        if not math.isfinite(self.points):
+            raise ValueError(f"{self.points} is no number of points")
+
+
+class Decision(Struct, frozen=True):
+    """Settles the verdict, whatever the score. Of two that disagree, the one for ham stands."""
+
+    reason: str
+    spam: bool
+    explicit: bool = False
+    """A person asked for this, so it outranks decisions that were inferred."""
+
+
+Adjustment = Points | Decision
+
+
+class Case(NamedTuple):
+    """One message, being judged for one user."""
+
+    message: Message
+    user: str | None
+    """None where one verdict must serve several users."""
+    verdict: Verdict
+    """The model's, before any plugin."""
+    sender_proven: Callable[[], bool]
+    """Whether some plugin finds the From address genuine. Anyone can write any address there."""
+    noted: Callable[[str], bool]
+    """Whether some plugin took this note from the user's sent mail."""
+
+
+class Site(NamedTuple):
+    user_for: Callable[[str], str | None]
+    """The user that a name or address stands for. None if it names nobody, or the site has no such tree."""
+    proves_senders: bool
+    """Whether any plugin that is on can prove a sender."""
+
+
+class Plugin(Generic[T]):
+    """Hooks may be called from several threads at once. Only `consult` may wait for anything."""
+
+    table: ClassVar[type[Table]] = Table
+    """The type of the plugin's table in the settings."""
+    deadline: float = 2.0
+    """Seconds after which a message goes on without the answer of `consult`."""
+
+    def __init__(self, settings: T, site: Site) -> None:
+        """Raise `SpamdError` to refuse the settings."""
+        self.settings = settings
+
+    def terms(self, message: Message) -> Iterable[str]:
+        """Terms for the model, which learns what they are worth. Give the same ones every time."""
+        return ()
+
+    def adjust(self, case: Case) -> Adjustment | None:
+        return None
+
+    async def consult(self, case: Case) -> Adjustment | None:
+        """Like `adjust`, but may wait. It runs on an event loop that only plugins use."""
+        return None
+
+    def proves_sender(self, message: Message) -> bool:
+        """Whether the message is known to come from the domain of its From address."""
+        return False
+
+    def notes(self, sent: Message) -> Iterable[str]:
+        """What to remember of a user's own mail, for `Case.noted`.
+
+        A note that is an address is dropped when the user drags mail from that address to Junk.
+        """
+        return ()
+
+    def on_verdict(self, message: Message, user: str | None, verdict: Verdict) -> None:
+        """Told of the final verdict on mail that arrives."""
+
+    def on_lesson(self, lesson: Lesson) -> None:
+        """Told by the process that commits the lesson. One that is told twice has the same `key`."""
