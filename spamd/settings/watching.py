@@ -1,7 +1,28 @@
 """The `[watching]` table."""
 
+from typing import Annotated
+
+from msgspec import Meta
+
 from spamd.settings.table import Table
 
 
 class Watching(Table, frozen=True):
     """How the mailboxes are watched."""
+
+    poll: Annotated[
+        bool,
+        Meta(
+            description="Poll every mailbox. Unset, only those are polled for which the kernel gives no "
+            "events, such as those on NFS."
+        ),
+    ] = False
+    poll_seconds: Annotated[
+        float, Meta(gt=0, le=3600, description="The pause between two looks at a mailbox that is polled.")
+    ] = 2.0
+    rescan_minutes: Annotated[
+        float,
+        Meta(
+            gt=0, description="How often all mailboxes are compared with the records, in case of lost events."
+        ),
+    ] = 60.0

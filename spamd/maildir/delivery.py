@@ -1,0 +1,89 @@
+"""Delivering into the mailboxes ourselves, where there is no next hop."""
+
+import contextlib
+import errno
+import os
+
+from spamd.maildir.files import fresh_name
+from spamd.maildir.mailboxes import ONLY_USER, Mailboxes
+from spamd.maildir.maildir import Maildir
+from spamd.maildir.roles import Role, Roles, encoded
+from spamd.maildir.tree import open_mailbox, root_of
+from spamd.settings.folders import Folders
+
+
+class Delivery:
+    def __init__(self, mailboxes: Mailboxes, folders: Folders) -> None:
+        self._mailboxes = mailboxes
+        self._roles = Roles(folders)
+
+    def prepare(self) -> None:
+        """Make the single mailbox, with a Junk folder to drag mail to. In a tree, nothing is made."""
+        if self._mailboxes.is_tree:
+            return
+        os.makedirs(self._mailboxes.template, 0o700, exist_ok=True)
+        with open_mailbox(self._mailboxes, ONLY_USER) as maildir:
+            maildir.make_folder(self._inbox(maildir))
+            with contextlib.suppress(NotADirectoryError):
+                maildir.make_folder(junk_folder(maildir, self._roles))
+
+    def exists(self, user: str) -> bool:
+        """False only if the user surely has no mailbox: during an outage, mail must wait and not bounce."""
+        try:
+            with open_mailbox(self._mailboxes, user):
+                return True
+        except OSError as error:
+            absent = error.errno in (errno.ENOENT, errno.ENAMETOOLONG)
+            return not (absent and os.path.isdir(root_of(self._mailboxes)))
+
+    def deliver(self, user: str, raw: bytes, junk: bool) -> None:
+        """Store a message with LF line ends. It is durable when this returns, or else OSError is raised."""
+        raw = raw.replace(b"\r\n", b"\n")
+        with open_mailbox(self._mailboxes, user) as maildir:
+            if junk and not self._roles.is_tag_only(user):
+                # A symlink in the place of Junk must not keep mail from its user.
+                with contextlib.suppress(NotADirectoryError):
+                    return _store(maildir, junk_folder(maildir, self._roles), raw, junk=True)
+            return _store(maildir, self._inbox(maildir), raw, junk=False)
+
+    def _inbox(self, maildir: Maildir) -> str:
+        """The mailbox itself, unless it has an INBOX beside the other folders, as mbsync lays it out."""
+        with contextlib.suppress(FileNotFoundError):
+            os.stat("new", dir_fd=maildir.descriptor)
+            return ""
+        return next((folder for folder in maildir.folders() if self._roles.of(folder) is Role.INBOX), "")
+
+
+def junk_folder(maildir: Maildir, roles: Roles) -> str:
+    """The user's Junk folder, or else where it belongs in their layout."""
+    folders = [folder for folder in maildir.folders() if folder]
+    if found := roles.junk_among(folders):
+        return found
+    names = [encoded(name) for name in roles.folders.junk[0].split("/")]
+    nested = folders and not any(folder.startswith(".") for folder in folders)
+    return "/".join(names) if nested else "." + ".".join(names)
+
+
+def _store(maildir: Maildir, folder: str, raw: bytes, junk: bool) -> None:
+    try:
+        _write(maildir, folder, raw, fresh_name(len(raw), junk))
+    except FileNotFoundError:
+        maildir.make_folder(folder)
+        _write(maildir, folder, raw, fresh_name(len(raw), junk))
+
+
+def _write(maildir: Maildir, folder: str, raw: bytes, name: str) -> None:
+    with maildir.directory(folder, "tmp") as tmp, maildir.directory(folder, "new") as new:
+        descriptor = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=tmp)
+        try:
+            with open(descriptor, "wb") as file:
+                maildir.hand_over(descriptor, 0o660)
+                file.write(raw)
+                file.flush()
+                os.fsync(descriptor)
+            os.rename(name, name, src_dir_fd=tmp, dst_dir_fd=new)
+        except OSError:
+            with contextlib.suppress(OSError):
+                os.unlink(name, dir_fd=tmp)
+            raise
+        os.fsync(new)

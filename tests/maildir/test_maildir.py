@@ -1,0 +1,77 @@
+import gzip
+import os
+
+import pytest
+import zstandard
+
+from spamd.maildir.files import File
+from spamd.maildir.mailboxes import ONLY_USER, Mailboxes
+from spamd.maildir.tree import find_users, open_mailbox
+
+
+@pytest.fixture
+def maildir(tmp_path):
+    (tmp_path / "own").mkdir()
+    with open_mailbox(Mailboxes(str(tmp_path / "own")), ONLY_USER) as maildir:
+        maildir.make_folder("")
+        maildir.make_folder(".Junk")
+        yield maildir
+
+
+def test_folders_are_found_in_both_layouts_and_dovecots_own_are_not(maildir):
+    for folder in ("Work/2026", ".A.B", "..DOVECOT-TRASHED", "dovecot.index", "tmp/x"):
+        maildir.make_folder(folder)
+    assert sorted(maildir.folders()) == ["", ".A.B", ".Junk", "Work/2026"]
+
+
+def test_symlinks_and_fifos_are_neither_listed_nor_read(maildir, tmp_path):
+    (tmp_path / "other/cur").mkdir(parents=True)
+    (tmp_path / "other/cur/secret").write_bytes(b"secret")
+    own = tmp_path / "own"
+    (own / ".Linked").symlink_to(tmp_path / "other")
+    (own / ".Half/new").mkdir(parents=True)
+    (own / ".Half/cur").symlink_to(tmp_path / "other/cur")
+    (own / "cur/link").symlink_to(tmp_path / "other/cur/secret")
+    os.mkfifo(own / "cur/fifo")
+    assert ".Linked" not in maildir.folders()
+    assert not any(maildir.files(folder) for folder in ("", ".Half", ".Linked"))
+    for folder, name in ((".Linked", "secret"), (".Half", "secret"), ("", "link"), ("", "fifo")):
+        assert maildir.status(File(folder, "cur", name)) is None
+        with pytest.raises(OSError):
+            maildir.read(File(folder, "cur", name))
+
+
+def test_a_file_that_a_client_renamed_is_still_read(maildir, tmp_path):
+    (tmp_path / "own/cur/1.x:2,S").write_bytes(b"text")
+    assert maildir.read(File("", "new", "1.x")).raw == b"text"
+
+
+@pytest.mark.parametrize("compress", [gzip.compress, zstandard.compress])
+def test_the_start_of_a_compressed_file_is_read(maildir, tmp_path, compress):
+    text = os.urandom(1_000_000).hex().encode()
+    (tmp_path / "own/new/1").write_bytes(compress(text))
+    assert maildir.read(File("", "new", "1"), 400_000).raw == text[:400_000]
+
+
+def test_a_move_drops_mbsyncs_uid_and_keywords_and_replaces_nothing(maildir, tmp_path):
+    (tmp_path / "own/cur/1.x,U=17:2,Pab").write_bytes(b"moved")
+    (tmp_path / "own/.Junk/cur/1.x:2,P").write_bytes(b"there")
+    maildir.move(File("", "cur", "1.x,U=17:2,Pab"), ".Junk")
+    junk = {path.name: path.read_bytes() for path in (tmp_path / "own/.Junk/cur").iterdir()}
+    assert junk == {"1.x:2,P": b"there", "01.x:2,P": b"moved"}
+
+
+def test_users_are_the_directories_that_fit_the_template(tmp_path):
+    for path in ("Example.org/u-Ada/Maildir", "b.test/u-bo/Maildir", "b.test/u-cy", "b.test/dy/Maildir"):
+        (tmp_path / path).mkdir(parents=True)
+    assert find_users(Mailboxes(f"{tmp_path}/{{domain}}/u-{{user}}/Maildir")) == [
+        "ada@example.org",
+        "bo@b.test",
+    ]
+
+
+@pytest.mark.parametrize(
+    "address", ["../x@t.test", "a/b@t.test", "a@..", ".@t.test", "a@t/../u", "a\0@t", "@t"]
+)
+def test_no_address_leads_outside_the_root(address):
+    assert Mailboxes("/mail/{domain}/{user}").user_for(address) is None
