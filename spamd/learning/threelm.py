@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from spamd.learning.unit_vectors import UnitVectors
 from spamd.learning.vector import Vector
 
-_ROUNDING = 1e-9
+_ROUNDING = 1e-6
+"""Cosines that differ by less are equal: the vectors are kept in single precision."""
 
 
 class ThreeLM:
@@ -22,7 +23,8 @@ class ThreeLM:
         self.beta = beta
         """The learning rate of clusterheads."""
         self.classes = classes
-        self.vectors = UnitVectors(dimensions, classes)
+        self.vectors = UnitVectors(dimensions, 2 * classes, leashed=classes)
+        """The clusterheads, and after them the centroids."""
         self.seen = np.zeros(classes, dtype=bool)
 
     def cosines(self, d: Vector) -> NDArray[np.float64]:
@@ -72,7 +74,8 @@ class ThreeLM:
             return self._move_clusterhead(c, beta)
 
     def _nearest(self, cosines: NDArray[np.float64]) -> int:
-        return int(np.where(self.seen, cosines, -np.inf).argmax())
+        nearest = int(cosines.argmax())
+        return nearest if self.seen[nearest] else int(np.where(self.seen, cosines, -np.inf).argmax())
 
     def _add_class(self, c: int) -> None:
         """3.2.2: the first document of a class is its clusterhead and its centroid."""
@@ -93,10 +96,9 @@ class ThreeLM:
         """3.2.5: pull each clusterhead toward its own centroid until no other centroid is nearer."""
         K, gram = self.classes, self.vectors.gram
         to_centroids = gram[:K, K:]
-        passed = (to_centroids - to_centroids.diagonal()[:, None] > _ROUNDING) & self.seen
-        if not passed.any():
-            return
-        for i in np.flatnonzero(passed.any(axis=1) & self.seen).tolist():
+        for i, nearest in enumerate(to_centroids.argmax(axis=1).tolist()):
+            if nearest == i or not self.seen[i]:
+                continue
             # Moving toward its centroid never undoes an earlier move, so each rival is met at most once.
             for _ in range(K):
                 j = self._nearest(to_centroids[i])

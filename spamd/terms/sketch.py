@@ -12,7 +12,8 @@ _STRIDE = 16
 
 def sketch(terms: Terms) -> bytes:
     """Two bytes for each sampled slot."""
-    return (terms[terms & (_STRIDE - 1) == 0] // _STRIDE).astype("<u2").tobytes()
+    sample: Terms = terms[terms & (_STRIDE - 1) == 0]
+    return (sample // _STRIDE).astype("<u2").tobytes()
 
 
 def sampled_terms(sketch: bytes) -> Terms:

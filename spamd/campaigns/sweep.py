@@ -1,0 +1,16 @@
+"""The sweep: which unread messages follow a spam that their user has dragged to Junk."""
+
+from collections.abc import Callable, Sequence
+
+from spamd.campaigns.clusters import cluster
+from spamd.filter.document import Document
+from spamd.terms.sketch import sketch
+
+
+def followers(
+    dragged: Document, unread: Sequence[Document], is_spam: Callable[[Document], bool]
+) -> list[int]:
+    """The indexes of the messages of the dragged one's campaign that the filter now calls spam."""
+    suspects = [n for n, document in enumerate(unread) if is_spam(document)]
+    own, *others = cluster([sketch(document.terms) for document in (dragged, *(unread[n] for n in suspects))])
+    return [n for n, campaign in zip(suspects, others, strict=True) if campaign == own and own is not None]
