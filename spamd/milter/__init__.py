@@ -1,0 +1,1 @@
+"""The milter, for Postfix and Sendmail."""

@@ -1,0 +1,1 @@
+"""What the listeners share: who may connect, how many at once, and how they stop."""

@@ -1,0 +1,75 @@
+"""The envelope, kept as the client wrote it, and what a route does with it.
+
+A reply is one line of SMTP without its line end. Failures are replies too, so each is plainly 4xx or 5xx.
+"""
+
+import re
+from typing import NamedTuple, Protocol
+
+Reply = str
+
+ONE_AT_A_TIME = "452 4.5.3 Send this recipient in another transaction"
+
+# Before the queue, Postfix passes on the client's own line, in which the brackets may be missing.
+_PATH = re.compile(
+    r'(FROM|TO) *+: *+(?:<((?:[^>"]++|"(?:[^"\\]++|\\.)*+")*+)>|([^ <>]++))( .*)?', re.IGNORECASE | re.ASCII
+)
+_CONTROL = re.compile(r"[\x00-\x1f\x7f]")
+
+
+class Path(NamedTuple):
+    address: str
+    """Without its brackets; empty for the null sender."""
+    parameters: list[str]
+
+
+class Recipient(NamedTuple):
+    path: Path
+    user: str | None
+
+
+class Origin(NamedTuple):
+    sender: Path
+    xforward: list[list[str]]
+    """The attributes of each XFORWARD command."""
+    one_reply: bool
+    """The client speaks SMTP, so one reply must be true of every recipient."""
+
+
+class Transfer(Protocol):
+    """One transaction's way onward."""
+
+    async def add(self, recipient: Recipient) -> Reply:
+        """Whether mail for this recipient will be taken."""
+
+    async def send(self, recipients: list[Recipient], message: bytes, junk: bool) -> list[Reply]:
+        """Send one version of the message to some of those added. 2xx means that it is safe."""
+
+    def close(self) -> None:
+        """Abandon whatever has not been sent."""
+
+
+class Route(Protocol):
+    def begin(self, origin: Origin) -> Transfer: ...
+
+    async def takes_dsn(self) -> bool:
+        """Whether the duty to send delivery notifications can be handed on."""
+
+    def close(self) -> None:
+        """Let go of what is kept between transactions. Open ones may still finish."""
+
+
+def parse_path(keyword: str, argument: str | None) -> Path | None:
+    """The argument of MAIL (`keyword` FROM) or of RCPT (TO); None if it is malformed."""
+    found = _PATH.fullmatch(argument or "")
+    if not found or found[1].upper() != keyword or has_control(found[0]):
+        return None
+    return Path(found[2] or found[3] or "", found[4].split() if found[4] else [])
+
+
+def has_control(text: str) -> bool:
+    return _CONTROL.search(text) is not None
+
+
+def name_of(parameter: str) -> str:
+    return parameter.partition("=")[0].upper()

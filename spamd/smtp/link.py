@@ -1,0 +1,165 @@
+"""One connection to the next hop. Whatever goes wrong on it becomes a 451, and closes it."""
+
+import asyncio
+import re
+import ssl
+from collections.abc import Iterator
+from typing import cast
+
+from spamd.errors import SpamdError
+from spamd.mail.printable import printable
+from spamd.smtp.envelope import Reply
+
+_MOST_BYTES = 64 * 1024
+_LINE = re.compile(rb"([2-5]\d\d)(?:(-)| |(?=\r?\n))(.*)\n")
+# These are about the connection or our commands. Passed on as they are, they would bounce good mail.
+_NOT_ABOUT_THE_MAIL = ("421", "503", "530")
+
+
+class Link(asyncio.Protocol):
+    _transport: asyncio.Transport
+
+    def __init__(self, seconds: float) -> None:
+        """Each wait for the next hop lasts at most `seconds`."""
+        self.seconds = seconds
+        self.extensions: dict[str, list[str]] = {}
+        self.fault = ""
+        """Why it is closed; empty while it is open."""
+        self.stalled = False
+        self._loop = asyncio.get_running_loop()
+        self._unread = b""
+        self._lines: list[str] = []
+        self._replies: list[list[str]] = []
+        self._wanted = 1
+        """The greeting is the first reply."""
+        self._paused = False
+        self._waiter: asyncio.Future[None] | None = None
+        self._timer: asyncio.TimerHandle | None = None
+
+    async def greeting(self) -> str:
+        return " ".join(await self._expect("220"))
+
+    async def hello(self, verb: str, hostname: str) -> None:
+        """Learn the extensions by EHLO or LHLO."""
+        self._write(f"{verb} {hostname}\r\n".encode(), 1)
+        offers = [line[4:].upper().split() for line in (await self._expect("250"))[1:]]
+        self.extensions = {offer[0]: offer[1:] for offer in offers if offer}
+
+    async def start_tls(self, context: ssl.SSLContext, host: str) -> None:
+        self._write(b"STARTTLS\r\n", 1)
+        await self._expect("220")
+        secured = await self._loop.start_tls(self._transport, self, context, server_hostname=host)
+        self._transport = cast(asyncio.Transport, secured)
+
+    async def ask(self, *commands: str) -> list[Reply]:
+        """A reply to each command, in one round trip where the next hop allows it."""
+        if len(commands) > 1 and "PIPELINING" not in self.extensions:
+            return [(await self.ask(command))[0] for command in commands]
+        self._write(("\r\n".join(commands) + "\r\n").encode(errors="surrogateescape"), len(commands))
+        return await self._answers(len(commands))
+
+    async def send(self, pieces: Iterator[bytes], replies: int) -> list[Reply]:
+        """Send a message's content. Replies that came before the connection failed still stand."""
+        piece = next(pieces)
+        for following in pieces:
+            self._write(piece, 0)
+            await (self._wait() if self._paused and not self.fault else asyncio.sleep(0))
+            piece = following
+        self._write(piece, replies)
+        return await self._answers(replies)
+
+    def rest(self, seconds: float) -> None:
+        """Say goodbye, unless it is used again within `seconds`."""
+        self._timer = self._loop.call_later(seconds, self.quit)
+
+    def quit(self) -> None:
+        """Close it. Any open transaction is abandoned: a message is never ended by this."""
+        if self._wanted or self._paused:
+            self.fail("abandoned")
+        elif not self.fault:
+            self.fault = "closed"
+            self._transport.write(b"QUIT\r\n")
+            self._transport.close()
+
+    def fail(self, fault: str) -> None:
+        if not self.fault:
+            self.fault = fault
+            self._transport.abort()
+        self._wake()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.fail("it closed the connection")
+
+    def pause_writing(self) -> None:
+        self._paused = True
+
+    def resume_writing(self) -> None:
+        self._paused = False
+        self._wake()
+
+    def data_received(self, data: bytes) -> None:
+        data, start = self._unread + data, 0
+        while self._wanted and (line := _LINE.match(data, start)):
+            start = line.end()
+            self._lines.append(printable(line[0].rstrip().decode(errors="replace")))
+            if not line[2]:
+                self._replies.append(self._lines)
+                self._lines = []
+                self._wanted -= 1
+        self._unread = unread = data[start:]
+        if unread and (not self._wanted or b"\n" in unread or len(unread) > _MOST_BYTES):
+            self.fail("it said, out of turn: " + printable(unread[:100].decode(errors="replace").strip()))
+        elif not self._wanted:
+            self._wake()
+
+    def _write(self, data: bytes, replies: int) -> None:
+        if self._timer:
+            self._timer.cancel()
+        if not self.fault:
+            self._wanted += replies
+            self._transport.write(data)
+
+    async def _expect(self, code: str) -> list[str]:
+        while self._wanted and not self.fault:
+            await self._wait()
+        if self.fault and not self._replies:
+            raise SpamdError(self.fault)
+        lines = self._replies.pop()
+        if not lines[-1].startswith(code):
+            raise SpamdError(f"it said {lines[-1][:200]}")
+        return lines
+
+    async def _answers(self, count: int) -> list[Reply]:
+        while self._wanted and not self.fault:
+            await self._wait()
+        answers = []
+        for lines in self._replies:
+            answer = lines[0] if len(lines) == 1 else " ".join([lines[-1][:3], *(x[4:] for x in lines)])
+            if answer.startswith(_NOT_ABOUT_THE_MAIL):
+                if answer.startswith("421"):
+                    self.fail(f"it said {answer[:200]}")
+                answer = f"451 4.4.0 The next hop said: {answer}"
+            answers.append(answer[:500])
+        self._replies.clear()
+        if len(answers) < count:
+            answers += [f"451 4.4.2 The next hop failed: {self.fault}"] * (count - len(answers))
+        return answers
+
+    async def _wait(self) -> None:
+        self._waiter = self._loop.create_future()
+        timer = self._loop.call_later(self.seconds, self._stall)
+        try:
+            await self._waiter
+        finally:
+            timer.cancel()
+
+    def _wake(self) -> None:
+        if self._waiter and not self._waiter.done():
+            self._waiter.set_result(None)
+
+    def _stall(self) -> None:
+        self.stalled = True
+        self.fail(f"it did not answer in {self.seconds:g} seconds")

@@ -1,0 +1,209 @@
+"""The route to a next hop that speaks SMTP or LMTP, on connections that are kept while mail keeps coming.
+
+The next hop is asked about each recipient while the client waits, so its refusals reach the client.
+"""
+
+import asyncio
+import logging
+import socket
+import ssl
+from hashlib import blake2b
+
+from spamd.errors import SpamdError
+from spamd.settings.network import next_hop
+from spamd.settings.root import Settings
+from spamd.smtp.envelope import ONE_AT_A_TIME, Origin, Path, Recipient, Reply, name_of
+from spamd.smtp.link import Link
+from spamd.smtp.transparency import stuffed
+
+log = logging.getLogger(__name__)
+
+CONNECT_SECONDS = 15.0
+KEEP_SECONDS = 2.0
+"""A kept connection ties up one of the next hop's processes. Postfix keeps its own as long."""
+
+_EXTENSION_FOR = {"SIZE": "SIZE", "BODY": "8BITMIME", "SMTPUTF8": "SMTPUTF8"}
+_EXTENSION_FOR |= dict.fromkeys(("RET", "ENVID", "NOTIFY", "ORCPT"), "DSN")
+
+
+def signature(relay: str) -> str:
+    """The end of our greeting. A next hop that greets with it is on this host and relays to itself."""
+    return "spamd-3lm " + blake2b(f"{socket.gethostname()} {relay}".encode(), digest_size=6).hexdigest()
+
+
+class Relay:
+    def __init__(self, settings: Settings) -> None:
+        self.url = settings.relay
+        self.hop = next_hop(settings.relay)
+        self._network = network = settings.network
+        try:
+            self._tls = (
+                ssl.create_default_context(cafile=network.relay_ca or None) if network.relay_tls else None
+            )
+        except OSError as error:
+            raise SpamdError(f"cannot use the certificates in {network.relay_ca}: {error}") from error
+        self._kept: list[Link] = []
+        self._takes_dsn: bool | None = None
+        self._fault = ""
+
+    def begin(self, origin: Origin) -> "_Transfer":
+        return _Transfer(self, origin)
+
+    async def takes_dsn(self) -> bool:
+        if self._takes_dsn is None:
+            try:
+                self.keep(await self.connect())
+            except SpamdError as error:
+                self.report(str(error))
+        return bool(self._takes_dsn)
+
+    def close(self) -> None:
+        while link := self.kept():
+            link.quit()
+
+    async def connect(self) -> Link:
+        """A new connection, ready for MAIL; or a SpamdError that says why there can be none."""
+        seconds = min(CONNECT_SECONDS, self._network.relay_seconds)
+        link, loop, hop = Link(self._network.relay_seconds), asyncio.get_running_loop(), self.hop
+        try:
+            async with asyncio.timeout(seconds):
+                if hop.path:
+                    await loop.create_unix_connection(lambda: link, hop.path)
+                else:
+                    await loop.create_connection(lambda: link, hop.host, hop.port)
+                try:
+                    await self._open(link)
+                except BaseException:
+                    link.quit()
+                    raise
+        except OSError as error:
+            raise SpamdError(error.strerror or str(error) or f"no greeting in {seconds:g} seconds") from error
+        self._takes_dsn = "DSN" in link.extensions
+        return link
+
+    def keep(self, link: Link) -> None:
+        link.rest(KEEP_SECONDS)
+        if self._kept and self._kept[0].fault:
+            del self._kept[0]
+        self._kept.append(link)
+
+    def kept(self) -> Link | None:
+        """The connection that was used last, so that those no longer needed expire."""
+        while self._kept:
+            if not (link := self._kept.pop()).fault:
+                return link
+        return None
+
+    def report(self, fault: str) -> None:
+        """Log when the next hop begins to fail, and with an empty `fault` when it has recovered."""
+        if fault and fault != self._fault:
+            log.error("mail is deferred, since the next hop %s fails: %s", self.url, fault)
+        elif self._fault and not fault:
+            log.info("the next hop %s takes mail again", self.url)
+        self._fault = fault
+
+    async def _open(self, link: Link) -> None:
+        if (await link.greeting()).endswith(signature(self.url)):
+            raise SpamdError('it loops back to this filter; set "relay" to the server behind it')
+        verb = "LHLO" if self.hop.lmtp else "EHLO"
+        await link.hello(verb, socket.gethostname())
+        if self._tls:
+            if "STARTTLS" not in link.extensions:
+                raise SpamdError('it offers no STARTTLS, which "network.relay_tls" requires')
+            await link.start_tls(self._tls, self.hop.host)
+            await link.hello(verb, socket.gethostname())
+
+
+class _Transfer:
+    def __init__(self, relay: Relay, origin: Origin) -> None:
+        self._relay = relay
+        self._origin = origin
+        self._link: Link | None = None
+        """The connection on which MAIL has been accepted."""
+        self._added: list[Recipient] = []
+        self._refusal: Reply = ""
+        """Why the transaction could not be opened. It holds for every recipient."""
+
+    async def add(self, recipient: Recipient) -> Reply:
+        if self._added and self._origin.one_reply and self._relay.hop.lmtp:
+            return ONE_AT_A_TIME
+        if self._link:
+            [reply] = await self._link.ask(_command("RCPT TO", recipient.path, self._link))
+        else:
+            reply = self._refusal or await self._open(recipient)
+        if reply[0] == "2":
+            self._added.append(recipient)
+        return _final(reply)
+
+    async def send(self, recipients: list[Recipient], message: bytes, junk: bool) -> list[Reply]:
+        if recipients != self._added or not self._link or self._link.fault:
+            # The recipients get different versions, or the next hop tired of a slow client: start over.
+            self.close()
+            for recipient in recipients:
+                if (reply := await self.add(recipient))[0] != "2":
+                    return [f"451 4.4.0 The next hop changed its mind: {reply}"] * len(recipients)
+        link = self._link
+        assert link
+        [reply] = await link.ask("DATA")
+        if reply[0] != "3":
+            self._relay.report(link.fault)
+            return [reply if reply[0] != "2" else _out_of_order(reply)] * len(recipients)
+        try:
+            replies = await link.send(stuffed(message), len(recipients) if self._relay.hop.lmtp else 1)
+        except BaseException:
+            link.fail("abandoned")
+            raise
+        self._relay.report(link.fault if replies[-1][0] != "2" else "")
+        if all(reply[0] == "2" for reply in replies):
+            self._relay.keep(link)
+            self._link = None
+        return [_final(reply) for reply in replies] * (len(recipients) // len(replies))
+
+    def close(self) -> None:
+        # Postfix slows down a connection on which errors and RSETs add up, so such a one is not kept.
+        if self._link:
+            self._link.quit()
+        self._link, self._added, self._refusal = None, [], ""
+
+    async def _open(self, recipient: Recipient) -> Reply:
+        """Send MAIL together with the first RCPT, and return the reply to the pair."""
+        kept = self._relay.kept()
+        try:
+            self._link = link = kept or await self._relay.connect()
+        except SpamdError as error:
+            self._relay.report(str(error))
+            self._refusal = f"451 4.4.1 The next hop failed: {error}"
+            return self._refusal
+        *_, to_sender, to_recipient = await link.ask(
+            *self._xforward(link),
+            _command("MAIL FROM", self._origin.sender, link),
+            _command("RCPT TO", recipient.path, link),
+        )
+        fault = link.fault
+        if to_sender[0] != "2":
+            self.close()
+            if kept and fault and not link.stalled:
+                return await self._open(recipient)
+            self._refusal = to_sender
+        if fault:
+            self._relay.report(fault)
+        return self._refusal or to_recipient
+
+    def _xforward(self, link: Link) -> list[str]:
+        known = link.extensions.get("XFORWARD", ())
+        commands = [[each for each in command if name_of(each) in known] for command in self._origin.xforward]
+        return [" ".join(["XFORWARD", *command]) for command in commands if command]
+
+
+def _command(verb: str, path: Path, link: Link) -> str:
+    """With only the parameters that the next hop has advertised: Dovecot answers 555 to the others."""
+    allowed = [each for each in path.parameters if _EXTENSION_FOR.get(name_of(each)) in link.extensions]
+    return " ".join([f"{verb}:<{path.address}>", *allowed])
+
+
+def _final(reply: Reply) -> Reply:
+    return _out_of_order(reply) if reply[0] == "3" else reply
+
+
+def _out_of_order(reply: Reply) -> Reply:
+    return f"451 4.5.0 The next hop said, out of order: {reply}"

@@ -1,0 +1,77 @@
+"""From a received message to its replies: judge it, and send each recipient the version that is theirs."""
+
+import logging
+import time
+
+from spamd.filter.ruling import Ruling
+from spamd.filter.screen import Screen
+from spamd.filter.stamp import read_stamp
+from spamd.mail.message import Message
+from spamd.network.bulk import in_bulk
+from spamd.network.gate import REFUSAL
+from spamd.smtp.envelope import Origin, Path, Recipient, Reply, Route
+from spamd.verdict import Verdict
+
+log = logging.getLogger(__name__)
+
+LOOP_HOPS = 15
+LOOP_SECONDS = 60.0
+"""A message that has made so many hops, and that we tagged this recently, is going round. It is deferred
+long before Postfix would bounce it at 50 hops; when it is tried again, the stamp is old and it passes."""
+
+
+class Transaction:
+    def __init__(self, screen: Screen, route: Route, origin: Origin) -> None:
+        self.recipients: list[Recipient] = []
+        self._screen = screen
+        self._one_reply = origin.one_reply
+        self._transfer = route.begin(origin)
+
+    async def add(self, path: Path) -> Reply:
+        if len(self.recipients) >= self._screen.settings.network.max_recipients:
+            return "452 4.5.3 Too many recipients"
+        address = path.address.encode(errors="surrogateescape").decode(errors="replace")
+        recipient = Recipient(path, self._screen.mailboxes.user_for(address))
+        reply = await self._transfer.add(recipient)
+        if reply[0] == "2":
+            self.recipients.append(recipient)
+        return reply
+
+    async def finish(self, raw: bytes) -> list[Reply]:
+        """A reply for each recipient. Where the client takes only one, they are all the same."""
+        if self._is_looping(raw):
+            log.error('mail is deferred, since it keeps coming back; "relay" must lead past the filter')
+            return ["451 4.4.6 This message is going round in a loop"] * len(self.recipients)
+        replies = [""] * len(self.recipients)
+        for ruling, places in await self._versions(raw):
+            if ruling.refuse:
+                answers = [REFUSAL] * len(places)
+            else:
+                message = await in_bulk(len(raw), ruling.apply, raw)
+                recipients = [self.recipients[place] for place in places]
+                answers = await self._transfer.send(recipients, message, ruling.junk)
+            for place, answer in zip(places, answers, strict=True):
+                replies[place] = answer
+        return replies
+
+    def close(self) -> None:
+        self._transfer.close()
+
+    async def _versions(self, raw: bytes) -> list[tuple[Ruling, list[int]]]:
+        """Each distinct ruling, with the places of the recipients that it is for."""
+        users = list(dict.fromkeys(user for _, user in self.recipients))
+        way = "smtp" if self._one_reply else "lmtp"
+        if self._one_reply or len(users) == 1:
+            [ruling] = await self._screen.rule(raw, users if len(users) == 1 else [None], way)
+            return [(ruling, list(range(len(self.recipients))))]
+        rulings = dict(zip(users, await self._screen.rule(raw, users, way), strict=True))
+        versions: dict[Verdict | None, tuple[Ruling, list[int]]] = {}
+        for place, (_, user) in enumerate(self.recipients):
+            versions.setdefault(rulings[user].verdict, (rulings[user], []))[1].append(place)
+        return list(versions.values())
+
+    def _is_looping(self, raw: bytes) -> bool:
+        if raw.count(b"\nReceived:", 0, 32 * 1024) < LOOP_HOPS:
+            return False
+        stamp = read_stamp(self._screen.key, Message(raw))
+        return stamp is not None and abs(time.time() - stamp.time) < LOOP_SECONDS
