@@ -16,12 +16,15 @@ _BLOCK_ROWS = 256
 
 
 def vote(cosines: NDArray[np.floating], links: NDArray[np.float64], k: int) -> NDArray[np.float64]:
-    """The mean links of the `k` nearest patterns, for each row. One that shares no term abstains."""
+    """The mean links of the `k` nearest patterns, for each row of cosines.
+
+    A pattern that shares no term abstains. If they all do, the answer is the mean of all links.
+    """
     k = min(k, cosines.shape[-1])
     nearest = np.argpartition(-cosines, k - 1, axis=-1)[..., :k]
     voting = np.take_along_axis(cosines, nearest, axis=-1)[..., None] > 0
-    mean: NDArray[np.float64] = (links[nearest] * voting).sum(axis=-2) / np.maximum(voting.sum(axis=-2), 1)
-    return mean
+    voters = voting.sum(axis=-2)
+    return np.where(voters, (links[nearest] * voting).sum(axis=-2) / voters.clip(1), links.mean(axis=0))
 
 
 class Patterns(NamedTuple):

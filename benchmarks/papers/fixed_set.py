@@ -1,0 +1,117 @@
+"""Sections 4.2 and 4.4 of the 3LM paper: Table 1, the learning curves, and robustness."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from benchmarks.papers.output import plot, table
+from benchmarks.papers.runs import BATCH, FOLDS, ONLINE, SEED, THREELM, Outcome, Run, Runs, Side
+from spamd.experiments.folds import cross_validate
+from spamd.experiments.scores import Scores, as_flags, macro
+
+_CORPORA = {"reuters": "Reuters-21578", "trec": "TREC07p"}
+_TABLE_1 = {
+    "reuters": {
+        BATCH: (".699", ".797", ".611", ".691"),
+        ONLINE: (".837", ".843", ".762", ".800"),
+        THREELM: (".983", ".899", ".869", ".890"),
+    },
+    "trec": {
+        BATCH: (".895", ".898", ".877", ".888"),
+        ONLINE: (".876", ".831", ".818", ".824"),
+        THREELM: (".998", ".967", ".964", ".966"),
+    },
+}
+"""The paper's F1 in training, and its precision, recall and F1 in testing."""
+
+
+def table1(runs: Runs, plots: Path) -> None:
+    for corpus, published in _TABLE_1.items():
+        found = runs.outcomes(Run(model, corpus, fold) for model in published for fold in range(FOLDS))
+        lines = []
+        for model, theirs in published.items():
+            folds = [found[Run(model, corpus, fold)] for fold in range(FOLDS)]
+            training, trained = _scores([fold.training for fold in folds])
+            testing, tested = _scores([fold.testing for fold in folds])
+            ours = [f"{it:.3f} (0{their})" for it, their in zip((training.f1, *testing), theirs, strict=True)]
+            lines.append([model, *ours, trained, tested])
+        selection = getattr(runs.corpora, corpus)
+        table(
+            f"Table 1, {_CORPORA[corpus]}: {len(selection.labels):,} documents, {selection.classes} classes",
+            ["Classifier", "Training F1", "Precision", "Recall", "F1", "Training micro-F1", "Micro-F1"],
+            lines,
+        )
+    with plot(plots / "learning-curves.png", "Passes", "Accuracy", list(_CORPORA.values())) as panels:
+        for panel, corpus in zip(panels, _CORPORA, strict=True):
+            found = runs.outcomes(Run(model, corpus) for model in (THREELM, ONLINE))
+            _draw(panel, {run.model: outcome for run, outcome in found.items()})
+
+
+def shipped(runs: Runs, plots: Path) -> None:
+    figures = cross_validate("3lm", runs.corpora.messages, FOLDS, SEED)
+    table(
+        "The shipped model on the same folds of TREC07p",
+        ["Precision", "Recall", "F1", "Errors"],
+        [[*(f"{figures[name]:.4f}" for name in Scores._fields), figures["errors"]]],
+    )
+
+
+def errors(runs: Runs, plots: Path) -> None:
+    shares, models = (0.0, 0.1, 0.2, 0.3), (THREELM, ONLINE)
+    found = runs.outcomes(Run(model, wrong=share) for model in models for share in shares)
+    accuracies = {
+        model: [found[Run(model, wrong=share)].testing.accuracies[-1] for share in shares] for model in models
+    }
+    table(
+        "4.4.1, feedback errors: testing accuracy",
+        ["Wrong labels", *(f"{share:.0%}" for share in shares)],
+        [[model, *line] for model, line in accuracies.items()],
+    )
+    with plot(plots / "feedback-errors.png", "Wrong labels, %", "Testing accuracy", ["Feedback errors"]) as (
+        panel,
+    ):
+        for model, line in accuracies.items():
+            panel.plot(100 * np.array(shares), line, "o-", label=model)
+
+
+def rates(runs: Runs, plots: Path) -> None:
+    pairs = [(0.0001, 0.0001), (0.001, 0.001), (0.01, 0.01), (0.01, 0.001), (0.001, 0.01)]
+    named = {f"+{up}, -{down}": Run(reward=up, punishment=down) for up, down in pairs}
+    _compare(runs, named, "4.4.2", "Learning rates", plots / "learning-rates.png", training=False)
+
+
+def stopwords(runs: Runs, plots: Path) -> None:
+    named = {"Removed": Run(), "Kept": Run(corpus="reuters_with_stop_words")}
+    _compare(runs, named, "4.4.3", "Stop words", plots / "stop-words.png", training=True)
+
+
+def _compare(runs: Runs, named: dict[str, Run], section: str, title: str, file: Path, training: bool) -> None:
+    found = dict(zip(named, runs.outcomes(named.values()).values(), strict=True))
+    table(
+        f"{section}, {title.lower()}",
+        [title, "Training accuracy", "Testing accuracy", "Testing F1"],
+        [
+            [name, it.training.accuracies[-1], it.testing.accuracies[-1], _scores([it.testing])[0].f1]
+            for name, it in found.items()
+        ],
+    )
+    with plot(file, "Passes", "Accuracy", [title]) as (panel,):
+        _draw(panel, found, training)
+
+
+def _scores(sides: Sequence[Side]) -> tuple[Scores, float]:
+    """The macro-averages and micro-F1, over all folds' decisions. Micro-F1 here equals accuracy."""
+    true = np.concatenate([side.true for side in sides])
+    predicted = np.concatenate([side.predicted[-1] for side in sides])
+    classes = int(true.max()) + 1
+    return macro(as_flags(true, classes), as_flags(predicted, classes)), float((true == predicted).mean())
+
+
+def _draw(panel: Axes, outcomes: dict[str, Outcome], training: bool = True) -> None:
+    for n, (name, outcome) in enumerate(outcomes.items()):
+        passes = range(1, len(outcome.testing.predicted) + 1)
+        if training:
+            panel.plot(passes, outcome.training.accuracies, f"C{n}--", label=f"{name}, training")
+        panel.plot(passes, outcome.testing.accuracies, f"C{n}-", label=f"{name}, testing")

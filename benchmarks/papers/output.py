@@ -1,0 +1,37 @@
+"""Tables in Markdown on standard output, and plots in a folder."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+
+def table(title: str, head: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    print(f"\n{title}\n")
+    for row in (head, ["---"] * len(head), *rows):
+        print(
+            "|",
+            " | ".join(f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in row),
+            "|",
+            flush=True,
+        )
+
+
+@contextmanager
+def plot(file: Path, x: str, y: str, titles: Sequence[str]) -> Iterator[list[Axes]]:
+    """Yields a panel for each title, and saves them side by side."""
+    figure = Figure((1.4 + 3.8 * len(titles), 3.2), layout="constrained")
+    panels = [
+        figure.add_subplot(1, len(titles), n, title=title, xlabel=x, ylabel=y)
+        for n, title in enumerate(titles, 1)
+    ]
+    yield panels
+    for panel in panels:
+        panel.spines[["top", "right"]].set_visible(False)
+        panel.grid(alpha=0.25)
+        if panel.get_legend_handles_labels()[0]:
+            panel.legend(frameon=False, fontsize="small")
+    file.parent.mkdir(parents=True, exist_ok=True)
+    figure.savefig(file, dpi=90)
