@@ -1,0 +1,103 @@
+"""The daemon's work with the database, in threads, so that no verdict waits for it. What fails is retried."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from spamd.filter.state import UNSAVED_LESSONS, State
+from spamd.store.database import StoreError
+
+log = logging.getLogger(__name__)
+
+_FOLLOW_SECONDS = 0.06
+_RECORD_SECONDS = 0.5
+_RETRY_SECONDS = 1.0
+_EXPIRE_SECONDS = 600
+_OPENING_SECONDS = 1.5
+"""How long mail waits at the start for a database that does not answer."""
+_STOPPING_SECONDS = 5
+_SAVE_SECONDS = 60
+"""Snapshots are large, so they are at least this far apart."""
+_MOST_UNSAVED = 4000
+"""While lessons keep coming, a snapshot waits for this many. A restart replays them in about a second."""
+
+
+class Chores:
+    def __init__(self, state: State, keeper: bool) -> None:
+        """One process of a daemon is the `keeper`, which takes snapshots and lets the old expire."""
+        self._state = state
+        self._keeper = keeper
+        self._stopping = threading.Event()
+        self._opened = threading.Event()
+        self._tried = threading.Event()
+        self._threads: list[threading.Thread] = []
+        self._position = 0
+        self._next_save = self._next_expiry = 0.0
+
+    def start(self) -> None:
+        """Returns once the model is loaded, or it is clear that it cannot be for now."""
+        self._repeat(self._follow, _FOLLOW_SECONDS)
+        if self._opened.wait(_OPENING_SECONDS):
+            self._tried.wait()
+        self._repeat(self._state.history.flush, _RECORD_SECONDS, self._state.history.flush)
+        if self._keeper:
+            self._repeat(self._keep, 2.0, lambda: self._state.follower.save(UNSAVED_LESSONS))
+
+    def stop(self) -> None:
+        self._stopping.set()
+        deadline = time.monotonic() + _STOPPING_SECONDS
+        for thread in self._threads:
+            thread.join(max(0, deadline - time.monotonic()))
+        if unstored := self._state.history.waiting:
+            log.warning("%d verdicts are missing from the history, since they could not be stored", unstored)
+        if not any(thread.is_alive() for thread in self._threads):
+            self._state.database.close()
+
+    def _follow(self) -> None:
+        try:
+            self._state.database.open(create=True)
+            self._opened.set()
+            while self._state.follower.catch_up(most=200) and not self._stopping.is_set():
+                pass
+        finally:
+            self._opened.set()
+            self._tried.set()
+
+    def _keep(self) -> None:
+        if not self._state.ready:
+            return
+        follower, now = self._state.follower, time.monotonic()
+        quiet, self._position = follower.position == self._position, follower.position
+        if now >= self._next_save and follower.save(UNSAVED_LESSONS if quiet else _MOST_UNSAVED):
+            self._next_save = now + _SAVE_SECONDS
+        if now >= self._next_expiry:
+            from spamd.filter.expiry import expire
+
+            self._next_expiry = now + _EXPIRE_SECONDS
+            expire(self._state, time.time())
+
+    def _repeat(
+        self, chore: Callable[[], object], seconds: float, last: Callable[[], object] | None = None
+    ) -> None:
+        def run() -> None:
+            fault = ""
+            while not self._stopping.is_set():
+                pause = max(seconds, _RETRY_SECONDS)
+                try:
+                    chore()
+                    pause, fault = seconds, ""
+                except StoreError:
+                    pass  # The database has logged it.
+                except Exception as error:
+                    if repr(error) != fault:
+                        log.exception("background work failed, and is tried again")
+                    fault = repr(error)
+                self._stopping.wait(pause)
+            if last:
+                with suppress(StoreError):
+                    last()
+
+        self._threads.append(threading.Thread(target=run, name=chore.__name__, daemon=True))
+        self._threads[-1].start()

@@ -1,0 +1,98 @@
+"""The log, on standard error. A thread writes it in batches, so that a slow reader holds up no mail."""
+
+import logging
+import os
+import queue
+import select
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from spamd.filter.ruling import shown
+from spamd.filter.screen import Judged
+from spamd.lesson import Lesson
+from spamd.mail.printable import printable
+from spamd.verdict import label
+
+_MOST_WAITING = 50_000
+_BATCH_SECONDS = 0.05
+_PRIORITIES = {logging.INFO: "<6>", logging.WARNING: "<4>"}
+"""Prefixes from sd-daemon(3). Anything worse is an error, <3>."""
+
+
+class Logbook(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self._lines: queue.SimpleQueue[tuple[float, int, str] | None] = queue.SimpleQueue()
+        self._lost = 0
+        standard_error = os.fstat(2)
+        self._journald = (
+            os.environ.get("JOURNAL_STREAM") == f"{standard_error.st_dev}:{standard_error.st_ino}"
+        )
+
+    @classmethod
+    @contextmanager
+    def open(cls) -> Iterator["Logbook"]:
+        logbook = cls()
+        logging.basicConfig(handlers=[logbook], format="%(message)s", force=True)
+        logging.getLogger("spamd").setLevel(logging.INFO)
+        writer = threading.Thread(target=logbook._write, name="log", daemon=True)
+        writer.start()
+        try:
+            yield logbook
+        finally:
+            logbook._lines.put(None)
+            writer.join(2)
+
+    def verdict(self, judged: Judged) -> None:
+        """This skips `logging`, whose record alone costs several times the rest."""
+        document, user, verdict, when, way = judged
+        tests = " tests=" + ",".join([name for name, _ in verdict.reasons]) if verdict.reasons else ""
+        self._add(
+            when,
+            logging.INFO,
+            f"verdict={verdict.label} score={shown(verdict.score)} user={_word(user)} way={way} "
+            f"id={document.identity.hex()}{tests}",
+        )
+
+    def lesson(self, lesson: Lesson) -> None:
+        line = f"lesson={lesson.kind} as={label(lesson.spam)} user={_word(lesson.user)}"
+        self._add(time.time(), logging.INFO, f"{line} id={lesson.identity.hex()}")
+
+    def emit(self, record: logging.LogRecord) -> None:
+        for line in self.format(record).splitlines():
+            self._add(record.created, record.levelno, printable(line, 900))
+
+    def _add(self, when: float, level: int, line: str) -> None:
+        if self._lines.qsize() < _MOST_WAITING:
+            self._lines.put((when, level, line))
+        else:
+            self._lost += 1
+
+    def _write(self) -> None:
+        while True:
+            batch = [self._lines.get(), *(self._lines.get() for _ in range(self._lines.qsize()))]
+            if self._lost:
+                batch.append(
+                    (time.time(), logging.WARNING, f"{self._lost} lines were lost: the log was not read")
+                )
+                self._lost = 0
+            text = "".join([self._prefixed(*line) for line in batch if line]).encode()
+            with suppress(OSError):  # A full disk or a closed pipe must not end the log for good.
+                while text:
+                    # Writes of up to this size are whole, so the lines of several workers do not mix.
+                    text = text[os.write(2, text[: text.rfind(b"\n", 0, select.PIPE_BUF) + 1 or None]) :]
+            if None in batch:
+                return
+            time.sleep(_BATCH_SECONDS)
+
+    def _prefixed(self, when: float, level: int, line: str) -> str:
+        if self._journald:
+            return f"{_PRIORITIES.get(level, '<3>')}{line}\n"
+        severity = "" if level == logging.INFO else f"{logging.getLevelName(level).lower()}: "
+        return f"{time.strftime('%F %T', time.localtime(when))} {severity}{line}\n"
+
+
+def _word(user: str | None) -> str:
+    return printable(user, 200).replace(" ", "\\x20") if user else "-"

@@ -1,0 +1,77 @@
+"""One process's share of the daemon: a state that follows the journal, and a listener on each socket."""
+
+import asyncio
+import gc
+import signal
+import socket
+import sys
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Protocol
+
+from spamd.daemon.chores import Chores
+from spamd.daemon.logbook import Logbook
+from spamd.daemon.sockets import Sockets
+from spamd.filter.state import State
+from spamd.settings.root import Settings
+
+_SWITCH_SECONDS = 0.0002
+"""How long a background thread can keep the interpreter from a verdict. Python's default is 5 ms."""
+
+
+class Listener(Protocol):
+    async def start(self, sock: socket.socket) -> None: ...
+
+    async def stop(self) -> None: ...
+
+
+def stop_signal() -> asyncio.Event:
+    """An event that SIGTERM and SIGINT set."""
+    stop = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    return stop
+
+
+@asynccontextmanager
+async def serving(
+    settings: Settings, sockets: Sockets, logbook: Logbook, keeper: bool
+) -> AsyncIterator[State]:
+    """Mail is taken within this. Leaving it finishes the open transactions."""
+    state = State(settings)
+    state.database.announces = True
+    state.screen.observers += [logbook.verdict, state.history.observe, lambda _: state.pace.note_mail()]
+    state.observers.append(logbook.lesson)
+    listeners = [(_listener(way, state), sock) for way, sock in sockets]
+    chores = Chores(state, keeper)
+    chores.start()
+    started = []
+    try:
+        for listener, sock in listeners:
+            await listener.start(sock)
+            started.append(listener)
+        sys.setswitchinterval(_SWITCH_SECONDS)
+        gc.freeze()  # A full collection would otherwise stop all mail while it walks through the imports.
+        yield state
+    finally:
+        await asyncio.gather(*(listener.stop() for listener in started))
+        chores.stop()
+
+
+def _listener(way: str, state: State) -> Listener:
+    """A way in is imported only if it is used, which saves time and memory."""
+    if way == "web":
+        from spamd.web.listener import WebListener
+
+        return WebListener(state)
+    if way == "milter":
+        from spamd.milter.listener import MilterListener
+
+        return MilterListener(state.screen)
+    if way == "spamc":
+        from spamd.spamc.listener import SpamcListener
+
+        return SpamcListener(state.screen)
+    from spamd.smtp.listener import SmtpListener
+
+    return SmtpListener(state.screen, lmtp=way == "lmtp")

@@ -1,0 +1,91 @@
+"""The follower: the one way by which a process learns. It applies the journal's lessons, in their order."""
+
+import logging
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+
+from spamd.filter.recall import OvertakenError, check, lessons_between, recall
+from spamd.filter.screen import Screen
+from spamd.store import snapshots
+from spamd.store.database import Database, StoreError
+from spamd.store.site import Site, read_site
+from spamd.terms import channels
+
+log = logging.getLogger(__name__)
+
+
+class Follower:
+    def __init__(self, database: Database, screen: Screen, pace: Callable[[], None]) -> None:
+        self.site: Site | None = None
+        """The site as it was when the model in memory was loaded."""
+        self.position = 0
+        """The last lesson learned."""
+        self._database = database
+        self._screen = screen
+        self._pace = pace
+        self._lock = threading.RLock()
+
+    def catch_up(self, most: int | None = None) -> bool:
+        """Learn what has been committed, or `most` lessons of it. Returns whether more is waiting."""
+        with self._lock:
+            while site := self._usable_site():
+                with suppress(OvertakenError):
+                    return self._follow(site, most)
+            return False
+
+    def save(self, unsaved: int) -> bool:
+        """Take a snapshot if at least `unsaved` lessons have been learned since the last, and say so."""
+        with self._lock:
+            if not self.site or self.position - max(snapshots.listed(self._database), default=0) < unsaved:
+                return False
+            from spamd.store.journal import locked
+
+            # Only the follower changes the model, so verdicts need not wait for this.
+            with suppress(OvertakenError), locked(self._database, channels.VERSION) as journal:
+                check(self.site, journal.site, self.position)
+                journal.drop_recent_snapshots()
+                journal.add_snapshot(self.position, snapshots.cut(self._screen.filter.knowledge.dump()))
+            return True
+
+    def _usable_site(self) -> Site | None:
+        site = read_site(self._database)
+        if site is None or site.terms_version == channels.VERSION or not (site.head or site.terms_version):
+            return site
+        from spamd.store.journal import locked
+
+        with self._database.guarded("write"):
+            if site.terms_version > channels.VERSION:
+                raise StoreError(
+                    f"a newer spamd has taken over {self._database.driver.name}; upgrade this one"
+                )
+        with locked(self._database, channels.VERSION) as journal:
+            log.warning(
+                "this version reads mail differently, so the model is learned anew from the mailboxes"
+            )
+            return journal.site
+
+    def _follow(self, site: Site, most: int | None) -> bool:
+        if (
+            not self.site
+            or self.site.revision != site.revision
+            or not site.base <= self.position <= site.head
+        ):
+            self._load(site)
+        until = site.head if most is None else min(site.head, self.position + most)
+        for seq, lesson in lessons_between(self._database, site, self.position, until):
+            self.position = seq
+            self._screen.filter.learn([lesson])
+            self._pace()
+        self.position = until
+        return until < site.head
+
+    def _load(self, site: Site) -> None:
+        """Replace the model in one step, so that no verdict comes from one that is half built."""
+        knowledge = recall(self._database, site, site.head, self._pace)
+        if self.site:
+            log.info("the journal was revised, so the model has been loaded again")
+        with self._screen.filter.lock:
+            self._screen.filter.knowledge = knowledge
+        self._screen.key = site.secret
+        self.site, self.position = site, site.head

@@ -1,0 +1,102 @@
+"""The history of verdicts. They are noted in memory on the delivery path, and stored later in batches."""
+
+import logging
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+
+from spamd.filter.filter import Filter
+from spamd.filter.screen import INLINE_BYTES, Judged
+from spamd.mail.printable import printable
+from spamd.store import verdicts
+from spamd.store.database import Database
+from spamd.store.verdicts import Entry
+from spamd.terms.sketch import sketch
+
+log = logging.getLogger(__name__)
+
+MOST_WAITING = 10_000
+"""Past this many unstored verdicts, newer ones are only counted."""
+_BATCH = 200
+_CLUES = 5
+_EXPLAINED_AT_ONCE = 20
+_EXPLAINED_EACH_SECOND = 0.5
+"""An explanation costs as much as dozens of verdicts, so a busy site gets one only for some."""
+
+
+class History:
+    def __init__(self, database: Database, filter: Filter, pace: Callable[[], None]) -> None:
+        self._database = database
+        self._filter = filter
+        self._pace = pace
+        self._waiting: deque[Entry] = deque()
+        self._latest: deque[Judged] = deque(maxlen=_EXPLAINED_AT_ONCE)
+        self._dropped = 0
+        self._explained_until = 0.0
+        self._flushing = threading.Lock()
+
+    @property
+    def waiting(self) -> int:
+        """How many verdicts have not been stored."""
+        return len(self._waiting) + self._dropped
+
+    def observe(self, judged: Judged) -> None:
+        if len(self._waiting) >= MOST_WAITING:
+            self._dropped += 1
+            return
+        document, user, verdict, when, way = judged
+        reasons = ",".join([name for name, _ in verdict.reasons])
+        facts = (when, document.identity, user, verdict.spam, verdict.score, way, reasons)
+        if not self._filter.settings.history.keep_days:
+            self._waiting.append(Entry(*facts))
+            return
+        message = document.message
+        sender, subject = printable(message.sender, 200), printable(message.subject, 200)
+        if len(message.raw) <= 4 * INLINE_BYTES:
+            self._latest.append(judged)
+        self._waiting.append(Entry(*facts, sender, subject, sketch(document.terms)))
+
+    def verdict_for(self, identity: bytes, user: str) -> Entry | None:
+        """The newest verdict on a message in transit, for this user or for all."""
+        for entry in reversed(self._waiting.copy()):
+            if entry.identity == identity and entry.user in (user, None) and entry.way != "maildir":
+                return entry
+        return verdicts.last(self._database, identity, user)
+
+    def flush(self) -> None:
+        """Store what waits. If the database fails, it goes on waiting."""
+        with self._flushing:
+            left = len(self._waiting)
+            if not left:
+                return
+            from spamd.store.recording import record
+
+            whys = self._explain_latest()
+            while left:
+                batch = [self._waiting[n] for n in range(min(left, _BATCH))]
+                explained = [
+                    it._replace(why=whys[it.time, it.user]) if (it.time, it.user) in whys else it
+                    for it in batch
+                ]
+                record(self._database, explained)
+                for _ in batch:
+                    self._waiting.popleft()
+                left -= len(batch)
+                self._pace()
+            if self._dropped:
+                log.warning("%d verdicts are missing from the history, which fell behind", self._dropped)
+                self._dropped = 0
+
+    def _explain_latest(self) -> dict[tuple[float, str | None], verdicts.Why]:
+        now = time.monotonic()
+        self._explained_until = max(self._explained_until, now - _EXPLAINED_AT_ONCE / _EXPLAINED_EACH_SECOND)
+        whys: dict[tuple[float, str | None], verdicts.Why] = {}
+        while self._latest:
+            judged = self._latest.pop()
+            if self._explained_until < now:
+                self._explained_until += 1 / _EXPLAINED_EACH_SECOND
+                clues = self._filter.explain(judged.document, judged.user, _CLUES).clues
+                whys[judged.time, judged.user] = [(it.kind, it.text, float(it.points)) for it in clues]
+                self._pace()
+        return whys

@@ -1,0 +1,75 @@
+"""Knowledge as it stood at some point of the journal: the nearest snapshot, and the lessons after it."""
+
+import logging
+from collections.abc import Callable, Iterator, Set
+
+import msgspec
+import zstandard
+
+from spamd.filter.knowledge import Knowledge
+from spamd.lesson import Lesson
+from spamd.store import lessons, snapshots
+from spamd.store.database import DamagedError, Database
+from spamd.store.site import Site, read_site
+
+log = logging.getLogger(__name__)
+
+_BATCH = 200
+
+
+class OvertakenError(Exception):
+    """Another process changed the journal's past while it was being read. Begin again."""
+
+
+def check(site: Site, now: Site | None, position: int) -> None:
+    """Make sure that what was read under `site` still holds, and that the lessons after `position` do."""
+    if now is None or now.revision != site.revision or not now.base <= position <= now.head:
+        raise OvertakenError
+
+
+def lessons_between(database: Database, site: Site, after: int, until: int) -> Iterator[tuple[int, Lesson]]:
+    zstd = zstandard.ZstdDecompressor()
+    while after < until:
+        batch = lessons.between(database, after, until, _BATCH)
+        check(site, read_site(database), after)
+        for stored in batch:
+            try:
+                lesson = stored.lesson(zstd)
+            except (zstandard.ZstdError, msgspec.DecodeError) as error:
+                log.error("lesson %d is damaged, and is passed over: %s", stored.seq, error)
+            else:
+                yield stored.seq, lesson
+        after = batch[-1].seq if len(batch) == _BATCH else until
+
+
+def recall(
+    database: Database, site: Site, until: int, pace: Callable[[], None], without: Set[int] = frozenset()
+) -> Knowledge:
+    """What is known after lesson `until`, had the lessons numbered `without` never been given."""
+    start, knowledge = _nearest_snapshot(database, site, min([until, *(seq - 1 for seq in without)]))
+    for seq, lesson in lessons_between(database, site, start, until):
+        if seq not in without:
+            knowledge.apply(lesson)
+            pace()
+    return knowledge
+
+
+def _nearest_snapshot(database: Database, site: Site, until: int) -> tuple[int, Knowledge]:
+    """The last sound snapshot up to a lesson, and its place. At worst that is 0, where nothing is known."""
+    for seq in snapshots.listed(database):
+        if seq > until:
+            continue
+        try:
+            knowledge = Knowledge.load(snapshots.pieces(database, seq))  # type: ignore[arg-type]
+        except snapshots.BrokenSnapshotError as error:
+            if seq not in snapshots.listed(database):
+                raise OvertakenError from error
+            log.error("the snapshot after lesson %d is damaged (%s); an earlier one is used", seq, error)
+        else:
+            check(site, read_site(database), seq)
+            return seq, knowledge
+    if site.base:
+        check(site, read_site(database), site.base)
+        with database.guarded("snapshot"):
+            raise DamagedError(database.damaged("no snapshot can be read"))
+    return 0, Knowledge()

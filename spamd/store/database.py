@@ -1,0 +1,188 @@
+"""The database. Every failure of it is a `StoreError`, and any call may succeed again later.
+
+Writes go through SQLAlchemy. Reads are plain SQL through the driver, because importing SQLAlchemy takes
+longer than all the rest of `spamd filter` or `spamd status`.
+"""
+
+import logging
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from spamd.errors import SpamdError
+from spamd.settings.root import Settings
+from spamd.store.drivers import Sqlite, driver_for
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection, Engine
+
+log = logging.getLogger(__name__)
+
+MIGRATIONS = Path(__file__).with_name("migrations")
+SCHEMA = max(name[:4] for name in os.listdir(MIGRATIONS / "versions") if name[:4].isdigit())
+"""The schema's version: the number of the last migration."""
+
+
+class StoreError(SpamdError):
+    """The state cannot be read or written just now."""
+
+
+class DamagedError(StoreError):
+    """The state's contents are not what was written."""
+
+
+class Database:
+    def __init__(self, settings: Settings) -> None:
+        """Nothing is opened until it is needed, and nothing is created until it is written to."""
+        self.driver = driver_for(settings)
+        self.announces = False
+        """Whether to log when trouble begins and ends. A command reports the exception instead."""
+        self._troubles: dict[str, str] = {}
+        self._lock = threading.RLock()
+        self._reader: Any = None
+        self._place: int | None = None
+        self._existed = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    @property
+    def trouble(self) -> str | None:
+        """Why the state cannot be used, if the last read or the last write failed."""
+        return next(iter(self._troubles.copy().values()), None)
+
+    @property
+    def exists(self) -> bool:
+        return self.open(create=False)
+
+    @property
+    def engine(self) -> "Engine":
+        self.open(create=True)
+        return self._engine
+
+    def open(self, create: bool) -> bool:
+        """Connect, and bring the schema up to date. Returns whether there is a state."""
+        with self._lock, self.guarded("read"):
+            place = self.driver.place()
+            if self._reader and place == self._place:
+                return True
+            self.close()
+            version = self._connect() if place is not None else None
+            if version is None and self._existed:
+                raise DamagedError(self.damaged("it has vanished or been emptied"))
+            if version is None and not create:
+                return False
+            if version != SCHEMA:
+                self._migrate(version)
+            self._existed = True
+            return True
+
+    def rows(self, sql: str, *values: object) -> list[Any]:
+        """The rows of a query in which `?` stands for each value. There are none before there is a state."""
+        with self._lock:
+            if not self.exists:
+                return []
+            with self.guarded("read"):
+                rows: list[Any] = self._reader.execute(
+                    sql.replace("?", self.driver.placeholder), values
+                ).fetchall()
+            self._mended("read")
+            return rows
+
+    @contextmanager
+    def transaction(self) -> Iterator["Connection"]:
+        """What is done within is durable at the end, or is not done at all."""
+        engine = self.engine
+        with self.guarded("write"), engine.begin() as connection:
+            yield connection
+            # SQLite begins a transaction only to write, and a mere read proves nothing mended.
+            wrote = getattr(connection.connection.driver_connection, "in_transaction", True)
+        if wrote:
+            self._mended("write")
+
+    @contextmanager
+    def guarded(self, doing: str) -> Iterator[None]:
+        """Turn the driver's errors into ours, and start afresh with new connections."""
+        try:
+            yield
+        except Exception as error:
+            cause = getattr(error, "orig", error)
+            if not isinstance(cause, (self.driver.api.Error, OSError, StoreError)):
+                raise
+            failure = cause if isinstance(cause, StoreError) else self._explained(cause, doing)
+            with self._lock:
+                if self.announces and not self._troubles:
+                    log.error("%s; meanwhile mail is judged by the model in memory", failure)
+                self._troubles[doing] = str(failure)
+                self.close()
+            raise failure from None
+
+    def shrink(self) -> None:
+        """Leave no copy of what was deleted in SQLite's log."""
+        if isinstance(self.driver, Sqlite):
+            self.rows("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def close(self) -> None:
+        with self._lock:
+            if self._reader:
+                self._reader.close()
+                self._reader = None
+            if "_engine" in vars(self):
+                self._engine.dispose()
+
+    @cached_property
+    def _engine(self) -> "Engine":
+        from sqlalchemy import QueuePool, create_engine
+
+        return create_engine(
+            f"{self.driver.dialect}://",
+            creator=lambda: self.driver.connect(),
+            poolclass=QueuePool,
+            pool_size=2,
+            max_overflow=-1,
+            hide_parameters=True,
+        )
+
+    def _connect(self) -> str | None:
+        """The schema's version. The connection is kept only if that is ours."""
+        place, reader = self.driver.place(), self.driver.connect(autocommit=True)
+        version: str | None = None
+        try:
+            if ("alembic_version",) in reader.execute(self.driver.tables()).fetchall():
+                version = reader.execute("SELECT max(version_num) FROM alembic_version").fetchone()[0]
+        finally:
+            if version == SCHEMA:
+                self._reader, self._place = reader, place
+            else:
+                reader.close()
+        return version
+
+    def _migrate(self, version: str | None) -> None:
+        from spamd.store.upgrade import create_or_upgrade
+
+        if version and version > SCHEMA:
+            raise StoreError(f"the state in {self.driver.name} is from a newer spamd; upgrade this one")
+        self.driver.create()
+        create_or_upgrade(self._engine, self.driver)
+        self._connect()
+
+    def _mended(self, doing: str) -> None:
+        with self._lock:
+            if self._troubles.pop(doing, None) and self.announces and not self._troubles:
+                log.info("the state in %s works again", self.driver.name)
+
+    def _explained(self, cause: Exception, doing: str) -> StoreError:
+        reason = str(cause).strip().partition("\n")[0]
+        if getattr(cause, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+            return DamagedError(self.damaged(reason))
+        return StoreError(f"cannot {doing} the state in {self.driver.name}: {reason}")
+
+    def damaged(self, reason: str) -> str:
+        return f"the state in {self.driver.name} is damaged ({reason}); mend it with `spamd restore FILE`"

@@ -1,0 +1,128 @@
+"""Writing the journal and its snapshots.
+
+Every change is made under a lock on the site's row, from which lessons also take their numbers. So on
+PostgreSQL too lessons commit in the order of their numbers, and a follower can skip none.
+"""
+
+import secrets
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import msgspec
+import zstandard
+from sqlalchemy import Connection, delete, insert, select, update
+
+from spamd.lesson import Kind, Lesson
+from spamd.store.counting import count
+from spamd.store.database import Database, StoreError
+from spamd.store.lessons import Entry
+from spamd.store.schema import lessons, site, snapshots
+from spamd.store.site import Site
+from spamd.store.snapshots import Part
+from spamd.store.tallies import event
+
+_MOST_VALUES = 500
+
+
+class Journal:
+    """The journal while it is locked."""
+
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+        self.site = Site(*connection.execute(update(site).values(head=site.c.head).returning(site)).one())
+
+    def append(self, given: Sequence[Lesson]) -> list[Lesson]:
+        """Add the lessons whose keys are new, and return them."""
+        by_key: dict[bytes, Lesson] = {}
+        for lesson in given:
+            by_key.setdefault(lesson.key, lesson)
+        for keys in _batches(list(by_key)):
+            for key in self.connection.scalars(select(lessons.c.key).where(lessons.c.key.in_(keys))):
+                del by_key[key]
+        new = list(by_key.values())
+        if new:
+            zstd = zstandard.ZstdCompressor(level=1, write_checksum=True)
+            rows = [_row(seq, lesson, zstd) for seq, lesson in enumerate(new, self.site.head + 1)]
+            self.connection.execute(insert(lessons), rows)
+            count(self.connection, Counter(event(it.time, it.kind, it.spam) for it in new))
+            self._set(head=self.site.head + len(new))
+        return new
+
+    def add_snapshot(self, seq: int, parts: Iterable[Part]) -> None:
+        """Store what was known after lesson `seq`, in place of any snapshot of the same moment."""
+        self.connection.execute(delete(snapshots).where(snapshots.c.seq == seq))
+        for part, (piece, data) in enumerate(parts):
+            self.connection.execute(
+                insert(snapshots), {"seq": seq, "part": part, "piece": piece, "data": data}
+            )
+
+    def drop_recent_snapshots(self) -> None:
+        self.connection.execute(delete(snapshots).where(snapshots.c.seq > self.site.base))
+
+    def advance_base(self, seq: int, parts: Iterable[Part], labels_since: float) -> None:
+        """Let a snapshot stand for all lessons up to `seq`. Only the keys and labels of some are kept."""
+        self.connection.execute(delete(snapshots).where(snapshots.c.seq < seq))
+        self.add_snapshot(seq, parts)
+        old, label = lessons.c.seq <= seq, lessons.c.kind.in_([Kind.CORRECTION, Kind.TRAINING, Kind.SENT])
+        self.connection.execute(delete(lessons).where(old, ~label | (lessons.c.time < labels_since)))
+        self.connection.execute(update(lessons).where(old, lessons.c.terms.is_not(None)).values(terms=None))
+        self._set(base=seq)
+
+    def take_back(self, entries: Sequence[Entry]) -> None:
+        """Empty some lessons. Their keys stay, so that they cannot be given again."""
+        for seqs in _batches([entry.seq for entry in entries]):
+            self.connection.execute(
+                update(lessons).where(lessons.c.seq.in_(seqs)).values(body=None, terms=None)
+            )
+        count(
+            self.connection,
+            Counter(event(entry.time, f"undone.{entry.kind}", entry.spam) for entry in entries),
+        )
+
+    def revise(self) -> None:
+        """Say that the past has changed."""
+        self._set(revision=secrets.token_bytes(8))
+
+    def adopt_terms(self, version: int) -> None:
+        """Drop all that was learned under earlier terms. The lessons' labels stay."""
+        if self.site.head:
+            self.connection.execute(delete(snapshots))
+            self.connection.execute(update(lessons).where(lessons.c.terms.is_not(None)).values(terms=None))
+            self.revise()
+        self._set(terms_version=version, terms_since=self.site.head, base=0)
+
+    def _set(self, **values: Any) -> None:
+        self.connection.execute(update(site).values(values))
+        self.site = self.site._replace(**values)
+
+
+@contextmanager
+def locked(database: Database, terms_version: int) -> Iterator[Journal]:
+    """The journal, for one transaction by a process that makes terms of this version."""
+    with database.transaction() as connection:
+        journal = Journal(connection)
+        if journal.site.terms_version > terms_version:
+            raise StoreError(f"a newer spamd has taken over {database.driver.name}; upgrade this one")
+        if journal.site.terms_version < terms_version:
+            journal.adopt_terms(terms_version)
+        yield journal
+
+
+def _row(seq: int, lesson: Lesson, zstd: zstandard.ZstdCompressor) -> dict[str, object]:
+    return {
+        "seq": seq,
+        "key": lesson.key,
+        "time": lesson.time,
+        "user": lesson.user,
+        "kind": lesson.kind.value,
+        "spam": lesson.spam,
+        "identity": lesson.identity,
+        "body": msgspec.msgpack.encode(msgspec.structs.replace(lesson, terms=b"")),
+        "terms": zstd.compress(lesson.terms) if lesson.terms else None,
+    }
+
+
+def _batches(values: list[Any]) -> Iterator[list[Any]]:
+    return (values[start : start + _MOST_VALUES] for start in range(0, len(values), _MOST_VALUES))

@@ -1,0 +1,1 @@
+"""A migration for each version of the schema. One that has been released is never changed."""

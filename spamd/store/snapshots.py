@@ -1,0 +1,54 @@
+"""Snapshots: opaque pieces of bytes, cut into compressed parts so that neither side holds a second copy.
+
+Every piece has at least one part, and a last part of piece -1 closes the snapshot.
+"""
+
+import itertools
+from collections.abc import Iterable, Iterator
+
+import zstandard
+
+from spamd.store.database import Database
+
+_PART_BYTES = 1 << 20
+_END = -1
+
+Part = tuple[int, bytes]
+"""The number of a piece, and some of it, compressed."""
+
+
+class BrokenSnapshotError(Exception):
+    """The snapshot is damaged, or was replaced while it was being read."""
+
+
+def cut(pieces: Iterable[bytes | memoryview]) -> Iterator[Part]:
+    zstd = zstandard.ZstdCompressor(level=1, write_checksum=True)
+    for number, piece in enumerate(pieces):
+        view = memoryview(piece)
+        for start in range(0, len(view) or 1, _PART_BYTES):
+            yield number, zstd.compress(view[start : start + _PART_BYTES])
+    yield _END, b""
+
+
+def listed(database: Database) -> list[int]:
+    """The lessons after which there is a snapshot, newest first."""
+    return [seq for (seq,) in database.rows("SELECT seq FROM snapshots WHERE part = 0 ORDER BY seq DESC")]
+
+
+def pieces(database: Database, seq: int) -> Iterator[bytearray]:
+    zstd = zstandard.ZstdDecompressor()
+    current, piece = 0, bytearray()
+    for part in itertools.count():
+        rows = database.rows("SELECT piece, data FROM snapshots WHERE seq = ? AND part = ?", seq, part)
+        if not rows:
+            raise BrokenSnapshotError(f"part {part} is missing")
+        number, data = rows[0]
+        if number != current:
+            yield piece
+            current, piece = number, bytearray()
+        if number == _END:
+            return
+        try:
+            piece += zstd.decompress(data)
+        except zstandard.ZstdError as error:
+            raise BrokenSnapshotError(f"part {part}: {error}") from error

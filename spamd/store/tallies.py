@@ -1,0 +1,31 @@
+"""Reading how many verdicts and lessons there have been. `spamd.store.counting` writes the counts.
+
+Events have names such as "verdict.ham", "correction.spam" and "undone.correction.spam". No count falls.
+"""
+
+from collections import Counter, defaultdict
+
+from spamd.store.database import Database
+from spamd.verdict import label
+
+HOUR = 3600
+DAY = 24 * HOUR
+
+
+def event(time: float, what: str, spam: bool) -> tuple[int, str]:
+    """The hour and the name under which something is counted."""
+    return int(time // HOUR), f"{what}.{label(spam)}"
+
+
+def totals(database: Database, since: float = 0) -> Counter[str]:
+    sql = "SELECT event, sum(count) FROM tallies WHERE hour >= ? GROUP BY event"
+    return Counter({name: int(total) for name, total in database.rows(sql, int(since // HOUR))})
+
+
+def by_hour(database: Database, since: float) -> dict[int, Counter[str]]:
+    """The counts of each hour in which there were any, in order, under the time at which it began."""
+    hours: dict[int, Counter[str]] = defaultdict(Counter)
+    sql = "SELECT hour, event, count FROM tallies WHERE hour >= ? ORDER BY hour"
+    for hour, name, count in database.rows(sql, max(1, int(since // HOUR))):
+        hours[hour * HOUR][name] = count
+    return dict(hours)
