@@ -54,7 +54,7 @@ class Workers:
                     *(sys.executable, "-P", "-m", "spamd.daemon.workers", *arguments),
                     stdin=PIPE,
                     pass_fds=list(self._descriptors),
-                    process_group=0,  # Control-C reaches only the main process, which stops the rest.
+                    start_new_session=True,  # Control-C reaches only the main process, which stops the rest.
                 )
             except OSError as error:
                 log.error("cannot start a worker: %s", error)
