@@ -7,6 +7,9 @@ import socket
 import time
 from typing import NamedTuple
 
+Key = tuple[str, str]
+"""A folder, and the lasting part of a name in it."""
+
 _JUNKED = re.compile(r"\d+\.M\d+P\d+Q\d+J\.")
 _deliveries = itertools.count(1)
 
@@ -24,7 +27,7 @@ class File(NamedTuple):
         return self.name.partition(":")[0]
 
     @property
-    def key(self) -> tuple[str, str]:
+    def key(self) -> Key:
         return self.folder, self.unique
 
     @property

@@ -104,14 +104,18 @@ class Maildir:
 
     def files(self, folder: str) -> dict[str, File]:
         """A folder's files, by the lasting part of their names."""
-        found = {}
-        for holder in HOLDERS:
-            with contextlib.suppress(*ABSENT), self.directory(folder, holder) as directory:
-                for entry in os.scandir(directory):
-                    if entry.is_file(follow_symlinks=False) and not entry.name.startswith("."):
-                        file = File(folder, holder, entry.name)
-                        found[file.unique] = file
-        return found
+        return {file.unique: file for file, _ in self._entries(folder)}
+
+    def dated_files(self, folder: str) -> Iterator[tuple[float, File]]:
+        """A folder's files, each after the time of its arrival."""
+        for file, entry in self._entries(folder):
+            with contextlib.suppress(FileNotFoundError):
+                yield entry.stat(follow_symlinks=False).st_mtime, file
+
+    def inode(self, folder: str) -> str | None:
+        with contextlib.suppress(*ABSENT), self.directory(folder) as directory:
+            return _mark(holders).inode if (holders := _holders(directory)) else None
+        return None
 
     def status(self, file: File) -> os.stat_result | None:
         """None unless a regular file has this very name."""
@@ -159,6 +163,13 @@ class Maildir:
             # Whoever may write here without the right to give files away shares a group with the owner.
             with contextlib.suppress(*([PermissionError] if os.geteuid() else [])):
                 os.fchown(descriptor, mailbox.st_uid, mailbox.st_gid)
+
+    def _entries(self, folder: str) -> Iterator[tuple[File, os.DirEntry[str]]]:
+        for holder in HOLDERS:
+            with contextlib.suppress(*ABSENT), self.directory(folder, holder) as directory:
+                for entry in os.scandir(directory):
+                    if entry.is_file(follow_symlinks=False) and not entry.name.startswith("."):
+                        yield File(folder, holder, entry.name), entry
 
     def _read(self, file: File, limit: int) -> Stored:
         with self.directory(file.folder, file.holder) as directory:

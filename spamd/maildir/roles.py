@@ -4,6 +4,7 @@ import re
 import unicodedata
 from enum import StrEnum
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 from spamd.settings.folders import Folders
 
@@ -29,21 +30,13 @@ GOOD = (*HOME, Role.OTHER)
 class Roles:
     def __init__(self, folders: Folders) -> None:
         self.folders = folders
+        self.of = lru_cache(maxsize=4096)(self._role)
+        """The role of the folder at a path in a mailbox. The mailbox itself is ""."""
         self._named: dict[tuple[str, ...], tuple[Role, int]] = {}
         # Junk comes last, so that a name which the administrator adds to it wins over another role's default.
         for role in (Role.ARCHIVE, Role.DRAFTS, Role.SENT, Role.TRASH, Role.JUNK):
             for rank, name in enumerate(getattr(folders, role)):
                 self._named[_significant(name.split("/"))] = role, rank
-
-    def of(self, folder: str) -> Role:
-        """The role of the folder at this path in a mailbox. The mailbox itself is ""."""
-        names = _significant(levels(folder))
-        if names in ((), ("inbox",)):
-            return Role.INBOX
-        for depth in range(len(names), 0, -1):
-            if named := self._named.get(names[:depth]):
-                return named[0]
-        return Role.OTHER
 
     def junk_among(self, folders: list[str]) -> str | None:
         """The folder into which spam is filed."""
@@ -55,6 +48,15 @@ class Roles:
         # Where the template has no {domain}, an address names the user by its local part.
         patterns = (p if "@" in user or "*" in p else p.partition("@")[0] for p in self.folders.tag_only)
         return any(fnmatchcase(user, pattern.lower()) for pattern in patterns)
+
+    def _role(self, folder: str) -> Role:
+        names = _significant(levels(folder))
+        if names in ((), ("inbox",)):
+            return Role.INBOX
+        for depth in range(len(names), 0, -1):
+            if named := self._named.get(names[:depth]):
+                return named[0]
+        return Role.OTHER
 
 
 def levels(folder: str) -> list[str]:

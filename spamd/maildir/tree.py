@@ -21,6 +21,15 @@ def root_of(mailboxes: Mailboxes) -> str:
     return os.path.dirname(mailboxes.template.partition("{")[0]) or "."
 
 
+def root_status(mailboxes: Mailboxes) -> os.stat_result:
+    """OSError unless the root can be read. `os.access` would not count CAP_DAC_READ_SEARCH."""
+    descriptor = os.open(root_of(mailboxes), os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        return os.fstat(descriptor)
+    finally:
+        os.close(descriptor)
+
+
 def open_mailbox(mailboxes: Mailboxes, user: str) -> Maildir:
     path = root_of(mailboxes)
     descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
@@ -45,10 +54,9 @@ def find_users(mailboxes: Mailboxes, visit: Callable[[str], None] = lambda _: No
 
     `visit` is told of each directory in which a mailbox may yet appear, before that is looked into.
     """
-    root = root_of(mailboxes)
-    os.close(os.open(root, os.O_RDONLY | os.O_DIRECTORY))
+    root_status(mailboxes)
     users = set()
-    for names in _matches(root, _levels(mailboxes), {}, visit):
+    for names in _matches(root_of(mailboxes), _levels(mailboxes), {}, visit):
         address = "@".join(names[field] for field in ("user", "domain") if field in names)
         user = mailboxes.user_for(address)
         # An address can never name a directory such as lost+found.

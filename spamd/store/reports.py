@@ -1,0 +1,45 @@
+"""What each host's watcher last said of itself. Reading it imports nothing heavy."""
+
+import msgspec
+
+from spamd.store.database import Database
+
+
+class Report(msgspec.Struct, frozen=True):
+    host: str
+    template: str
+    time: float
+    clock: float
+    """Seconds of watching since the first start."""
+    mailboxes: int = 0
+    polled: int = 0
+    """How many of the mailboxes give no events, or cannot be read."""
+    caught_up: bool = False
+    """Whether all that happened before the start has been seen."""
+    stopped: bool = False
+    problem: str = ""
+
+    def describe(self) -> str:
+        if self.problem:
+            return f"{self.template} on {self.host}: {self.problem}"
+        notes = [f"{self.mailboxes:,} mailbox{'' if self.mailboxes == 1 else 'es'}"]
+        notes += [f"{self.polled:,} polled"] * bool(self.polled) + ["catching up"] * (not self.caught_up)
+        return f"{self.template} on {self.host}: {', '.join(notes)}"
+
+
+REPORT_SECONDS = 60.0
+"""A watcher reports at least this often."""
+
+
+def reports(database: Database) -> list[Report]:
+    rows = database.rows("SELECT body FROM watchers ORDER BY host")
+    return [msgspec.msgpack.decode(body, type=Report) for (body,) in rows]
+
+
+def watching(database: Database, now: float) -> list[Report]:
+    """The reports of the watchers that seem to be running."""
+    return [
+        report
+        for report in reports(database)
+        if not report.stopped and now - report.time < 3 * REPORT_SECONDS
+    ]

@@ -1,0 +1,131 @@
+"""A message that a mailbox's records do not know: what was said of it, and where it must have been before."""
+
+import logging
+import os
+import time
+from typing import NamedTuple
+
+from spamd.filter.feedback import DAY, Whereabouts, filed
+from spamd.filter.stamp import Stamp, read_stamp
+from spamd.mail.identity import IDENTITY_BYTES, delivery, identity
+from spamd.mail.message import Message
+from spamd.mail.printable import printable
+from spamd.maildir.files import File
+from spamd.maildir.roles import GOOD, Role
+from spamd.record import Record
+from spamd.store.ledger import Entry
+from spamd.watcher.changes import Changes
+from spamd.watcher.visit import Visit
+
+log = logging.getLogger(__name__)
+
+NEW_SECONDS = 2 * DAY
+"""An older file is neither judged nor filed: a migration is not new mail."""
+TRUST_SECONDS = 7 * DAY
+"""Delivery is taken to file spam for this long after it was last seen to."""
+
+
+class Sighting(NamedTuple):
+    file: File
+    status: os.stat_result
+    delivery: bytes = b""
+    """Empty if the file cannot be read as mail."""
+    identity: bytes = b""
+    stamp: Stamp | None = None
+
+    @property
+    def recent(self) -> bool:
+        return is_recent(self.status.st_mtime) and (not self.stamp or is_recent(self.stamp.time))
+
+    @property
+    def unfinished(self) -> bool:
+        """Some programs write straight into new/."""
+        return not self.status.st_size and 0 <= time.time() - self.status.st_mtime < 60
+
+
+def sight(visit: Visit, file: File) -> Sighting:
+    stored = visit.maildir.read(file, IDENTITY_BYTES)
+    if stored.opaque:
+        return Sighting(file, stored.status)
+    message = Message(stored.raw)
+    stamp = read_stamp(visit.state.screen.key, message)
+    return Sighting(file, stored.status, delivery(message), identity(message), stamp)
+
+
+def was_there(visit: Visit, seen: Sighting) -> bool:
+    """Whether a message is part of the history that its mailbox was found with. Mail flows meanwhile."""
+    mailbox = visit.mailbox
+    if mailbox.late:
+        return not (visit.is_new(seen.file) or (seen.stamp and seen.recent))
+    moved = seen.status.st_ctime if visit.role(seen.file) is Role.JUNK else seen.status.st_mtime
+    return min(moved, seen.status.st_ctime) < mailbox.found
+
+
+def first_entry(visit: Visit, seen: Sighting, where: Whereabouts, changes: Changes) -> Entry:
+    """The entry for `decide` to start from. It is `moving` if the message is to be filed."""
+    mailbox = visit.mailbox
+    tagged = _tagged(visit, seen)
+    if not where.good_copies:
+        if where.junk and tagged is None and seen_arriving(changes):
+            return Entry(seen.identity, Record(_judged(visit, seen)))
+        if where.junk and tagged and seen_arriving(changes) and visit.files_spam:
+            mailbox.delivery_filed = visit.now
+        return Entry(seen.identity, Record(tagged))
+
+    if tagged and visit.files_spam:
+        delivery_files = (
+            mailbox.delivery_filed is not None and visit.now - mailbox.delivery_filed < TRUST_SECONDS
+        )
+        # Tagged spam that we saw arrive here, or find in another folder, was placed by a rule of the user's.
+        unobserved = not changes.watched and (
+            (delivery_files and where.home) or _delivered_by_us(visit, seen)
+        )
+        if unobserved or seen.file.delivered_to_junk or Role.JUNK in changes.missed:
+            return Entry(seen.identity, filed(Record(True), visit.now))
+        if delivery_files:
+            return Entry(seen.identity, Record(True))
+    spam = _judged(visit, seen) if tagged is None else tagged
+    moving = bool(spam) and visit.files_spam and visit.is_new(seen.file) and seen.recent and not where.junk
+    return Entry(seen.identity, Record(spam), moving)
+
+
+def seen_arriving(changes: Changes) -> bool:
+    """Whether what is first seen in Junk came straight there. If not, a user may have dragged it."""
+    return changes.watched and changes.missed.isdisjoint(GOOD)
+
+
+def is_recent(when: float) -> bool:
+    return time.time() - when < NEW_SECONDS
+
+
+def _tagged(visit: Visit, seen: Sighting) -> bool | None:
+    """Our verdict on the way in. spamc and Exim leave no stamp, so theirs is found in the history."""
+    if seen.stamp:
+        return seen.stamp.spam
+    verdict = visit.state.history.verdict_for(seen.identity, visit.user)
+    return verdict.spam if verdict and abs(seen.status.st_mtime - verdict.time) < NEW_SECONDS else None
+
+
+def _delivered_by_us(visit: Visit, seen: Sighting) -> bool:
+    """Not by procmail after `spamd filter`, nor by a mail server that asked us, which may file nothing."""
+    if not visit.state.settings.delivers_locally:
+        return False
+    verdict = visit.state.history.verdict_for(seen.identity, visit.user)
+    return verdict is not None and verdict.spam and verdict.way in ("smtp", "lmtp")
+
+
+def _judged(visit: Visit, seen: Sighting) -> bool | None:
+    if not seen.recent:
+        return None
+    try:
+        document = visit.document(seen.file)
+        verdict = visit.state.filter.judge(document, visit.user)
+        visit.state.screen.conclude(document, visit.user, verdict, "maildir")
+    except FileNotFoundError:
+        return None
+    except Exception as error:
+        log.error(
+            "judging failed, so a message of %s stays unjudged: %s", visit.user, printable(repr(error), 200)
+        )
+        return None
+    return verdict.spam

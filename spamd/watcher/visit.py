@@ -1,0 +1,82 @@
+"""What the watcher's parts share, and a visit: sole use of one user's records, with their mailbox open."""
+
+import errno
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+
+from sqlalchemy import Connection
+
+from spamd.filter.document import Document
+from spamd.filter.state import State
+from spamd.mail.message import Message
+from spamd.maildir.files import File
+from spamd.maildir.maildir import Maildir
+from spamd.maildir.roles import Role, Roles
+from spamd.maildir.tree import open_mailbox
+from spamd.store.ledger import Ledger, Mailbox
+from spamd.watcher.clock import Clock
+
+_roles = lru_cache(maxsize=1)(Roles)
+
+
+class UnregisteredError(Exception):
+    """The user has no rows: they are new, or were forgotten just now."""
+
+
+@dataclass
+class Visit:
+    state: State
+    user: str
+    maildir: Maildir
+    ledger: Ledger
+    mailbox: Mailbox
+    roles: Roles
+    now: float
+
+    @property
+    def files_spam(self) -> bool:
+        return self.state.settings.mode == "filter" and not self.roles.is_tag_only(self.user)
+
+    def role(self, file: File) -> Role:
+        return self.roles.of(file.folder)
+
+    def is_new(self, file: File) -> bool:
+        """Unread and untouched in the Inbox."""
+        return self.role(file) is Role.INBOX and not (file.read or file.marked or file.deleted)
+
+    def document(self, file: File) -> Document:
+        stored = self.maildir.read(file)
+        if stored.opaque:
+            raise OSError(errno.EBADMSG, "encrypted, or compressed in an unknown way")
+        return self.state.filter.read(Message(stored.raw))
+
+    @contextmanager
+    def saving(self) -> Iterator[Connection]:
+        """A transaction that also saves `mailbox`."""
+        self.mailbox.clock = self.now
+        with self.state.database.transaction() as connection:
+            yield connection
+            self.ledger.save_mailbox(connection, self.mailbox)
+
+
+class Site:
+    def __init__(self, state: State) -> None:
+        self.state = state
+        self.mailboxes = state.screen.mailboxes
+        self.clock = Clock()
+
+    @property
+    def roles(self) -> Roles:
+        return _roles(self.state.settings.folders)
+
+    @contextmanager
+    def visit(self, user: str) -> Iterator[Visit]:
+        ledger = Ledger(self.state.database, user)
+        with open_mailbox(self.mailboxes, user) as maildir, ledger.locked():
+            mailbox = ledger.mailbox()
+            if mailbox is None:
+                raise UnregisteredError(user)
+            self.clock.catch_up(mailbox.clock)
+            yield Visit(self.state, user, maildir, ledger, mailbox, self.roles, self.clock.now())

@@ -1,0 +1,3 @@
+from tests.watcher.rig import rig
+
+__all__ = ["rig"]

@@ -1,0 +1,131 @@
+"""A watcher on a real state and real mailboxes, in the tests' own process."""
+
+import os
+import time
+
+import pytest
+
+from spamd.filter.state import State
+from spamd.lesson import SITE, Kind
+from spamd.mail.message import Message
+from spamd.maildir.delivery import Delivery
+from spamd.settings.loading import validate
+from spamd.settings.root import Settings
+from spamd.store import records
+from spamd.verdict import Verdict
+from spamd.watcher import reconcile, watcher
+from tests import mailbag
+from tests.mailclient import Client
+
+DAY = 86400
+TO_SPAM, TO_HAM = (Kind.CORRECTION, True), (Kind.CORRECTION, False)
+
+
+def until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it did not happen in time"
+        time.sleep(0.005)
+    return result
+
+
+class Rig:
+    def __init__(self, folder):
+        self.folder = folder
+        self.root = folder / "mail"
+        self.root.mkdir(exist_ok=True)
+        self.values = {
+            "state": str(folder / "state"),
+            "maildir": f"{self.root}/{{user}}",
+            "relay": "lmtp:///none",
+        }
+        self.lessons = []
+        self.state = self.watcher = None
+        self._seen = 0
+
+    def client(self, user="ada", folders=("", ".Junk")):
+        return Client(self.root / user, folders)
+
+    def open(self, **settings):
+        self.values |= settings
+        watching = {"poll_seconds": 0.02} | self.values.get("watching", {})
+        self.state = State(validate(self.values | {"watching": watching}, Settings))
+        self.state.database.open(create=True)
+        self.state.follower.catch_up()
+        self.state.observers.append(self.lessons.append)
+        self.state.screen.observers.append(self.state.history.observe)
+        return self.state
+
+    def start(self, **settings):
+        # A file's time can lag the clock by a tick, and must not seem to come before the start.
+        time.sleep(0.002)
+        self.watcher = watcher.Watcher(self.open(**settings))
+        self.watcher.start()
+        time.sleep(0.02)
+        until(lambda: self.watcher.caught_up)
+        return self
+
+    def stop(self):
+        if self.watcher:
+            self.watcher.stop()
+        if self.state:
+            self.state.history.flush()
+            self.state.database.close()
+        self.watcher = None
+
+    def train(self):
+        """Teach it to tell `mailbag.ham` from `mailbag.spam`."""
+        filter, seen = self.state.filter, len(self.lessons)
+        mail = [
+            (make(n), make is mailbag.spam) for n in range(1000, 1060) for make in (mailbag.ham, mailbag.spam)
+        ]
+        documents = [(filter.read(Message(raw)), spam) for raw, spam in mail]
+        filter.teach(*(filter.lesson(d, SITE, Kind.TRAINING, spam, d.identity) for d, spam in documents))
+        del self.lessons[seen:]
+        return self
+
+    def tagged(self, raw, spam, user="ada", way="lmtp"):
+        """A message as a proxy passes it on, with the verdict that the test wants."""
+        document = self.state.filter.read(Message(raw))
+        return self.state.screen.conclude(document, user, Verdict(9.0 if spam else 0.0), way).apply(raw)
+
+    def deliver(self, raw, spam, user="ada"):
+        delivery = Delivery(self.state.screen.mailboxes, self.state.settings.folders)
+        delivery.deliver(user, self.tagged(raw, spam, user), spam)
+
+    def settle(self, user="ada"):
+        """Wait until the watcher has dealt with all that was done so far: events come in order."""
+        marker = self.client(user, ()).append(os.urandom(8).hex().encode(), ".Drafts")
+        rows = self.state.database.rows
+        until(lambda: rows("SELECT 1 FROM files WHERE stem = ?", marker.name.encode()))
+        for _ in range(2):
+            until(self._idle)
+            time.sleep(0.005)
+
+    def taught(self, user="ada"):
+        """The kind and class of each lesson since the last call, less those that only note a reading."""
+        self.settle(user)
+        new, self._seen = self.lessons[self._seen :], len(self.lessons)
+        return [(lesson.kind, lesson.spam) for lesson in new if lesson.kind is not Kind.READING]
+
+    def wait(self, seconds):
+        """Let this many seconds of watching pass."""
+        self.settle()
+        clock = self.watcher.site.clock
+        clock.catch_up(clock.now() + seconds)
+
+    def _idle(self):
+        watcher = self.watcher
+        due = records.due(self.state.database, watcher.site.clock.now(), 1)
+        return watcher.caught_up and not due and watcher.idle
+
+
+@pytest.fixture
+def rig(tmp_path, monkeypatch):
+    monkeypatch.setattr(watcher, "BATCH_SECONDS", 0.005)
+    monkeypatch.setattr(watcher, "GATHER_SECONDS", 0.002)
+    monkeypatch.setattr(watcher, "TICK_SECONDS", 0.05)
+    monkeypatch.setattr(reconcile, "LULL_SECONDS", 0.01)
+    rig = Rig(tmp_path)
+    yield rig
+    rig.stop()
