@@ -12,5 +12,5 @@ def followers(
 ) -> list[int]:
     """The indexes of the messages of the dragged one's campaign that the filter now calls spam."""
     suspects = [n for n, document in enumerate(unread) if is_spam(document)]
-    own, *others = cluster([sketch(document.terms) for document in (dragged, *(unread[n] for n in suspects))])
-    return [n for n, campaign in zip(suspects, others, strict=True) if campaign == own and own is not None]
+    campaigns = cluster([sketch(document.terms) for document in (dragged, *(unread[n] for n in suspects))])
+    return [suspects[n - 1] for first, *others in campaigns if first == 0 for n in others]

@@ -11,7 +11,7 @@ class Campaigns(Table, frozen=True):
     """Groups of like messages."""
 
     window: Annotated[
-        int, Meta(ge=2, le=100_000, description="How many of the latest deliveries are grouped.")
+        int, Meta(ge=2, le=30_000, description="How many of the latest deliveries are grouped.")
     ] = 5000
     sweep: Annotated[
         bool,

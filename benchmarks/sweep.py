@@ -1,0 +1,85 @@
+"""The drags that the sweep saves, and the ham that it takes: `python -m benchmarks.sweep CORPUS`.
+
+The corpus is replayed twice, as `spamd evaluate --correction-delay N` does it, without the sweep and with it.
+"""
+
+from collections import Counter, deque
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import click
+
+from spamd.campaigns.sweep import followers
+from spamd.filter.document import Document
+from spamd.filter.feedback import Whereabouts, filed
+from spamd.filter.filter import Filter
+from spamd.replay.corpus import open_corpus
+from spamd.replay.learners import Learner, Shipped
+from spamd.replay.run import replay
+from spamd.replay.user import Behaviour, Held, User
+from spamd.settings.root import Settings
+from spamd.watcher.filing import MOST_SWEPT
+
+_ROWS = ("Messages", "Ham misfiled", "Spam missed", "Drags", "Spam swept", "Ham swept")
+
+
+class SweptUser(User):
+    """A user whose drags are counted and, with `sweep`, followed as the watcher follows them."""
+
+    def __init__(self, learner: Learner, behaviour: Behaviour, sweep: bool) -> None:
+        super().__init__(learner, behaviour)
+        self.counts: Counter[str] = Counter()
+        self._passed: deque[Held] = deque(maxlen=MOST_SWEPT if sweep else 0)
+
+    def receive(self, document: Document, judged_spam: bool, spam: bool) -> Held:
+        held = super().receive(document, judged_spam, spam)
+        if not judged_spam:
+            self._passed.append(held)
+        return held
+
+    def correct(self, held: Held) -> None:
+        before = held.where.junk
+        super().correct(held)
+        self.counts["Drags"] += held.where.junk != before
+        if held.where.junk and not before:
+            self._sweep(held)
+
+    def _sweep(self, dragged: Held) -> None:
+        unread = [held for held in self._passed if not held.where.junk and not held.where.read]
+        documents = [held.document for held in unread]
+        for n in followers(dragged.document, documents, lambda it: self.learner.judge(it)[0]):
+            held = unread[n]
+            held.record, held.where = filed(held.record, self.now), Whereabouts(junk=True)
+            self.counts["Spam swept" if held.believed_spam else "Ham swept"] += 1
+            self._plan(self.behaviour.correction_delay, self.correct, held)
+
+
+def measure(path: Path, delay: int, sweep: bool) -> Counter[str]:
+    filter = Filter(Settings())
+    user = SweptUser(Shipped(filter), Behaviour(correction_delay=delay), sweep)
+    with open_corpus(path) as corpus:
+        for outcome in replay(corpus, filter.read, user):
+            user.counts["Messages"] += 1
+            user.counts["Spam missed" if outcome.spam else "Ham misfiled"] += (
+                outcome.spam != outcome.judged_spam
+            )
+    return user.counts
+
+
+@click.command(help=__doc__)
+@click.argument("corpus", type=click.Path(exists=True, path_type=Path))
+@click.option("--delay", default=100, show_default=True, help="Messages that come before each correction.")
+def main(corpus: Path, delay: int) -> None:
+    with ProcessPoolExecutor(2) as pool:
+        without, swept = pool.map(partial(measure, corpus, delay), (False, True))
+    print(f"{'':<14}{'Without':>9}{'With':>9}")
+    for row in _ROWS:
+        print(f"{row:<14}{without[row]:>9,}{swept[row]:>9,}")
+    print(f"{'Drags saved':<23}{without['Drags'] - swept['Drags']:>9,}")
+    if 500 * swept["Ham swept"] > swept["Ham swept"] + swept["Spam swept"]:
+        raise click.ClickException("more than 1 in 500 swept messages was ham")
+
+
+if __name__ == "__main__":
+    main()
