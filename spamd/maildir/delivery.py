@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import os
+from collections.abc import Iterator
 
 from spamd.maildir.files import fresh_name
 from spamd.maildir.mailboxes import ONLY_USER, Mailboxes
@@ -10,6 +11,8 @@ from spamd.maildir.maildir import Maildir
 from spamd.maildir.roles import Role, Roles, encoded
 from spamd.maildir.tree import open_mailbox, root_of
 from spamd.settings.folders import Folders
+
+_PIECE_BYTES = 256 * 1024
 
 
 class Delivery:
@@ -38,13 +41,13 @@ class Delivery:
 
     def deliver(self, user: str, raw: bytes, junk: bool) -> None:
         """Store a message with LF line ends. It is durable when this returns, or else OSError is raised."""
-        raw = raw.replace(b"\r\n", b"\n")
+        pieces = list(_with_line_feeds(raw))
         with open_mailbox(self._mailboxes, user) as maildir:
             if junk and not self._roles.is_tag_only(user):
                 # A symlink in the place of Junk must not keep mail from its user.
                 with contextlib.suppress(NotADirectoryError):
-                    return _store(maildir, junk_folder(maildir, self._roles), raw, junk=True)
-            return _store(maildir, self._inbox(maildir), raw, junk=False)
+                    return _store(maildir, junk_folder(maildir, self._roles), pieces, junk=True)
+            return _store(maildir, self._inbox(maildir), pieces, junk=False)
 
     def _inbox(self, maildir: Maildir) -> str:
         """The mailbox itself, unless it has an INBOX beside the other folders, as mbsync lays it out."""
@@ -64,21 +67,32 @@ def junk_folder(maildir: Maildir, roles: Roles) -> str:
     return "/".join(names) if nested else "." + ".".join(names)
 
 
-def _store(maildir: Maildir, folder: str, raw: bytes, junk: bool) -> None:
+def _with_line_feeds(raw: bytes) -> Iterator[bytes]:
+    """In pieces, so that a huge message does not keep the interpreter from other threads."""
+    start = 0
+    while start < len(raw):
+        end = start + _PIECE_BYTES
+        end += raw[end - 1 : end + 1] == b"\r\n"
+        yield raw[start:end].replace(b"\r\n", b"\n")
+        start = end
+
+
+def _store(maildir: Maildir, folder: str, pieces: list[bytes], junk: bool) -> None:
+    name = fresh_name(sum(map(len, pieces)), junk)
     try:
-        _write(maildir, folder, raw, fresh_name(len(raw), junk))
+        _write(maildir, folder, pieces, name)
     except FileNotFoundError:
         maildir.make_folder(folder)
-        _write(maildir, folder, raw, fresh_name(len(raw), junk))
+        _write(maildir, folder, pieces, name)
 
 
-def _write(maildir: Maildir, folder: str, raw: bytes, name: str) -> None:
+def _write(maildir: Maildir, folder: str, pieces: list[bytes], name: str) -> None:
     with maildir.directory(folder, "tmp") as tmp, maildir.directory(folder, "new") as new:
         descriptor = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=tmp)
         try:
             with open(descriptor, "wb") as file:
                 maildir.hand_over(descriptor, 0o660)
-                file.write(raw)
+                file.writelines(pieces)
                 file.flush()
                 os.fsync(descriptor)
             os.rename(name, name, src_dir_fd=tmp, dst_dir_fd=new)

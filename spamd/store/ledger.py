@@ -30,6 +30,8 @@ class Mailbox(msgspec.Struct):
     """`found` is a time of the calendar; the others are seconds of watching."""
 
     found: float
+    templates: tuple[str, ...] = ()
+    """Where it has been found. Hosts may mount it at different places."""
     late: bool = False
     """It was not there at the first start."""
     recorded: bool = False

@@ -13,7 +13,9 @@ class Report(msgspec.Struct, frozen=True):
     """Seconds of watching since the first start."""
     mailboxes: int = 0
     polled: int = 0
-    """How many of the mailboxes give no events, or cannot be read."""
+    """How many of the mailboxes give no events."""
+    unreadable: int = 0
+    """How many cannot be read in full."""
     caught_up: bool = False
     """Whether all that happened before the start has been seen."""
     stopped: bool = False
@@ -23,7 +25,9 @@ class Report(msgspec.Struct, frozen=True):
         if self.problem:
             return f"{self.template} on {self.host}: {self.problem}"
         notes = [f"{self.mailboxes:,} mailbox{'' if self.mailboxes == 1 else 'es'}"]
-        notes += [f"{self.polled:,} polled"] * bool(self.polled) + ["catching up"] * (not self.caught_up)
+        notes += [f"{self.polled:,} polled"] * bool(self.polled)
+        notes += [f"{self.unreadable:,} unreadable"] * bool(self.unreadable)
+        notes += ["catching up"] * (not self.caught_up)
         return f"{self.template} on {self.host}: {', '.join(notes)}"
 
 

@@ -31,6 +31,7 @@ def resync(state: State, progress: Callable[[list[str]], Iterable[str]] = iter) 
         ledger = Ledger(database, user)
         with ledger.locked():
             mailbox = (known := ledger.mailbox()) or Mailbox(time.time())
+            mailbox.templates = tuple({*mailbox.templates, site.mailboxes.template})
             silence(mailbox, new=not known)
             with database.transaction() as connection:
                 ledger.save_mailbox(connection, mailbox)

@@ -1,5 +1,6 @@
 """Which mailboxes there are: giving new ones their row, and in time dropping the rows of those that went."""
 
+import contextlib
 from collections.abc import Collection
 
 from spamd.filter.feedback import DAY
@@ -15,19 +16,21 @@ MISSING_SECONDS = 30 * DAY
 def register(site: Site, users: Collection[str], found: float, late: bool) -> dict[str, Mailbox]:
     """The rows of all users that have one, after the new ones among `users` have been given theirs."""
     database = site.state.database
-    known = all_mailboxes(database)
+    known, template = all_mailboxes(database), site.mailboxes.template
     new = {
-        user: Mailbox(found, site.mailboxes.is_tree and (late or bool(known)))
+        user: Mailbox(found, (template,), site.mailboxes.is_tree and (late or bool(known)))
         for user in users
         if user not in known
     }
     for user, mailbox in new.items():
         if Ledger(database, user).was_forgotten():
             silence(mailbox, new=True)
-    if not new:
-        return known
-    with database.transaction() as connection:
-        add_mailboxes(connection, new)
+    if new:
+        with database.transaction() as connection:
+            add_mailboxes(connection, new)
+    for user in users:
+        if user in known and template not in known[user].templates:
+            _found_elsewhere(site, user, found)
     return all_mailboxes(database)
 
 
@@ -36,6 +39,15 @@ def silence(mailbox: Mailbox, new: bool) -> None:
     mailbox.resync = True
     if new:
         mailbox.taught_terms, mailbox.taught_sent = channels.VERSION, True
+
+
+def _found_elsewhere(site: Site, user: str, found: float) -> None:
+    """After a change of the setting `maildir`, the mail that is new to us is history, not a mass of drags."""
+    with contextlib.suppress(OSError), site.visit(user) as visit, visit.saving():
+        mailbox = visit.mailbox
+        mailbox.templates += (site.mailboxes.template,)
+        if not mailbox.resync:
+            mailbox.found, mailbox.recorded, mailbox.taught_terms = found, False, 0
 
 
 def note_missing(site: Site, user: str) -> None:

@@ -174,7 +174,7 @@ class Watcher:
         self.site.clock.now()
         self.site.clock.running = self.caught_up or bool(self._rounds.observed)
         rounds, host = self._rounds, socket.gethostname()
-        counts = len(rounds.users), len(rounds.unwatched | rounds.unfinished)
+        counts = len(rounds.users), len(rounds.unwatched - rounds.unfinished), len(rounds.unfinished)
         report = Report(
             host, self.site.mailboxes.template, 0, 0, *counts, self.caught_up, last, self._problem
         )

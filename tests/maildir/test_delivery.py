@@ -48,6 +48,14 @@ def test_delivery_follows_the_layout_and_the_names_of_the_mailbox(tmp_path, pres
     assert stored(tmp_path / "ada") == sorted(os.path.normpath(f"{folder}/new") for folder in (spam, ham))
 
 
+@pytest.mark.parametrize("start", [b"", b"x", b"xy"])
+def test_line_ends_are_converted_throughout_a_large_message(tmp_path, start):
+    delivery(tmp_path).deliver(ONLY_USER, start + b"\r\r\n" * 400_000, False)
+    (file,) = (tmp_path / "new").iterdir()
+    assert file.read_bytes() == start + b"\r\n" * 400_000
+    assert file.name.endswith(f",S={file.stat().st_size}")
+
+
 def test_no_mailbox_is_made_in_a_tree(tmp_path):
     tree = delivery(tmp_path / "{user}/Maildir")
     tree.prepare()

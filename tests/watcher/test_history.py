@@ -71,6 +71,16 @@ def test_the_first_spam_of_a_new_mailbox_is_filed(rig):
     assert len(bo.files(".Junk")) == 1
 
 
+def test_pointing_the_setting_at_other_mail_is_a_first_start_there(rig):
+    fill(rig.client(), range(2))
+    rig.start().taught()
+    rig.stop()
+    rig.root = rig.folder / "real"
+    unread = fill(rig.client(), range(10, 13)).append(spam(12))
+    assert [kind for kind, _ in rig.start(maildir=f"{rig.root}/{{user}}").taught()] == [Kind.TRAINING] * 6
+    assert unread.exists()
+
+
 def test_new_terms_are_learned_from_the_mailboxes(rig, monkeypatch):
     fill(rig.client(), range(3))
     rig.start().taught()

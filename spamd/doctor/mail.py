@@ -1,0 +1,144 @@
+"""Checks of the mailboxes: whether drags can be seen, and whether spam reaches Junk."""
+
+import contextlib
+import time
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from spamd.doctor.finding import Finding, some
+from spamd.doctor.survey import Survey, survey
+from spamd.lesson import Kind
+from spamd.maildir.mailboxes import Mailboxes
+from spamd.maildir.roles import Roles
+from spamd.maildir.tree import find_users, root_of
+from spamd.settings.root import Settings
+from spamd.store import tallies
+from spamd.store.database import Database, StoreError
+from spamd.store.ledger import Ledger
+from spamd.store.reports import Report
+
+MOST_WATCHES = Path("/proc/sys/fs/inotify/max_user_watches")
+ACCESS = (
+    "Run the daemon, and this command, as the user who owns the mail (often vmail). For system users' mail, "
+    "give the service CAP_DAC_READ_SEARCH."
+)
+_ENOUGH_VERDICTS = 20
+
+Progress = Callable[[list[str]], Iterable[str]]
+
+
+def check_mail(
+    settings: Settings, database: Database, reports: list[Report], progress: Progress
+) -> Iterator[Finding]:
+    mailboxes, roles = Mailboxes(settings.mail_template), Roles(settings.folders)
+    if not mailboxes.template:
+        if not reports:
+            cure = 'Set "maildir" to where the mail is stored, or run a daemon there on the same database.'
+            yield Finding("mail", "problem", "No mailbox is watched, so dragging teaches nothing.", cure)
+        return
+    try:
+        users = find_users(mailboxes)
+    except OSError as error:
+        text = f"The mail root {root_of(mailboxes)} cannot be read: {error.strerror}."
+        if isinstance(error, PermissionError):
+            yield Finding("mail", "problem", text, ACCESS)
+        elif settings.maildir:
+            yield Finding("mail", "problem", text, 'Correct the setting "maildir", or mount the mail store.')
+        else:
+            yield Finding("mail", "note", "There is no mailbox yet.", "`spamd run` makes it.")
+        return
+    found = survey(mailboxes, progress(users), roles, filing=bool(reports))
+    yield from _access(found, mailboxes.template)
+    if len(found.unreadable) + len(found.linked) + len(found.no_inbox) < len(users):
+        yield _junk(found)
+        yield _events(found, settings)
+        if settings.mode == "filter":
+            with contextlib.suppress(StoreError):  # Another check tells of that.
+                yield _filing(found, roles, database, bool(reports))
+
+
+def _access(found: Survey, template: str) -> Iterator[Finding]:
+    fit = 'Make the setting "maildir" name the directories that hold cur and new.'
+    reasons = some(set(found.unreadable.values()))
+    faults = [
+        (found.unreadable, f"Mail cannot be read ({reasons})", ACCESS),
+        (
+            found.linked,
+            "A symlink leads to the mailbox, and none is followed below the mail root",
+            'Put the real path into the setting "maildir", or replace the symlink with a bind mount.',
+        ),
+        (found.no_inbox, "The directory is no Maildir, or not yet", fit),
+        (
+            found.opaque,
+            "Mail is encrypted, or compressed with neither gzip nor zstd, so dragging it teaches nothing",
+            "Have Dovecot store mail plain, or with zlib_save = gz or zstd. With mail_crypt, let IMAPSieve "
+            "pipe moved messages to `spamd train --user USER --spam -` or `--ham -`.",
+        ),
+    ]
+    for users, text, cure in faults:
+        if users:
+            # A user who has had no mail yet may have a directory and no Maildir.
+            harmless = users is found.no_inbox and len(users) < len(found.users)
+            yield Finding("mail", "note" if harmless else "problem", f"{text}: {some(users)}.", cure)
+    if not found.users:
+        yield Finding("mail", "problem", f"No mailbox fits {template}.", fit)
+    elif not any(users for users, _, _ in faults):
+        count = f"{len(found.users):,} mailbox{'' if len(found.users) == 1 else 'es'}"
+        yield Finding("mail", "ok", f"{count} in {template} can be read.")
+
+
+def _junk(found: Survey) -> Finding:
+    if not found.no_junk:
+        return Finding("junk", "ok", "Every user who needs a Junk folder has one.")
+    names = [name for name, _ in found.unknown_names.most_common(8)]
+    cure = 'Add the name of their spam folder to the setting "folders.junk"'
+    cure += f" (they have {', '.join(names)})" if names else ""
+    cure += ', or have Dovecot create one ("mailbox Junk { auto = subscribe }").'
+    nobody = len(found.no_junk | found.no_inbox | found.linked | found.unreadable.keys()) == len(found.users)
+    text = f"No folder is recognised as Junk: {some(found.no_junk)}."
+    return Finding("junk", "problem" if nobody else "note", text, cure)
+
+
+def _events(found: Survey, settings: Settings) -> Finding:
+    polled = f"polled every {settings.watching.poll_seconds:g} seconds or more"
+    if found.remote:
+        kinds = some({kind.upper() for kind in found.remote})
+        cure = "To see drags at once, run a daemon on the host that has the disks, on a shared PostgreSQL."
+        return Finding("events", "note", f"Mail on {kinds} gives no events, so it is {polled}.", cure)
+    if settings.watching.poll or not MOST_WATCHES.exists():
+        return Finding("events", "ok", f"Mailboxes are {polled}.")
+    limit = int(MOST_WATCHES.read_text())
+    # Dovecot's own watches for IDLE, and the next new folders, count against the same limit.
+    needed = (found.watches + 2 * len(found.users)) * 5 // 4
+    text = f"About {needed:,} inotify watches are needed, and the limit is {limit:,}."
+    if needed <= limit:
+        return Finding("events", "ok", text)
+    cure = f"Set fs.inotify.max_user_watches = {2 * needed} in /etc/sysctl.d, and run `sysctl --system`."
+    return Finding("events", "problem", f"{text} Mailboxes past it are {polled}.", cure)
+
+
+def _filing(found: Survey, roles: Roles, database: Database, watched: bool) -> Finding:
+    stuck = set()
+    for user, deliveries in found.unfiled.items():
+        entries = Ledger(database, user).entries(deliveries)
+        rescued = {delivery for delivery, entry in entries.items() if entry.record.taught is Kind.CORRECTION}
+        if set(deliveries) - rescued and not roles.is_tag_only(user):
+            stuck.add(user)
+    if stuck:
+        cure = (
+            'Add the Sieve rule `if header :is "X-Spam-Flag" "YES" { fileinto :create "Junk"; }`, or keep '
+            'the daemon running with write access to a Junk folder. List POP3 users in "folders.tag_only".'
+        )
+        return Finding(
+            "filing", "problem", f"Tagged spam lies in the Inbox, not in Junk: {some(stuck)}.", cure
+        )
+    tagged = tallies.totals(database, time.time() - tallies.DAY)["verdict.spam"]
+    if (
+        watched
+        and tagged >= _ENOUGH_VERDICTS
+        and not database.rows("SELECT 1 FROM records WHERE judged_spam LIMIT 1")
+    ):
+        text = f"{tagged:,} messages were judged spam in the last day, and none reached Junk or the Inbox."
+        cure = 'Check that "maildir" names the mailboxes that get the mail, and that no rule discards spam.'
+        return Finding("filing", "problem", text, cure)
+    return Finding("filing", "ok", "No tagged spam is stuck in an Inbox.")
