@@ -30,7 +30,7 @@ def listening(settings: Settings) -> Iterator[Sockets]:
                 try:
                     sock = _bind_unix(address, stack) if "/" in address else _bind_tcp(address, setting)
                 except OSError as error:
-                    reason = os.strerror(error.errno) if (error.errno or 0) > 0 else error.strerror or error
+                    reason = str(error.strerror or error).partition(" (while")[0]
                     raise SpamdError(f'cannot listen on {address} (setting "{setting}"): {reason}') from error
                 sockets.append((way, stack.enter_context(sock)))
         yield sockets

@@ -3,6 +3,8 @@
 import shlex
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from spamd.filter.state import State
 
 
@@ -22,8 +24,6 @@ def welcome(state: State, addresses: dict[str, str]) -> Iterator[str]:
         yield f"  mv {maildir}/new/* {maildir}/.Junk/cur/"
         yield "Send it again, and it goes to Junk by itself."
     if "web" in addresses and state.ready:
-        from msgspec.structs import replace
-
         from spamd.web.access import link
 
         yield f"The web page: {link(state.screen.key, replace(settings, web=addresses['web']))}"

@@ -55,7 +55,8 @@ class History:
         sender, subject = printable(message.sender, 200), printable(message.subject, 200)
         if len(message.raw) <= 4 * INLINE_BYTES:
             self._latest.append(judged)
-        self._waiting.append(Entry(*facts, sender, subject, sketch(document.terms)))
+        rules = [("rule", name, float(points)) for name, points in verdict.reasons]
+        self._waiting.append(Entry(*facts, sender, subject, sketch(document.terms), rules))
 
     def verdict_for(self, identity: bytes, user: str) -> Entry | None:
         """The newest verdict on a message in transit, for this user or for all."""

@@ -65,7 +65,7 @@ class Database:
     @property
     def engine(self) -> "Engine":
         self.open(create=True)
-        return self._engine
+        return self.bare_engine
 
     def open(self, create: bool) -> bool:
         """Connect, and bring the schema up to date. Returns whether there is a state."""
@@ -134,11 +134,12 @@ class Database:
             if self._reader:
                 self._reader.close()
                 self._reader = None
-            if "_engine" in vars(self):
-                self._engine.dispose()
+            if "bare_engine" in vars(self):
+                self.bare_engine.dispose()
 
     @cached_property
-    def _engine(self) -> "Engine":
+    def bare_engine(self) -> "Engine":
+        """The engine, whatever the schema's version."""
         from sqlalchemy import QueuePool, create_engine
 
         return create_engine(
@@ -155,7 +156,7 @@ class Database:
         place, reader = self.driver.place(), self.driver.connect(autocommit=True)
         version: str | None = None
         try:
-            if ("alembic_version",) in reader.execute(self.driver.tables()).fetchall():
+            if ("alembic_version",) in reader.execute(self.driver.tables).fetchall():
                 version = reader.execute("SELECT max(version_num) FROM alembic_version").fetchone()[0]
         finally:
             if version == SCHEMA:
@@ -170,7 +171,7 @@ class Database:
         if version and version > SCHEMA:
             raise StoreError(f"the state in {self.driver.name} is from a newer spamd; upgrade this one")
         self.driver.create()
-        create_or_upgrade(self._engine, self.driver)
+        create_or_upgrade(self.bare_engine, self.driver)
         self._connect()
 
     def _mended(self, doing: str) -> None:

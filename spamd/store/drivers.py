@@ -18,6 +18,8 @@ class Sqlite:
     placeholder = "?"
     exclusive = "BEGIN IMMEDIATE"
     consistent = "BEGIN"
+    tables = "SELECT name FROM sqlite_master"
+    size = "SELECT page_count * page_size FROM pragma_page_count(), pragma_page_size()"
 
     def __init__(self, path: Path) -> None:
         import sqlite3
@@ -54,15 +56,14 @@ class Sqlite:
             connection.execute(f"PRAGMA {pragma}")
         return connection
 
-    def tables(self) -> str:
-        return "SELECT name FROM sqlite_master"
-
 
 class Postgresql:
     dialect = "postgresql+psycopg"
     placeholder = "%s"
     exclusive = "SELECT pg_advisory_xact_lock(862735725)"
     consistent = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
+    tables = "SELECT tablename FROM pg_tables WHERE schemaname = current_schema()"
+    size = "SELECT pg_database_size(current_database())"
 
     def __init__(self, url: str) -> None:
         self._url, known = re.subn(r"\Apostgres(ql)?(\+psycopg)?://", "postgresql://", url)
@@ -97,9 +98,6 @@ class Postgresql:
         connection.execute("SET idle_in_transaction_session_timeout = '60s'")
         connection.autocommit = autocommit
         return connection
-
-    def tables(self) -> str:
-        return "SELECT tablename FROM pg_tables WHERE schemaname = current_schema()"
 
 
 def driver_for(settings: Settings) -> Sqlite | Postgresql:

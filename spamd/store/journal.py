@@ -31,7 +31,9 @@ class Journal:
 
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
-        self.site = Site(*connection.execute(update(site).values(head=site.c.head).returning(site)).one())
+        self.site = Site._make(
+            connection.execute(update(site).values(head=site.c.head).returning(site)).one()
+        )
 
     def append(self, given: Sequence[Lesson]) -> list[Lesson]:
         """Add the lessons whose keys are new, and return them."""

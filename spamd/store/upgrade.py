@@ -2,13 +2,13 @@
 
 from alembic import command
 from alembic.config import Config
-from sqlalchemy import Connection, Engine
+from sqlalchemy import Engine
 
 from spamd.store.database import MIGRATIONS
 from spamd.store.drivers import Postgresql, Sqlite
 
 
-def create_or_upgrade(engine: Engine, driver: Sqlite | Postgresql) -> None:
+def create_or_upgrade(engine: Engine, driver: Sqlite | Postgresql, version: str = "head") -> None:
     """All or nothing, and safe when several processes try at once."""
     with engine.begin() as connection:
         if isinstance(driver, Sqlite):
@@ -16,10 +16,6 @@ def create_or_upgrade(engine: Engine, driver: Sqlite | Postgresql) -> None:
             connection.exec_driver_sql("PRAGMA auto_vacuum = FULL")
             connection.exec_driver_sql("PRAGMA journal_mode = WAL")
         connection.exec_driver_sql(driver.exclusive)
-        migrate(connection, "head")
-
-
-def migrate(connection: Connection, version: str) -> None:
-    config = Config(attributes={"connection": connection})
-    config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
-    command.upgrade(config, version)
+        config = Config(attributes={"connection": connection})
+        config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+        command.upgrade(config, version)

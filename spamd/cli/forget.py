@@ -1,0 +1,40 @@
+"""`spamd forget`."""
+
+import re
+
+import click
+
+from spamd.cli.options import user_option, with_settings
+from spamd.cli.undo import report
+from spamd.cli.users import find_user
+from spamd.filter.state import State
+from spamd.filter.undo import forget_messages, forget_user
+from spamd.mail.identity import identity
+from spamd.mail.message import Message
+from spamd.mail.paths import find_messages
+from spamd.mail.printable import printable
+from spamd.settings.root import Settings
+
+
+@click.command("forget")
+@click.argument("paths", nargs=-1, metavar="[PATH]...")
+@click.option("--id", "ids", multiple=True, metavar="ID", help="A message, by the id in its log lines.")
+@user_option
+@with_settings
+def command(settings: Settings, paths: tuple[str, ...], ids: tuple[str, ...], user: str | None) -> None:
+    """Forget some messages, or all that is kept about a user.
+
+    With messages, their lessons are taken back and their verdicts erased: everyone's, or with --user one
+    user's. With --user alone, everything of that user's is. No mail is touched.
+    """
+    if not (paths or ids or user):
+        raise click.UsageError("give a message's PATH or --id, or --user")
+    if not all(re.fullmatch("[0-9a-fA-F]{32}", given) for given in ids):
+        raise click.BadParameter("an id is 32 hexadecimal digits", param_hint="--id")
+    identities = [*map(bytes.fromhex, ids), *(identity(Message(it.read())) for it in find_messages(paths))]
+    whose = None if user is None else find_user(settings, user)
+    with State.open(settings) as state:
+        if whose and not (paths or ids):
+            report(forget_user(state, whose), f"Forgot {printable(whose)}, and took back")
+        else:
+            report(forget_messages(state, identities, whose), "Took back")

@@ -1,0 +1,53 @@
+"""`spamd train`."""
+
+import click
+from tqdm import tqdm
+
+from spamd.cli.options import user_option, with_settings
+from spamd.cli.users import find_user
+from spamd.errors import SpamdError
+from spamd.filter.state import State
+from spamd.filter.training import Trainer, interleave, making
+from spamd.lesson import Lesson
+from spamd.mail.paths import find_messages
+from spamd.mail.printable import printable
+from spamd.settings.root import Settings
+
+_MOST_NAMED = 10
+
+
+@click.command("train")
+@click.option("--ham", multiple=True, metavar="PATH", help="Good mail. It may be given several times.")
+@click.option("--spam", multiple=True, metavar="PATH", help="Spam. It may be given several times.")
+@user_option
+@with_settings
+def command(settings: Settings, ham: tuple[str, ...], spam: tuple[str, ...], user: str | None) -> None:
+    """Learn from mail that is already sorted.
+
+    PATH is a message, an mbox, a Maildir, a folder of messages, or - for standard input. Training a message
+    again changes nothing, unless it is given as the other class: that corrects it.
+    """
+    if not ham and not spam:
+        raise click.UsageError("give --ham PATH, --spam PATH, or both")
+    messages = interleave(list(find_messages(ham)), list(find_messages(spam)))
+    unread: list[str] = []
+    with (
+        making(settings, find_user(settings, user), messages) as batches,
+        State.open(settings) as state,
+        tqdm(desc="Training", total=len(messages), unit=" messages", leave=False, disable=None) as bar,
+    ):
+        trainer = Trainer(state)
+        for batch in batches:
+            trainer.teach([made for made in batch if isinstance(made, Lesson)])
+            unread += [made for made in batch if isinstance(made, str)]
+            bar.update(len(batch))
+    if unread and len(unread) == len(messages):
+        raise SpamdError(f"nothing could be read: {printable(unread[0])}")
+    for reason in unread[:_MOST_NAMED]:
+        click.echo(f"spamd: passed over {printable(reason)}", err=True)
+    notes = {"known already": trainer.known, "given as both": trainer.contrary, "unreadable": len(unread)}
+    click.echo(
+        f"Learned {trainer.taught[False]:,} ham and {trainer.taught[True]:,} spam"
+        + "".join(f"; {count:,} {note}" for note, count in notes.items() if count)
+        + "."
+    )

@@ -1,0 +1,141 @@
+"""Training in bulk: worker processes read the messages and make lessons, which are taught in order."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ProcessPoolExecutor
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from spamd.filter.filter import Filter
+from spamd.filter.state import State
+from spamd.lesson import Kind, Lesson
+from spamd.mail.identity import digest
+from spamd.mail.message import Message
+from spamd.mail.paths import Source
+from spamd.settings.root import Settings
+from spamd.store import lessons as journal
+
+_BATCH = 250
+_MOST_WORKERS = 4
+"""The one process that learns keeps up with no more."""
+
+Made = list[Lesson | str]
+"""For each message, its lesson or why it has none."""
+
+
+class Course(NamedTuple):
+    filter: Filter
+    user: str
+    messages: list[tuple[Source, bool]]
+
+    def make(self, start: int) -> Made:
+        made: Made = []
+        for source, spam in self.messages[start : start + _BATCH]:
+            try:
+                raw = source.read()
+            except OSError as error:
+                made.append(f"{source.name}: {error.strerror or error}")
+                continue
+            if raw and not raw.isspace():
+                made.append(
+                    self.filter.lesson(self.filter.read(Message(raw)), self.user, Kind.TRAINING, spam, b"")
+                )
+            else:
+                made.append(f"{source.name}: it is empty")
+        return made
+
+
+def interleave(ham: Sequence[Source], spam: Sequence[Source]) -> list[tuple[Source, bool]]:
+    """Each class in its own order, spread evenly through the other."""
+    placed = [
+        ((n + 0.5) / len(sources), label, source)
+        for label, sources in ((False, ham), (True, spam))
+        for n, source in enumerate(sources)
+    ]
+    return [(source, label) for _, label, source in sorted(placed, key=lambda item: item[:2])]
+
+
+@contextmanager
+def making(settings: Settings, user: str, messages: list[tuple[Source, bool]]) -> Iterator[Iterator[Made]]:
+    """Batches of lessons that have no keys yet. This forks, so enter it before the state is opened."""
+    course = Course(Filter(settings), user, messages)
+    starts = range(0, len(messages), _BATCH)
+    workers = min(len(os.sched_getaffinity(0)), _MOST_WORKERS)
+    if len(starts) < 3 or workers < 2:
+        yield map(course.make, starts)
+        return
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _enrol, (course,))
+    # Only a few batches are made ahead, so that memory does not grow with the number of messages.
+    ahead = 3 * workers
+    futures: deque[Future[Made]] = deque(pool.submit(_make, start) for start in starts[:ahead])
+
+    def batches() -> Iterator[Made]:
+        for start in starts[ahead:]:
+            futures.append(pool.submit(_make, start))
+            yield futures.popleft().result()
+        while futures:
+            yield futures.popleft().result()
+
+    try:
+        yield batches()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+class Trainer:
+    """Teaches what is news. To train a message as the other class than last time is to correct it."""
+
+    def __init__(self, state: State) -> None:
+        self.taught: Counter[bool] = Counter()
+        self.known = 0
+        self.contrary = 0
+        """Messages that were given as both ham and spam. The first stands."""
+        self._state = state
+        self._seen: dict[bytes, bool] = {}
+
+    def teach(self, lessons: Sequence[Lesson]) -> None:
+        database, site = self._state.database, self._state.follower.site
+        identities = [lesson.identity for lesson in lessons]
+        numbers = journal.last_numbers(database, identities)
+        labels = journal.last_labels(database, list(numbers), site.terms_since if site else 0)
+        news = []
+        for lesson in lessons:
+            last, first = labels.get((lesson.identity, lesson.user)), self._seen.get(lesson.identity)
+            self._seen.setdefault(lesson.identity, lesson.spam)
+            if first is not None and first != lesson.spam:
+                self.contrary += 1
+            elif first is not None or (last and last.spam == lesson.spam):
+                self.known += 1
+            else:
+                # Two commands that race make the same key; a later change of mind makes another.
+                before = b"%d %d" % (numbers.get(lesson.identity, 0), lesson.spam)
+                key = digest(b"train", lesson.user.encode(), lesson.identity, before)
+                news.append(replace(lesson, key=key, kind=Kind.CORRECTION if last else Kind.TRAINING))
+                self.taught[lesson.spam] += 1
+        self._state.filter.teach(*news)
+
+
+_course: Course
+
+
+def _enrol(course: Course) -> None:
+    global _course
+    _course = course
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _end_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
+
+
+def _make(start: int) -> Made:
+    return _course.make(start)

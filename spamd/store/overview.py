@@ -1,0 +1,70 @@
+"""The state at a glance, for `spamd status`. It reads counts, and never the model."""
+
+from collections import Counter
+
+from msgspec import Struct
+
+from spamd.lesson import Kind
+from spamd.store import tallies
+from spamd.store.database import Database
+from spamd.store.reports import Report, watching
+from spamd.verdict import label
+
+RECENT_DAYS = 7
+_TAUGHT = (Kind.CORRECTION, Kind.CONFIRMATION, Kind.PROVISIONAL, Kind.TRAINING)
+
+
+class Classes(Struct):
+    ham: int
+    spam: int
+
+
+class Trial(Struct):
+    """Our verdicts on the mail that is still in the mailboxes, against where that mail now is."""
+
+    ham_passed: int
+    ham_misfiled: int
+    spam_caught: int
+    spam_missed: int
+
+
+class Overview(Struct):
+    bytes: int
+    watching: list[Report]
+    learned: Classes
+    lessons: dict[str, Classes]
+    """`learned` by kind."""
+    judged: Classes
+    recent_days: int
+    recently_judged: Classes
+    recently_corrected: Classes
+    """By what the user said that the message is."""
+    trial: Trial | None
+
+
+def overview(database: Database, now: float, observing: bool) -> Overview:
+    ever, lately = tallies.totals(database), tallies.totals(database, now - RECENT_DAYS * tallies.DAY)
+    lessons = {kind.value: _standing(ever, kind) for kind in _TAUGHT}
+    return Overview(
+        bytes=sum(size for (size,) in database.rows(database.driver.size)),
+        watching=watching(database, now),
+        learned=Classes(sum(it.ham for it in lessons.values()), sum(it.spam for it in lessons.values())),
+        lessons=lessons,
+        judged=_standing(ever, "verdict"),
+        recent_days=RECENT_DAYS,
+        recently_judged=_standing(lately, "verdict"),
+        recently_corrected=_standing(lately, Kind.CORRECTION),
+        trial=_trial(database) if observing else None,
+    )
+
+
+def _standing(counts: Counter[str], what: str) -> Classes:
+    names = [f"{what}.{label(spam)}" for spam in (False, True)]
+    return Classes(*(counts[name] - counts[f"undone.{name}"] for name in names))
+
+
+def _trial(database: Database) -> Trial:
+    sql = """SELECT junked, judged_spam, count(*) FROM records
+             WHERE junked IS NOT NULL AND judged_spam IS NOT NULL GROUP BY 1, 2"""
+    counts = Counter({(bool(junked), bool(judged)): count for junked, judged, count in database.rows(sql)})
+    return Trial(counts[False, False], counts[False, True], counts[True, True], counts[True, False])
