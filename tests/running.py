@@ -93,10 +93,7 @@ class Daemon:
                 log.seek(start)
                 return log.read().decode(errors="replace")
 
-        with self._log.open("a") as log:
-            self.process = subprocess.Popen(
-                self._command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=self._env, **popen
-            )
+        self.launch(**popen)
         try:
             eventually(lambda: " is ready" in said() or self.process.poll() is not None, 60, said)
             assert self.process.poll() is None, said()
@@ -107,6 +104,13 @@ class Daemon:
             host, _, port = address.rpartition(":")
             self.addresses[way] = address if "/" in address else (host.strip("[]"), int(port))
         return self
+
+    def launch(self, **popen):
+        """Returns at once."""
+        with self._log.open("a") as log:
+            self.process = subprocess.Popen(
+                self._command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=self._env, **popen
+            )
 
     def stop(self):
         """SIGTERM. Returns the exit status."""

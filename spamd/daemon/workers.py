@@ -6,6 +6,7 @@ main process ends, however it ends, and the worker then finishes its transaction
 
 import asyncio
 import logging
+import os
 import socket
 import sys
 from asyncio.subprocess import PIPE, Process
@@ -93,6 +94,7 @@ async def _work(sockets: Sockets, logbook: Logbook) -> None:
             stop.set()
 
         obeying = asyncio.create_task(obey())
+        log.info("worker %d has started", os.getpid())
         await stop.wait()
         obeying.cancel()
 

@@ -4,7 +4,6 @@ import os
 import re
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 from spamd.errors import SpamdError
 from spamd.settings.root import Settings
@@ -74,8 +73,13 @@ class Postgresql:
         except ImportError as error:
             raise SpamdError("PostgreSQL needs its driver: pip install 'spamd-3lm[postgresql]'") from error
         self.api: Any = psycopg
-        parts = urlsplit(self._url)
-        self.name = f"postgresql://{parts.netloc.rpartition('@')[2]}{parts.path}"
+        try:
+            parts = psycopg.conninfo.conninfo_to_dict(self._url)
+        except psycopg.Error:
+            # The driver's own words could quote the password.
+            raise SpamdError('setting "database" is not postgresql://USER:PASSWORD@HOST/NAME') from None
+        port = f":{parts['port']}" if "port" in parts else ""
+        self.name = f"postgresql://{parts.get('host', '')}{port}/{parts.get('dbname', '')}"
         """The URL less its password."""
 
     def place(self) -> int | None:

@@ -1,0 +1,122 @@
+import json
+import re
+import smtplib
+import socket
+import subprocess
+from contextlib import closing
+
+import psutil
+import pytest
+
+from tests import mailbag
+from tests.running import ANY_PORT, Daemon, eventually
+
+
+def is_listening(address):
+    with socket.socket() as probe:
+        return probe.connect_ex(address) == 0
+
+
+def test_the_printed_commands_teach_it_and_that_survives_a_kill(tmp_path):
+    with Daemon(tmp_path / "a folder", web=ANY_PORT) as daemon:
+        daemon.await_log("The web page: ")
+        send, drag = re.findall(r"^  (.*)", daemon.log, re.MULTILINE)
+        subprocess.run(f"{send} && {drag}", shell=True, check=True)
+        daemon.await_log("lesson=correction as=spam user=default")
+        assert re.search(r"The web page: (.*)", daemon.log)[1] in daemon.command("status").stdout
+        daemon.kill()
+        assert not json.loads(daemon.command("status", "--json").stdout)["running"]
+        daemon.start()
+        subprocess.run(send, shell=True, check=True)
+        assert (len(daemon.inbox()), len(daemon.inbox(".Junk"))) == (0, 2)
+        daemon.await_log("verdict=spam")
+    assert not re.search(r"^\d.*(prize|You have won)", daemon.log, re.MULTILINE)
+
+
+def test_sigterm_finishes_an_open_transaction_and_stores_its_verdict(tmp_path):
+    with Daemon(tmp_path) as daemon, closing(smtplib.SMTP(*daemon.addresses["smtp"], "a.test")) as client:
+        client.ehlo()
+        client.mail("ada@example.org")
+        client.rcpt("a@t.test")
+        daemon.process.terminate()
+        eventually(lambda: not is_listening(daemon.addresses["smtp"]))
+        assert client.data(mailbag.ham(1))[0] == 250
+        assert daemon.process.wait(30) == 0
+    assert len(daemon.inbox()) == 1
+    assert json.loads(daemon.command("status", "--json").stdout)["judged"] == {"ham": 1, "spam": 0}
+
+
+def test_sighup_takes_right_settings_and_keeps_the_old_for_wrong_ones(tmp_path):
+    with Daemon(tmp_path) as daemon:
+        assert daemon.reload(mode="observe")
+        assert not daemon.reload(mode="obsreve")
+        assert not daemon.reload(mode="filter", workers=2)
+        assert 'did you mean "observe"' in daemon.log
+        assert '"workers" needs a restart' in daemon.log
+        daemon.send(mailbag.ham(1))
+        assert b"X-3LM-Status" in daemon.inbox()[0].read_bytes()
+
+
+def test_status_says_how_observe_mode_would_have_done(tmp_path):
+    def trial():
+        return json.loads(daemon.command("status", "--json").stdout)["trial"]
+
+    with Daemon(tmp_path, mode="observe") as daemon:
+        daemon.send(mailbag.spam(1))
+        daemon.drag(daemon.inbox()[0], ".Junk")
+        daemon.await_log("lesson=correction")
+        daemon.send(mailbag.ham(1))
+        daemon.send(mailbag.spam(1))
+        eventually(
+            lambda: trial() == {"ham_passed": 1, "ham_misfiled": 1, "spam_caught": 0, "spam_missed": 1}
+        )
+        assert "would have junked 1 (50.00%)" in daemon.command("status").stdout
+
+
+def test_a_unix_socket_is_taken_over_from_a_dead_daemon_but_not_from_a_live_one(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("unix")
+    with Daemon(folder, listen="", lmtp=folder / "s") as daemon:
+        second = daemon.command("run", check=False)
+        assert (second.returncode, second.stderr.count("\n")) == (1, 1)
+        assert "Address already in use" in second.stderr
+        daemon.kill()
+        daemon.start()
+        with smtplib.LMTP(str(folder / "s"), local_hostname="client.test") as client:
+            client.sendmail("ada@example.org", "a@t.test", mailbag.ham(1))
+    assert len(daemon.inbox()) == 1
+    assert not (folder / "s").exists()
+
+
+@pytest.mark.parametrize(("flag", "value"), [("--listen", "10024"), ("--relay", "mail.example.org")])
+def test_a_wrong_address_is_refused_in_one_line(tmp_path, flag, value):
+    result = Daemon(tmp_path).command("run", flag, value, check=False)
+    assert result.returncode == 1
+    assert re.fullmatch(f'spamd: setting "{flag[2:]}" cannot be "{value}".*\n', result.stderr)
+
+
+def test_workers_learn_reload_are_replaced_and_die_with_the_parent(tmp_path):
+    def worker_verdict():
+        """The main process is stopped meanwhile, so only a worker can answer."""
+        main.suspend()
+        try:
+            daemon.send(mailbag.spam(1))
+        finally:
+            main.resume()
+        newest = max([*daemon.inbox(), *daemon.inbox(".Junk")], key=lambda path: path.stat().st_mtime_ns)
+        return newest.read_bytes()
+
+    (tmp_path / "spam").write_bytes(mailbag.spam(1))
+    with Daemon(tmp_path, "--workers", "2", tagging={"subject_tag": "[OLD]"}) as daemon:
+        main = psutil.Process(daemon.process.pid)
+        daemon.await_log("has started")
+        (first,) = main.children()
+        first.kill()
+        daemon.await_log("has started", 2)
+        (second,) = main.children()
+        for flag in ("--ham", "--spam"):
+            daemon.command("train", flag, tmp_path / "spam")
+        assert daemon.reload(tagging={"subject_tag": "[NEW]"})
+        eventually(lambda: b"[NEW]" in worker_verdict())
+        daemon.kill()
+        eventually(lambda: not second.is_running() or second.status() == psutil.STATUS_ZOMBIE)
+    assert f"worker {first.pid} ended" in daemon.log
