@@ -71,7 +71,7 @@ def _listener(way: str, state: State) -> Listener:
     if way == "spamc":
         from spamd.spamc.listener import SpamcListener
 
-        return SpamcListener(state.screen)
+        return SpamcListener(state)
     from spamd.smtp.listener import SmtpListener
 
     return SmtpListener(state.screen, lmtp=way == "lmtp")
