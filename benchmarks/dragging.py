@@ -1,7 +1,7 @@
 """How fast a drag takes, and what a mass of drags does to delivery: `python -m benchmarks.dragging CORPUS`.
 
-First, single messages are dragged against their verdict while a spamc client asks until that changes. Then mail
-is delivered at half the rate that one connection can reach: alone, while a mailbox's whole Inbox is dragged to
+First, single messages are dragged against their verdict while a spamc client asks until that changes. Then
+mail is delivered at half the rate that one connection can reach: alone, while a whole Inbox is dragged to
 Junk, and after the same was done with the daemon suspended, so that the kernel's event queue overflowed.
 """
 

@@ -1,7 +1,7 @@
 """The real daemon, from an empty state and on default settings: `python -m benchmarks.live_replay CORPUS`.
 
-Each message is sent over SMTP, found in the Maildir, and compared with what was sent. A misfiled one is dragged
-as a mail client does it. Real mail is minutes apart, so the next is sent once the drag has been learned.
+Each message is sent over SMTP, found in the Maildir, and compared with what was sent. A misfiled one is
+dragged as a client does it. Real mail is minutes apart, so the next is sent once the drag has been learned.
 """
 
 import re
@@ -75,9 +75,7 @@ def main(corpus: Path, messages: int, wait: bool) -> None:
         eventually(lambda: corrections(database) == misfiled)
         stored = len(user.files()) + len(user.files(".Junk"))
     click.echo(f"{len(entries):,} sent in {seconds:.0f} s; {stored:,} stored, {counts['changed']} changed")
-    click.echo(
-        f"{misfiled} misfiled ({counts['ham misfiled']} ham, {counts['spam missed']} spam), each drag learned once"
-    )
+    click.echo(f"{misfiled} misfiled: {counts['ham misfiled']} ham, {counts['spam missed']} spam")
     click.echo(f"{1000 * cpu / len(entries):.2f} ms of CPU a message, with delivery, watching and learning")
     if (
         stored != len(entries)

@@ -1,7 +1,7 @@
 """A large site: `python -m benchmarks.many_mailboxes CORPUS`. It needs about 1 GB of disk, and takes minutes.
 
-The users' stored messages are hard links to some of the corpus's, all different within a mailbox, so reading them
-is not slowed by the disk. The daemon records them all, is restarted, and is then left idle.
+The users' stored messages are hard links to some of the corpus's, all different within a mailbox, so reading
+them is not slowed by the disk. The daemon records them all, is restarted, and is then left idle.
 """
 
 import os

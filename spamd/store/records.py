@@ -58,7 +58,8 @@ files = Table(
     Column("holder", Text, nullable=False),
     Column("info", LargeBinary, nullable=False),
     Column("delivery", LargeBinary, nullable=False),
-    Index("files_by_delivery", "user", "delivery"),
+    # SQLite would read all of a user's files rather than use an index that lacks a wanted column.
+    Index("files_by_delivery", "user", "delivery", "holder", "info"),
     sqlite_with_rowid=False,
 )
 

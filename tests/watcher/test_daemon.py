@@ -68,7 +68,7 @@ def test_a_drag_after_the_kernels_event_queue_has_overflowed_is_learned(tmp_path
         finally:
             daemon.process.send_signal(signal.SIGCONT)
         daemon.await_log("lesson=correction")
-        assert "overflowed" in daemon.log
+        daemon.await_log("overflowed")
 
 
 def test_status_says_what_is_watched_and_resync_says_what_it_did(tmp_path):

@@ -30,7 +30,7 @@ def upgrade() -> None:
         Column("delivery", LargeBinary, nullable=False),
         sqlite_with_rowid=False,
     )
-    op.create_index("files_by_delivery", "files", ["user", "delivery"])
+    op.create_index("files_by_delivery", "files", ["user", "delivery", "holder", "info"])
     op.create_table(
         "records",
         Column("user", Text, primary_key=True),
