@@ -1,15 +1,16 @@
 """`spamd evaluate`: the replay."""
 
 import json
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, TextIO
 
 import click
 from msgspec.structs import asdict
-from tqdm import tqdm
 
 from spamd.cli.options import json_option, with_settings
+from spamd.cli.progress import progress
 from spamd.filter.filter import Filter
 from spamd.replay import summary
 from spamd.replay.corpus import Corpus, open_corpus, own_mail
@@ -22,11 +23,11 @@ from spamd.verdict import label
 
 _COUNT = {"type": click.IntRange(0), "metavar": "N"}
 _SHARE = {"type": click.FloatRange(0, 1), "metavar": "SHARE"}
-_OUTPUT = {"type": click.File("w", "utf-8", "surrogateescape", lazy=False), "metavar": "FILE"}
+_OUTPUT: dict[str, Any] = {"type": click.File("w", "utf-8", "surrogateescape", lazy=False), "metavar": "FILE"}
 _DEFAULT = Behaviour()
 
 
-def _behaviour(name: str, about: str, **details: Any) -> Any:
+def _behaviour(name: str, about: str, **details: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     default = getattr(_DEFAULT, name.replace("-", "_"))
     return click.option(f"--{name}", default=default, show_default=True, help=about, **details)
 
@@ -120,7 +121,7 @@ def _replay(corpus: Corpus, model: str, behaviour: Behaviour, settings: Settings
         learner = Compared(make(model))
     outcomes = replay(corpus, filter.read, User(learner, behaviour))
     total = sum(entry.judge for entry in corpus.entries)
-    return list(tqdm(outcomes, "Replaying", total, leave=False, unit=" messages", disable=None))
+    return list(progress(outcomes, "Replaying", total))
 
 
 def _cross_validate(corpus: Corpus, model: str, folds: int, seed: int, as_json: bool) -> None:

@@ -2,7 +2,7 @@
 
 from functools import cached_property
 
-from spamd.mail.identity import body_digest, digest, identity
+from spamd.mail.identity import content_digest, digest, identity
 from spamd.mail.message import Message
 from spamd.terms.channels import Terms
 
@@ -27,4 +27,4 @@ class Document:
     @cached_property
     def content(self) -> bytes:
         """Equal for exact copies, even those sent anew."""
-        return digest(self.sender, self.message.subject.encode(errors="replace"), body_digest(self.message))
+        return content_digest(self.message)

@@ -1,13 +1,18 @@
 """Why a message got its score."""
 
+import numpy as np
 from msgspec import Struct
+from numpy.typing import NDArray
 
+from spamd.filter.document import Document
+from spamd.terms.trace import attribute
 from spamd.verdict import Verdict
 
 
 class Clue(Struct, frozen=True):
     kind: str
-    """Where it is from: word, link, header, markup, plugin, rule, or base for the score of no evidence."""
+    """word, link, header, attachment or plugin; rule for a reason; rest for all lesser clues together; base
+    for the score of a message that the model knows nothing about."""
     text: str
     points: float
 
@@ -15,4 +20,25 @@ class Clue(Struct, frozen=True):
 class Explanation(Struct, frozen=True):
     verdict: Verdict
     clues: list[Clue]
-    """From the most spam-like to the most ham-like. Their points add up to the score."""
+    """From the most spam-like to the most ham-like, then rest and base. Their points add up to the score."""
+
+
+def explain(document: Document, verdict: Verdict, points: NDArray[np.float64], most: int) -> Explanation:
+    """`points` has the part of each of the document's terms."""
+    by_origin = attribute(document.message, document.extra, document.terms, points)
+    ranked = sorted((Clue(*origin, part) for origin, part in by_origin.items()), key=_weight)
+    clues = [clue for clue in ranked[:most] if clue.points > 0]
+    clues += [clue for clue in ranked[max(0, len(ranked) - most) :] if clue.points < 0]
+    rest = Clue("rest", f"{len(ranked) - len(clues)} lesser clues", points.sum().item() - _sum(clues))
+    clues = [*sorted(clues + [Clue("rule", *reason) for reason in verdict.reasons], key=_weight), rest]
+    return Explanation(
+        verdict, [*clues, Clue("base", "the score without evidence", verdict.score - _sum(clues))]
+    )
+
+
+def _weight(clue: Clue) -> float:
+    return -clue.points
+
+
+def _sum(clues: list[Clue]) -> float:
+    return sum(clue.points for clue in clues)

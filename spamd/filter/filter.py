@@ -5,8 +5,10 @@ import time
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from msgspec.structs import replace
+
 from spamd.filter.document import Document
-from spamd.filter.explanation import Clue, Explanation
+from spamd.filter.explanation import Explanation, explain
 from spamd.filter.knowledge import Knowledge
 from spamd.filter.notes import pack_notes
 from spamd.filter.plugins.host import Host
@@ -37,6 +39,8 @@ class Filter:
         self.settings = settings
 
     def read(self, message: Message) -> Document:
+        if tag := self.settings.tagging.subject_tag.strip():
+            message.subject = message.subject.removeprefix(tag).lstrip()  # Our own tag must teach nothing.
         extra = self.plugins.terms(message)
         return Document(message, channels.extract(message, extra), extra)
 
@@ -55,7 +59,7 @@ class Filter:
     def _hear(self, document: Document, user: str | None) -> tuple[Verdict, Case | None]:
         """The model's verdict, and the case for the plugins unless they have no say."""
         with self.lock:
-            verdict = self.knowledge.judge(document, user)
+            verdict = self.knowledge.judge(document, user, self.settings.tagging.caution)
             if not self.plugins.adjusts or self.knowledge.has_corrected(document, user):
                 return verdict, None
         return verdict, self.plugins.case(document.message, user, verdict, partial(self._noted, user))
@@ -67,7 +71,9 @@ class Filter:
     def explain(self, document: Document, user: str | None = None, most: int = 10) -> Explanation:
         """The verdict, and the `most` clues that weighed most each way."""
         verdict = self.judge(document, user)
-        return Explanation(verdict, [Clue("base", "", verdict.score)][:most])
+        with self.lock:
+            points = self.knowledge.model.contributions(channels.vector(document.terms))
+        return explain(document, verdict, points, most)
 
     def lesson(
         self,
@@ -96,10 +102,15 @@ class Filter:
 
     def teach(self, *lessons: Lesson) -> int:
         """Commit lessons to the journal, and return how many were new. This waits for the database."""
-        if new := self._commit(lessons):
+        if new := self._commit([self._lightened(lesson) for lesson in lessons]):
             for lesson in lessons:
                 self.plugins.announce_lesson(lesson)
         return new
+
+    def _lightened(self, lesson: Lesson) -> Lesson:
+        """Most mail is just as the model expects. Such a lesson is kept without its terms."""
+        with self.lock:
+            return replace(lesson, terms=b"") if self.knowledge.knows(lesson) else lesson
 
     def learn(self, lessons: Sequence[Lesson]) -> int:
         """Apply lessons in the journal's order. Only the journal's follower calls this."""

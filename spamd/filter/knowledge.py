@@ -1,4 +1,7 @@
-"""All that has been learned. It is a pure function of the lessons applied to it and their order."""
+"""All that has been learned: the shared model, and what is kept for each user beside it.
+
+It is a pure function of the lessons applied to it and their order.
+"""
 
 from collections.abc import Iterable, Iterator
 
@@ -6,51 +9,153 @@ import msgspec
 import numpy as np
 
 from spamd.filter.document import Document
-from spamd.learning.graded import GradedThreeLM
-from spamd.lesson import Kind, Lesson
+from spamd.filter.notes import Notes
+from spamd.filter.ring import Ring
+from spamd.filter.standing import DAILY_STEPS, Standing
+from spamd.filter.taste import Taste
+from spamd.learning.graded import KNOWN_MARGIN, GradedThreeLM
+from spamd.lesson import SITE, Kind, Lesson
+from spamd.mail.identity import digest
 from spamd.terms import channels
 from spamd.verdict import REQUIRED, Verdict
+
+_YOUNG_HAM = 100
+"""Until it has learned this much ham, the model cannot tell what all mail shares from what spam does."""
+_SPAM_FOR_EACH_HAM = 10
+_READERS, _TAUGHT = (12, 30_000), (8, 20_000)
 
 
 class Knowledge:
     def __init__(self) -> None:
         self.model = GradedThreeLM(channels.DIMENSIONS)
-        self.learned = [0, 0]
-        """How many ham and spam lessons the shared model has taken."""
-        self._copies: dict[str, dict[bytes, bool]] = {}
+        self.notes = Notes()
+        self._tastes: dict[str, Taste] = {}
+        self._standings: dict[str, Standing] = {}
+        self._readers = Ring(*_READERS)
+        """Senders, each with a user who reads them."""
+        self._taught = Ring(*_TAUGHT)
+        """Messages that have been corrected or confirmed."""
 
-    def judge(self, document: Document, user: str | None) -> Verdict:
-        margin = self.model.margin(channels.vector(document.terms))
-        verdict = Verdict(REQUIRED + margin - 0.5 - 2 / (1 + self.learned[0] / 10))
-        pinned = self._copies.get(user or "", {}).get(document.content)
-        if pinned is not None and pinned != verdict.spam:
-            return verdict.adjusted("CORRECTED_COPY", REQUIRED - verdict.score + (2 if pinned else -2))
+    def judge(self, document: Document, user: str | None, caution: float = 0.0) -> Verdict:
+        verdict = Verdict(self._score(self.model.margin(channels.vector(document.terms))) - caution)
+        user = user or SITE
+        if (standing := self._standings.get(user)) and standing.caution >= 0.05:
+            verdict = verdict.adjusted("JUNK_UNSEEN", -standing.caution)
+        for owner in dict.fromkeys((SITE, user)):
+            if taste := self._tastes.get(owner):
+                verdict = taste.apply(
+                    verdict, document, lambda: _reader(document.sender, user) in self._readers
+                )
         return verdict
 
+    def has_corrected(self, document: Document, user: str | None) -> bool:
+        taste = self._tastes.get(user or SITE)
+        return taste is not None and taste.of_copy(document) is not None
+
+    def knows(self, lesson: Lesson) -> bool:
+        """Whether a lesson's terms would teach nothing, so that the journal need not keep them."""
+        if lesson.kind is Kind.CORRECTION or not lesson.terms:
+            return False
+        margin = self.model.margin(channels.vector(channels.unpack(lesson.terms)))
+        return (margin if lesson.spam else -margin) >= KNOWN_MARGIN
+
     def apply(self, lesson: Lesson) -> None:
+        self.notes.apply(lesson)
+        if lesson.kind is Kind.SENT:
+            return
+        standing = self._standings.setdefault(lesson.user, Standing())
+        reader = _reader(lesson.sender, lesson.user)
+        if lesson.kind is Kind.CORRECTION and lesson.spam:
+            self._readers.discard(reader)
+        elif lesson.sender and not lesson.spam and lesson.kind is not Kind.PROVISIONAL:
+            self._readers.add(reader)
+        if lesson.kind is Kind.READING:
+            return
+        terms = channels.unpack(lesson.terms)
         if lesson.kind is Kind.CORRECTION:
-            self._copies.setdefault(lesson.user, {})[lesson.content] = lesson.spam
-        if lesson.terms:
-            self.learned[lesson.spam] += 1
-            self.model.learn(channels.vector(channels.unpack(lesson.terms)), lesson.spam, 1.0)
+            self._tastes.setdefault(lesson.user, Taste()).add(lesson, terms)
+        if len(terms):
+            self._share(lesson, terms, standing)
+        else:
+            standing.note(lesson, None)
 
     def forget_user(self, user: str) -> None:
         """Drop all that is kept under a user's name. What they taught the shared model stays."""
-        self._copies.pop(user, None)
+        self._tastes.pop(user, None)
+        self._standings.pop(user, None)
+        self._readers.discard_ending(_reader(b"", user)[-4:])
+        self.notes.forget_user(user)
 
     def forget_message(self, identity: bytes, user: str | None) -> None:
         """Drop what one user, or every user, keeps of a message. What it taught the shared model stays."""
+        for owner, taste in self._tastes.items():
+            if user is None or owner in (user, SITE):
+                taste.forget(identity)
 
     def dump(self) -> Iterator[bytes | memoryview]:
         """The whole state, exactly, in pieces. They are views: use them before the next lesson."""
-        yield msgspec.msgpack.encode([self.learned, self._copies])
-        for array in self.model.arrays().values():
+        tastes = {user: taste.dump() for user, taste in self._tastes.items()}
+        yield msgspec.msgpack.encode(
+            (tastes, self._standings, self._readers.dump(), self._taught.dump(), self.notes.dump())
+        )
+        for array in self.model.arrays():
             yield array.reshape(-1).view(np.uint8).data
 
     @classmethod
-    def load(cls, pieces: Iterable[bytes]) -> "Knowledge":
-        knowledge, pieces = cls(), iter(pieces)
-        knowledge.learned, knowledge._copies = msgspec.msgpack.decode(next(pieces))
-        for array, piece in zip(knowledge.model.arrays().values(), pieces, strict=True):
+    def load(cls, pieces: Iterable[bytes | bytearray]) -> "Knowledge":
+        self, pieces = cls(), iter(pieces)
+        tastes, self._standings, readers, taught, notes = msgspec.msgpack.decode(
+            next(pieces), type=tuple[dict[str, bytes], dict[str, Standing], bytes, bytes, bytes]
+        )
+        self._tastes = {user: Taste(dumped) for user, dumped in tastes.items()}
+        self._readers, self._taught = Ring(*_READERS, readers), Ring(*_TAUGHT, taught)
+        self.notes = Notes.load(notes)
+        for array, piece in zip(self.model.arrays(), pieces, strict=True):
             array.reshape(-1).view(np.uint8)[:] = np.frombuffer(piece, np.uint8)
-        return knowledge
+        return self
+
+    def _score(self, margin: float) -> float:
+        """Misfiled ham costs more than missed spam, and most of it comes early: the bar starts high."""
+        ham: float = self.model.weights.documents.item(0)
+        score = REQUIRED + margin - (0.5 + 0.5 / (1 + ham / 500) + 1 / (1 + ham / 10))
+        return score if ham else min(score, REQUIRED - 1)
+
+    def _share(self, lesson: Lesson, terms: channels.Terms, standing: Standing) -> None:
+        """Give the shared model as much of a lesson as is everybody's business."""
+        d = channels.vector(terms)
+        margin = self.model.margin(d)
+        standing.note(lesson, margin)
+        identity = lesson.identity[:8]
+        if lesson.kind in (Kind.CONFIRMATION, Kind.PROVISIONAL) and identity in self._taught:
+            return
+        if lesson.kind in (Kind.CONFIRMATION, Kind.CORRECTION):
+            self._taught.add(identity)
+        weight, doubt = standing.trust(lesson.kind)
+        if len(self._standings) > 1 and self._is_personal(lesson, margin, standing):
+            return
+        ham, spam = self.model.weights.documents.tolist()
+        if ham >= _YOUNG_HAM:
+            self._tastes.pop(SITE, None)
+        elif lesson.spam:
+            self._tastes.setdefault(SITE, Taste()).add(lesson, terms)
+            if spam >= _SPAM_FOR_EACH_HAM * (ham + 1):
+                return
+        elif taste := self._tastes.get(SITE):
+            taste.forget(lesson.identity)
+        step = self.model.learn(d, margin, lesson.spam, weight, doubt)
+        if lesson.kind is not Kind.TRAINING:
+            standing.steps_today += step
+
+    def _is_personal(self, lesson: Lesson, margin: float, standing: Standing) -> bool:
+        if lesson.personal or lesson.kind is Kind.TRAINING:
+            return lesson.personal
+        if standing.steps_today >= DAILY_STEPS:
+            return True
+        # Junking what others read is a taste, unless the shared model calls it spam too.
+        if not lesson.spam or not lesson.sender or self._score(margin) >= REQUIRED:
+            return False
+        return self._readers.count(lesson.sender) > (_reader(lesson.sender, lesson.user) in self._readers)
+
+
+def _reader(sender: bytes, user: str) -> bytes:
+    return sender.ljust(8) + digest(user.encode(errors="replace"))[:4]

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import msgspec
 
+from spamd.filter.ring import Ring
 from spamd.lesson import Kind, Lesson
 from spamd.mail.identity import digest
 
@@ -20,8 +21,7 @@ def pack_notes(notes: Iterable[str]) -> bytes:
 
 class Notes:
     def __init__(self) -> None:
-        # A set would take ten times the memory. A match across two digests is as unlikely as a collision.
-        self._by_user: dict[str, bytes] = {}
+        self._by_user: dict[str, Ring] = {}
 
     def has(self, user: str | None, note: str) -> bool:
         return user in self._by_user and pack_notes([note]) in self._by_user[user]
@@ -29,21 +29,21 @@ class Notes:
     def apply(self, lesson: Lesson) -> None:
         """Take any lesson, in the journal's order."""
         if lesson.kind is Kind.SENT:
-            kept = self._by_user.get(lesson.user, b"")
+            kept = self._by_user.setdefault(lesson.user, Ring(_SIZE, MOST_NOTES))
             for at in range(0, len(lesson.notes), _SIZE):
-                kept = kept.replace(lesson.notes[at : at + _SIZE], b"")
-            self._by_user[lesson.user] = (kept + lesson.notes)[-MOST_NOTES * _SIZE :]
+                kept.add(lesson.notes[at : at + _SIZE])
         elif lesson.kind is Kind.CORRECTION and lesson.spam and lesson.user in self._by_user:
-            self._by_user[lesson.user] = self._by_user[lesson.user].replace(lesson.sender, b"")
+            self._by_user[lesson.user].discard(lesson.sender)
 
     def forget_user(self, user: str) -> None:
         self._by_user.pop(user, None)
 
     def dump(self) -> bytes:
-        return msgspec.msgpack.encode(self._by_user)
+        return msgspec.msgpack.encode({user: kept.dump() for user, kept in self._by_user.items()})
 
     @classmethod
     def load(cls, dumped: bytes) -> "Notes":
         notes = cls()
-        notes._by_user = msgspec.msgpack.decode(dumped, type=dict[str, bytes])
+        by_user = msgspec.msgpack.decode(dumped, type=dict[str, bytes])
+        notes._by_user = {user: Ring(_SIZE, MOST_NOTES, kept) for user, kept in by_user.items()}
         return notes

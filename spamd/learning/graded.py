@@ -1,41 +1,87 @@
-"""3LM as shipped: two classes, and steps that are graded by how wrong the model was."""
+"""3LM as shipped: two classes, weighted terms, and steps that are graded by how wrong the model was.
+
+The margin, `gain * (cosine with spam - cosine with ham)`, is the log-odds of spam. The gain takes up the
+length that normalising takes from the clusterheads, until it is capped. From then on the learning rate is
+fixed, as lifelong learning needs, and old lessons slowly fade.
+"""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from spamd.learning.term_weights import TermWeights
 from spamd.learning.threelm import ThreeLM
 from spamd.learning.vector import Vector
 
 HAM, SPAM = 0, 1
 
+KNOWN_MARGIN = 7.0
+"""A document that lies this far on its own side teaches nothing."""
+
+_LEAST_GAIN, _MOST_GAIN = 4.0, 60.0
+_LASTING_RATE = 6.0
+"""In the long run, a wholly unexpected lesson moves its document's margin this far."""
+_EARLY_RATE = 16.0
+"""This is added at first. It has halved after `_EARLY_STEPS`."""
+_EARLY_STEPS = 1000
+
 
 class GradedThreeLM:
     def __init__(self, dimensions: int) -> None:
         self.threelm = ThreeLM(dimensions, 2)
-        self.gain = np.array([4.0])
+        self.weights = TermWeights(dimensions)
+        self.gain = np.array([_LEAST_GAIN])
 
     def margin(self, d: Vector) -> float:
-        """The log-odds of spam."""
-        ham, spam = self.threelm.cosines(d.unit()).tolist()
-        return float(self.gain[0] * (spam - ham))
+        return self._margin(self.weights.weigh(d))
 
-    def learn(self, d: Vector, spam: bool, weight: float) -> None:
-        margin = self.margin(d) * (1 if spam else -1)
-        if margin < 7:
-            beta = weight * 4 / (1 + math.exp(margin)) / self.gain[0]
-            length = self.threelm.reward(d.unit(), int(spam), [int(not spam)], beta, None)
-            self.gain[0] = min(60, self.gain[0] * max(1, length))
+    def contributions(self, d: Vector) -> NDArray[np.float64]:
+        """Each term's part of the margin."""
+        heads = self.threelm.vectors.coordinates(d.slots)
+        parts: NDArray[np.float64] = (heads[:, SPAM] - heads[:, HAM]) * self.weights.weigh(d).values
+        return parts * self.gain
 
-    def arrays(self) -> dict[str, NDArray[np.generic]]:
+    def learn(self, d: Vector, margin: float, spam: bool, weight: float, doubt: float) -> float:
+        """Learn a document that now has this `margin`, from a label that is wrong with probability `doubt`.
+
+        Returns the size of the step, as a share of a full one.
+        """
+        sign, right, wrong = (1, SPAM, HAM) if spam else (-1, HAM, SPAM)
+        if sign * margin >= KNOWN_MARGIN or not len(d.slots):
+            return 0.0
+        if _belief(sign * margin, doubt)[1] > 0.5:
+            self.weights.count(d.slots, right)
+        weighed = self.weights.weigh(d)
+        margin = self._margin(weighed)
+        before, after = _belief(sign * margin, doubt)
+        step = weight * (after - before)
+        rate = _LASTING_RATE + _EARLY_RATE / (1 + self.weights.documents.sum() / _EARLY_STEPS)
+        gain = self.gain.item()
+        mistaken = wrong if sign * margin < 0 else None
+        length = self.threelm.reward(weighed, right, [wrong], step * rate / (2 * gain), mistaken)
+        self.gain[0] = min(max(gain * length, _LEAST_GAIN), _MOST_GAIN)
+        return step
+
+    def arrays(self) -> list[NDArray[Any]]:
         """All of the model's state. Filling these arrays restores it."""
-        vectors = self.threelm.vectors
-        return {
-            "table": vectors.table,
-            "scale": vectors.scale,
-            "share": vectors.share,
-            "gram": vectors.gram,
-            "seen": self.threelm.seen,
-            "gain": self.gain,
-        }
+        vectors, weights = self.threelm.vectors, self.weights
+        return [
+            *(vectors.table, vectors.scale, vectors.share, vectors.gram, self.threelm.seen),
+            *(weights.documents, weights.counts, weights.offsets, self.gain),
+        ]
+
+    def _margin(self, weighed: Vector) -> float:
+        cosines = self.threelm.cosines(weighed)
+        return float(self.gain.item() * (cosines.item(SPAM) - cosines.item(HAM)))
+
+
+def _belief(margin: float, doubt: float) -> tuple[float, float]:
+    """The probability that a label is right: by the model alone, and then given that somebody said so.
+
+    Their difference is the gradient of the label's likelihood. With no doubt it is the logistic step; with
+    some, it fades for a label that contradicts a sure model, and stays whole where the model is unsure.
+    """
+    before = 1 / (1 + math.exp(-margin))
+    return before, (1 - doubt) * before / ((1 - doubt) * before + doubt * (1 - before))

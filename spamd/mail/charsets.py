@@ -2,6 +2,7 @@
 
 import binascii
 import codecs
+import logging
 import re
 from functools import lru_cache
 
@@ -31,6 +32,9 @@ _NOT_BASE64 = bytes(
     set(range(256)) - set(b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/")
 )
 _HIGH_BYTE = re.compile(rb"[\x80-\xff]")
+
+# It warns of bytes that fit no charset, which spam is full of.
+logging.getLogger("bs4.dammit").setLevel(logging.ERROR)
 
 
 def decode(data: bytes, charset: str) -> str:

@@ -4,7 +4,7 @@ Delivery changes line ends, folds long lines, turns NUL into 0x80 and adds trace
 out white space and those two bytes, and cover only the fields that the sender wrote.
 """
 
-from hashlib import blake2b
+from xxhash import xxh3_128_digest
 
 from spamd.mail.message import Message
 
@@ -17,7 +17,7 @@ _UNSTABLE = b" \t\r\n\x0b\x0c\x00\x80"
 
 def digest(*pieces: bytes) -> bytes:
     """16 bytes that stand for the pieces, the same in every process and on every platform."""
-    return blake2b(b"\0".join(pieces), digest_size=16).digest()
+    return xxh3_128_digest(b"\0".join(pieces))
 
 
 def body_digest(message: Message) -> bytes:
@@ -34,6 +34,12 @@ def body_digest(message: Message) -> bytes:
 def identity(message: Message) -> bytes:
     """Equal for one message in every mailbox and folder."""
     return digest(body_digest(message), *_fields(message, b"message-id", b"date", b"from", b"subject"))
+
+
+def content_digest(message: Message) -> bytes:
+    """Equal for exact copies, even those sent anew: the same sender, addressee, subject and body."""
+    subject = message.subject.encode(errors="replace")
+    return digest(body_digest(message), subject, *_fields(message, b"from", b"to"))
 
 
 def delivery(message: Message) -> bytes:

@@ -62,7 +62,8 @@ def own_mail(ham: Sequence[str], spam: Sequence[str]) -> Corpus:
 
 def parse_index(data: bytes, where: Path) -> list[Entry]:
     """`spam` is judged and given feedback; `Spam` is only judged; `SPAM` is feedback on one judged before."""
-    entries, withheld = [], set()
+    entries = []
+    withheld: set[str] = set()
     for number, line in enumerate(data.decode("utf-8-sig", "surrogateescape").splitlines(), 1):
         if not line.strip():
             continue

@@ -1,4 +1,4 @@
-"""A simulated user with one mailbox. They only move and read mail; the feedback rules say what that teaches."""
+"""A simulated user with one mailbox. They move and read mail; the feedback rules say what that teaches."""
 
 import heapq
 import itertools

@@ -1,37 +1,41 @@
-"""The stretches of a message that terms are cut from."""
+"""The stretches of a message that terms are cut from. Each has a bound, and so has the cost of any message."""
 
-from collections.abc import Iterable
+import re
+from itertools import islice
 from typing import NamedTuple
 
 from spamd.mail.message import Message
+from spamd.terms.header import header_text
+from spamd.terms.text import plain
 
-_LEFT_OUT = (
-    b"x-spam",
-    b"x-3lm",
-    b"status",
-    b"x-status",
-    b"return-path",
-    b"delivered-to",
-    b"lines",
-    b"content-length",
-)
+_URL = re.compile(r"://[^\s<>\"]+")
+_MOST_LINKS = 50
+_LINK_CHARACTERS = 60
+_LINKS_BYTES = 600
 
 
 class Sources(NamedTuple):
     header: bytes
-    text: bytes
-    markup: bytes
-    extra: bytes
+    subject: str
+    heading: str
+    """The subject and the sender: what a list of messages shows."""
+    text: str
+    """The subject and the visible text."""
+    links: bytes
+    """The targets of links, and the names and types of attachments, with spaces between."""
 
 
-def read_sources(message: Message, extra: Iterable[str] = ()) -> Sources:
-    header = b"\n".join(
-        name + b":" + value[:300] for name, value in message.fields if not name.startswith(_LEFT_OUT)
-    )
-    text = " ".join([message.subject, *message.content.texts])[:20000].lower().encode(errors="replace")
+def read_sources(message: Message) -> Sources:
+    content = message.content
+    subject, body = plain(message.subject)[:300], plain(" ".join(content.texts))
+    targets = [link.target[link.target.find("://") + 1 :].lstrip("/") for link in content.links[:_MOST_LINKS]]
+    targets += [found[0][3:] for found in islice(_URL.finditer(body), _MOST_LINKS)]
+    files = [f"{file.name[-30:]}({file.type})".replace(" ", "_") for file in content.attachments[:3]]
+    links = " ".join(dict.fromkeys(target[:_LINK_CHARACTERS] for target in files + targets))
     return Sources(
-        b" ".join(header.split())[:3000],
-        b" ".join(text.split()),
-        b" ".join(message.content.markup[:1500].split()),
-        " ".join(extra).encode(errors="replace"),
+        header_text(message),
+        subject,
+        f"{subject} {plain(message.header('from'))[:200]}",
+        f"{subject} {body}",
+        links.lower().encode(errors="replace")[:_LINKS_BYTES],
     )

@@ -1,0 +1,34 @@
+"""A set of the latest digests, at the cost of only their bytes."""
+
+
+class Ring:
+    """Entries have one size. A match across two of them is as unlikely as a collision of digests."""
+
+    def __init__(self, size: int, capacity: int, dumped: bytes = b"") -> None:
+        self._size = size
+        self._capacity = capacity
+        self._data = bytearray(dumped)
+
+    def __contains__(self, entry: bytes) -> bool:
+        return self._data.rfind(entry) >= 0
+
+    def count(self, start: bytes) -> int:
+        """How many entries begin with `start`, which is itself a digest."""
+        return self._data.count(start)
+
+    def add(self, entry: bytes) -> None:
+        """Adding an entry again makes it the latest."""
+        self.discard(entry)
+        self._data += entry
+        del self._data[: -self._size * self._capacity]
+
+    def discard(self, entry: bytes) -> None:
+        if entry and (at := self._data.rfind(entry)) >= 0:
+            del self._data[at : at + self._size]
+
+    def discard_ending(self, end: bytes) -> None:
+        entries = (self._data[at : at + self._size] for at in range(0, len(self._data), self._size))
+        self._data = bytearray().join(entry for entry in entries if not entry.endswith(end))
+
+    def dump(self) -> bytes:
+        return bytes(self._data)

@@ -1,0 +1,45 @@
+"""How much each term counts: more if it has come mostly in one class, less if it comes in most documents."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spamd.learning.vector import Vector
+
+_BASE = 2.0
+_UNSEEN = 4.0
+_PSEUDO_COUNT = 0.1
+_COMMON_DISCOUNT = 0.4
+_MOST_DOCUMENTS = 60_000
+"""At this many of one class every count is halved, which keeps them in 16 bits and lets old ones fade."""
+
+
+class TermWeights:
+    def __init__(self, dimensions: int) -> None:
+        self.documents = np.zeros(2)
+        """How many documents of each class have been counted."""
+        self.counts = np.zeros((2, dimensions), dtype=np.uint16)
+        self.offsets = np.zeros(dimensions, dtype=np.float32)
+        """Each weight as of the term's last count, less that of an unseen term: zeros take no memory."""
+
+    def weigh(self, d: Vector) -> Vector:
+        """`d` with its terms weighted, as a unit vector."""
+        values = self.offsets.take(d.slots)
+        values += _UNSEEN
+        values *= d.values
+        return Vector(d.slots, values).unit()
+
+    def count(self, slots: NDArray[np.intp], c: int) -> None:
+        if self.documents[c] >= _MOST_DOCUMENTS:
+            self.documents /= 2
+            self.counts >>= 1
+        self.documents[c] += 1
+        counts = self.counts.take(slots, axis=1)
+        counts[c] += 1
+        self.counts[c][slots] = counts[c]
+        first, second = np.add(counts, _PSEUDO_COUNT, dtype=np.float32)
+        all_first, all_second = self.documents.tolist()
+        log_odds = np.log(second / first) + math.log((all_first + 1) / (all_second + 1))
+        rarity = 1 - (first + second) * (_COMMON_DISCOUNT / (all_first + all_second + 5))
+        self.offsets[slots] = (_BASE + np.abs(log_odds)) * rarity - _UNSEEN

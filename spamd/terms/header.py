@@ -1,0 +1,54 @@
+"""The part of a header that says something about the sender.
+
+A message must yield nearly the same terms in the proxy and in the Maildir, so whatever a mailbox, the last
+hops or any filter wrote is left out. Signatures are cut short, so that they cannot crowd out the rest.
+"""
+
+import re
+from functools import lru_cache
+
+from spamd.mail.message import Message
+
+_BYTES = 3000
+_MOST_FIELDS = 500
+
+_LEFT_OUT = re.compile(
+    rb"subject$|return-path|delivered-to|envelope-to|delivery-date|x-original-to|x-envelope-"
+    rb"|(?:x-)?status$|content-length|lines$|x-(?:keywords|t?uid|uuid|imap|mozilla|sieve|getmail|fetchmail)"
+    rb"|authentication-results|received-spf|arc-"
+    rb"|x-(?:3lm|bogosity|crm114|milter|amavis)|.*(?:spam|virus|scan)"
+)
+_SENDERS_OWN = re.compile(
+    rb"(?:from|sender|reply-to|to|cc|date|message-id|content-type|list-id|list-unsubscribe|x-mailer|user-agent)$"
+)
+_LAST_HOP = re.compile(rb"with\s(?:UTF8)?(?:LMTP|POP3|IMAP)|\[(?:127\.0\.0\.1|(?:IPv6:)?::1)\]")
+_UNFOLD = bytes.maketrans(b"\t\0", b" \n")
+
+
+def header_text(message: Message) -> bytes:
+    """A line for each field."""
+    own: list[bytes] = []
+    others: list[bytes] = []
+    on_top = True
+    for name, value in message.fields[:_MOST_FIELDS]:
+        room, is_own = _treatment(name[:80])
+        if on_top and name == b"received" and (on_top := bool(_LAST_HOP.search(value, 0, 400))):
+            continue
+        if room:
+            (own if is_own else others).append(name + b":" + value[:room])
+    first = b"\0".join(own)[: _BYTES // 2]
+    rest, room = b"\0".join(others), (_BYTES - len(first)) // 2
+    if len(rest) > 2 * room:
+        rest = rest[:room] + b"\0" + rest[-room:].partition(b"\0")[2]
+    return (first + b"\0" + rest).translate(_UNFOLD, b"\r\n")
+
+
+@lru_cache(maxsize=1024)
+def _treatment(name: bytes) -> tuple[int, bool]:
+    """How many bytes of such a field are read, and whether it is one that must never be crowded out."""
+    if _LEFT_OUT.match(name):
+        return 0, False
+    if name.endswith(b"signature"):
+        return 80, False
+    is_own = bool(_SENDERS_OWN.match(name))
+    return (300 if name == b"received" else 150 if is_own else 100), is_own

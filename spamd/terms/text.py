@@ -1,0 +1,47 @@
+"""Text as a reader takes it in: without padding, invisible characters, or letters in disguise."""
+
+import re
+import unicodedata
+
+_FIRST_WORDS = 500
+_LAST_WORDS = 100
+_MOST_CHARACTERS = 5000
+
+# Unicode's default ignorable code points, and the blank Braille cell.
+_INVISIBLE = re.compile(
+    "[\u00ad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200b-\u200f\u202a-\u202e\u2060-\u206f\u2800"
+    "\u3164\ufe00-\ufe0f\ufeff\uffa0\U000e0000-\U000e0fff]+"
+)
+_CYRILLIC, _AS_LATIN = "авекмнорстухіјѕԁһԛԝ", "abekmhopctyxijsdhqw"
+_TO_LATIN = str.maketrans(_CYRILLIC + "αβεικνορτυχ", _AS_LATIN + "abeikvoptux")
+_TO_CYRILLIC = str.maketrans(_AS_LATIN[:12], _CYRILLIC[:12])
+_GREEK_OR_CYRILLIC = "[\u03b1-\u052f]"
+_MIXED = re.compile(f"{_GREEK_OR_CYRILLIC}(?:[a-z]|(?<=[a-z].))")
+_OF_EITHER = re.compile(_GREEK_OR_CYRILLIC)
+_WORD = re.compile(r"\w+")
+
+
+def plain(text: str) -> str:
+    """Both ends of a text, in lower case, with single spaces."""
+    if not text.isascii():
+        text = _INVISIBLE.sub("", text)
+    words = text.split(None, _FIRST_WORDS)
+    if len(words) > _FIRST_WORDS:
+        words[-1:] = words[-1].rsplit(None, _LAST_WORDS)[-_LAST_WORDS:]
+    text = both_ends(" ".join(words), _MOST_CHARACTERS)
+    if text.isascii():
+        return text.lower()
+    text = unicodedata.normalize("NFKC", text).lower()
+    return _WORD.sub(_in_one_script, text) if _MIXED.search(text) else text
+
+
+def both_ends(text: str, length: int) -> str:
+    return text if len(text) <= length else f"{text[: length * 2 // 3]} {text[-length // 3 :]}"
+
+
+def _in_one_script(found: re.Match[str]) -> str:
+    word = found[0]
+    if not _MIXED.search(word):
+        return word
+    as_latin = word.translate(_TO_LATIN)
+    return word.translate(_TO_CYRILLIC) if _OF_EITHER.search(as_latin) else as_latin
