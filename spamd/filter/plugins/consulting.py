@@ -49,16 +49,17 @@ class Consultation:
         return max(0.0, self._began + guard.plugin.deadline - time.monotonic())
 
     def _answer(self, guard: Guard) -> Adjustment | None:
-        if not self._asked[guard].cancel():
-            return self._asked[guard].result()
-        log.warning('plugin "%s" gave no answer in %g s and was skipped', guard.name, guard.plugin.deadline)
-        return None
+        future = self._asked[guard]
+        if not future.done() and future.cancel():
+            log.warning(
+                'plugin "%s" gave no answer in %g s and was skipped', guard.name, guard.plugin.deadline
+            )
+        return None if future.cancelled() else future.result()
 
 
 async def _ask(guard: Guard, case: Case) -> Adjustment | None:
     try:
-        async with asyncio.timeout(guard.plugin.deadline):
-            return checked(await guard.plugin.consult(case))
+        return checked(await guard.plugin.consult(case))
     except (Exception, SystemExit) as error:
         guard.failed(error)
         return None

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 from spamd.errors import SpamdError
 from spamd.filter.plugins.adjusting import adjusted, checked
@@ -36,6 +37,7 @@ class Host:
         self._terms, self._notes, self._provers = having("terms"), having("notes"), having("proves_sender")
         self._inline, self._waiting = having("adjust"), having("consult")
         self._verdict_observers, self._lesson_observers = having("on_verdict"), having("on_lesson")
+        self._asked: WeakKeyDictionary[Message, dict[str | None, Consultation]] = WeakKeyDictionary()
         self.adjusts = bool(self._inline or self._waiting)
         self.waits = bool(self._waiting)
         self.reads_sent = bool(self._notes)
@@ -74,9 +76,13 @@ class Host:
         return adjusted(case.verdict, inline + answers)
 
     def _consult(self, case: Case) -> "Consultation":
+        """Plugins are asked once, so that a later explanation agrees with the verdict."""
         from spamd.filter.plugins.consulting import Consultation  # asyncio is slow to import.
 
-        return Consultation(self._waiting, case)
+        asked = self._asked.setdefault(case.message, {})
+        if case.user not in asked:
+            asked[case.user] = Consultation(self._waiting, case)
+        return asked[case.user]
 
     def _proven(self, message: Message) -> bool:
         return any(guard.call(lambda plugin: plugin.proves_sender(message)) for guard in self._provers)

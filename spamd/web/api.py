@@ -1,0 +1,165 @@
+"""The JSON API. Parameters are in the query, and a message is the request's body, as it is.
+
+A handler returns the data for its answer, or raises SpamdError if the request is wrong.
+"""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Annotated, Literal, TypeVar
+
+import msgspec
+from aiohttp import web
+from msgspec import Meta
+
+from spamd.errors import SpamdError
+from spamd.filter.state import State
+from spamd.filter.undo import undo
+from spamd.lesson import SITE, Kind
+from spamd.mail.identity import digest
+from spamd.mail.message import Message
+from spamd.settings.loading import nearest
+from spamd.settings.table import Table
+from spamd.store import lessons
+from spamd.verdict import REQUIRED, Verdict, label
+from spamd.web import figures
+from spamd.web.figures import Json
+
+CAMPAIGN_SECONDS = 60.0
+"""Grouping takes seconds of CPU, so an answer is kept this long."""
+
+T = TypeVar("T")
+Q = TypeVar("Q", bound=Table)
+
+
+class ForUser(Table, frozen=True):
+    user: str | None = None
+
+
+class Teaching(ForUser, frozen=True, kw_only=True):
+    label: Literal["ham", "spam"]
+
+
+class Recent(ForUser, frozen=True):
+    limit: Annotated[int, Meta(ge=1, le=1000)] = 100
+
+
+class Period(Table, frozen=True):
+    hours: Annotated[int, Meta(ge=1, le=90 * 24)] = 24
+
+
+class Undoing(Table, frozen=True):
+    user: str
+    since: Annotated[float, Meta(ge=0, le=1e11)]
+    dry_run: bool = False
+
+
+class Api:
+    def __init__(self, state: State) -> None:
+        self.state = state
+        self.routes: dict[str, tuple[str, Callable[[web.Request], Awaitable[Json]]]] = {
+            "/api/judge": ("POST", self.judge),
+            "/api/explain": ("POST", self.explain),
+            "/api/teach": ("POST", self.teach),
+            "/api/undo": ("POST", self.undo),
+            "/api/overview": ("GET", self.overview),
+            "/api/verdicts": ("GET", self.verdicts),
+            "/api/campaigns": ("GET", self.campaigns),
+        }
+        # Not the loop's own threads: delivery needs those, and these may all be waiting for the database.
+        self.threads = ThreadPoolExecutor(4, "web")
+        self._campaigns: tuple[float, Json] = (-CAMPAIGN_SECONDS, {})
+        self._grouping = asyncio.Lock()
+
+    async def in_thread(self, work: Callable[..., T], *arguments: object) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self.threads, work, *arguments)
+
+    async def judge(self, request: web.Request) -> Json:
+        user = self._user(_query(request, ForUser).user)
+        (ruling,) = await self.state.screen.rule(await self._message(request), [user], "web")
+        if ruling.verdict is None:
+            raise web.HTTPServiceUnavailable(text="judging failed; the log says why")
+        return _verdict(ruling.verdict)
+
+    async def explain(self, request: web.Request) -> Json:
+        user = self._user(_query(request, ForUser).user)
+        return await self.in_thread(self._explain, await self._message(request), user)
+
+    async def teach(self, request: web.Request) -> Json:
+        query = _query(request, Teaching)
+        user = self._user(query.user) or SITE
+        raw = await self._message(request)
+        return {"new": await self.in_thread(self._teach, raw, user, query.label == "spam")}
+
+    async def undo(self, request: web.Request) -> Json:
+        query = _query(request, Undoing)
+        user = self._user(query.user)
+        undone = await self.in_thread(undo, self.state, user, query.since, query.dry_run)
+        counts = Counter((it.kind, label(it.spam)) for it in undone.lessons if it.kind in figures.TEACHING)
+        return {
+            "lessons": [{"kind": kind, "label": to, "count": n} for (kind, to), n in sorted(counts.items())],
+            "too_old": sum(it.kind in figures.TEACHING for it in undone.too_old),
+        }
+
+    async def overview(self, request: web.Request) -> Json:
+        return await self.in_thread(figures.overview, self.state, _query(request, Period).hours)
+
+    async def verdicts(self, request: web.Request) -> Json:
+        query = _query(request, Recent)
+        user = None if query.user is None else self._user(query.user)
+        return await self.in_thread(figures.recent_verdicts, self.state, query.limit, user)
+
+    async def campaigns(self, request: web.Request) -> Json:
+        async with self._grouping:
+            if time.monotonic() - self._campaigns[0] >= CAMPAIGN_SECONDS:
+                groups = await self.in_thread(figures.campaigns, self.state)
+                self._campaigns = time.monotonic(), groups
+        return self._campaigns[1]
+
+    def _user(self, name: str | None) -> str | None:
+        user = self.state.screen.mailboxes.user_for(name)
+        if user is None and name is not None:
+            raise SpamdError(f'"{name}" can be no user by the setting "maildir"')
+        return user
+
+    async def _message(self, request: web.Request) -> bytes:
+        if request.content_length and request.content_length > request.client_max_size:
+            raise web.HTTPRequestEntityTooLarge(request.client_max_size, request.content_length)
+        async with asyncio.timeout(self.state.settings.network.idle_seconds):
+            raw = await request.read()
+        if not raw:
+            raise SpamdError("send the message as the body of the request")
+        return raw
+
+    def _explain(self, raw: bytes, user: str | None) -> Json:
+        explanation = self.state.filter.explain(self.state.filter.read(Message(raw)), user)
+        return _verdict(explanation.verdict) | {"clues": explanation.clues}
+
+    def _teach(self, raw: bytes, user: str, spam: bool) -> bool:
+        """Saying the same again counts once, but the last word stands."""
+        filter, database = self.state.filter, self.state.database
+        document = filter.read(Message(raw))
+        identity = document.identity
+        last = lessons.last_labels(database, [identity]).get((identity, user))
+        if last and (last.kind, last.spam) == (Kind.CORRECTION, spam):
+            return False
+        after = lessons.last_numbers(database, [identity]).get(identity, 0)
+        key = digest(b"web", identity, user.encode(), b"%d %d" % (spam, after))
+        return bool(filter.teach(filter.lesson(document, user, Kind.CORRECTION, spam, key)))
+
+
+def _query(request: web.Request, shape: type[Q]) -> Q:
+    values, known = dict(request.query), shape.__struct_fields__
+    for name in values.keys() - known:
+        raise SpamdError(f'unknown parameter "{name}"{nearest(name, known)}')
+    try:
+        return msgspec.convert(values, shape, strict=False)
+    except msgspec.ValidationError as error:
+        raise SpamdError(f"wrong parameters: {error}") from error
+
+
+def _verdict(verdict: Verdict) -> Json:
+    reasons = [{"name": name, "points": points} for name, points in verdict.reasons]
+    return {"verdict": verdict.label, "score": verdict.score, "required": REQUIRED, "reasons": reasons}
