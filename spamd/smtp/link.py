@@ -74,7 +74,7 @@ class Link(asyncio.Protocol):
 
     def quit(self) -> None:
         """Close it. Any open transaction is abandoned: a message is never ended by this."""
-        if self._wanted or self._paused:
+        if self._wanted or self._paused or self._transport.is_closing():
             self.fail("abandoned")
         elif not self.fault:
             self.fault = "closed"
@@ -118,7 +118,9 @@ class Link(asyncio.Protocol):
     def _write(self, data: bytes, replies: int) -> None:
         if self._timer:
             self._timer.cancel()
-        if not self.fault:
+        if self._transport.is_closing():
+            self.fail("it closed the connection")
+        else:
             self._wanted += replies
             self._transport.write(data)
 

@@ -108,6 +108,9 @@ class Session(SMTP):
             self._greeted = False
         return None
 
+    async def smtp_VRFY(self, arg: str | None) -> None:
+        await self.push("252 2.0.0 Send mail to find out")
+
     async def smtp_XFORWARD(self, arg: str | None) -> None:
         if self._transaction:
             await self._answer("503 5.5.1 XFORWARD comes before MAIL")

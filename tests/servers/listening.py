@@ -4,10 +4,11 @@ import asyncio
 import os
 import socket
 import threading
-import time
 from concurrent.futures import Future
 
 import uvloop
+
+from tests.running import eventually
 
 
 class Listening:
@@ -60,12 +61,3 @@ def connect(address, source=None):
 def free_port():
     with bound() as sock:
         return sock.getsockname()[1]
-
-
-def eventually(condition, seconds=60):
-    """What `condition` returns, once that is true."""
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, f"{condition.__qualname__} was not true in {seconds} seconds"
-        time.sleep(0.02)
-    return result

@@ -9,8 +9,9 @@ from spamd.settings.network import NextHop, next_hop
 from spamd.smtp import transaction
 from spamd.smtp.listener import SmtpListener
 from tests import mailbag
+from tests.running import eventually
 from tests.servers.client import Client, crlf, on_the_wire
-from tests.servers.listening import Listening, bound, eventually
+from tests.servers.listening import Listening, bound
 from tests.servers.proxying import disagreeing, is_spam, proxy, screen, untagged
 from tests.servers.sink import HANG_UP, STALL, Sink
 

@@ -6,8 +6,8 @@ import pytest
 
 from spamd.smtp.transaction import Transaction
 from tests import mailbag
+from tests.running import eventually
 from tests.servers.client import Client, crlf, on_the_wire
-from tests.servers.listening import eventually
 from tests.servers.proxying import is_spam, proxy, untagged
 from tests.servers.sink import STALL, Sink
 
@@ -199,7 +199,7 @@ def test_commands_are_not_logged(caplog):
     assert "private" not in caplog.text
 
 
-def test_garbled_commands_each_get_one_reply_and_reach_the_next_hop_as_one_line(caplog):
+def test_garbled_commands_each_get_one_reply(caplog):
     chance = random.Random(1)
     bits = ["<", ">", '"', "\\", " ", "\r", "\0", "=", "SIZE=", "²", "9" * 900, "a@t.test", "<a@b>", "\udcff"]
     verbs = ["MAIL FROM:", "RCPT TO:", "XFORWARD ", "VRFY ", "RSET", "EHLO ", "MAIL FROM:<> ", "NOOP "]

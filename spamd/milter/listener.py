@@ -1,0 +1,102 @@
+"""The milter listener. It asks the MTA to wait for no reply until the end of a message."""
+
+from collections.abc import Coroutine
+from typing import Any
+
+from spamd.filter.screen import Screen
+from spamd.milter.mail import Mail
+from spamd.milter.packets import LEADING_SPACE, NO_REPLY_TO, Packets, negotiate, packet
+from spamd.network.bulk import in_bulk
+from spamd.network.conversation import Conversation, ProtocolError
+from spamd.network.gate import Gate
+
+IDLE_FACTOR = 12
+"""The MTA is silent for as long as its own client takes to upload, so it may idle this much longer."""
+
+_CONTINUE = packet(b"c")
+_MACROS = (b"j", b"v", b"_", b"i", b"{tls_version}", b"{auth_authen}")
+
+
+class MilterListener(Gate):
+    def __init__(self, screen: Screen) -> None:
+        super().__init__(screen, "milter")
+
+    def converse(self) -> Conversation:
+        return _Milter(self)
+
+
+class _Milter(Conversation):
+    def __init__(self, gate: Gate) -> None:
+        super().__init__(gate, IDLE_FACTOR * gate.network.idle_seconds)
+        self._packets = Packets()
+        self._flags = 0
+        self._helo = b""
+        self._macros: dict[bytes, bytes] = {}
+        self._mail: Mail | None = None
+
+    @property
+    def in_transaction(self) -> bool:
+        return self._mail is not None
+
+    def receive(self, data: bytes, ended: bool) -> Coroutine[Any, Any, None] | None:
+        self._packets.feed(data)
+        while taken := self._packets.take():
+            command, data = taken
+            if command == b"L":
+                self._open_mail().add_field(data)
+            elif command == b"E":
+                mail, self._mail = self._open_mail(), None
+                mail.add_body(data)
+                return self._conclude(mail)
+            else:
+                self._note(command, data)
+            if (flag := NO_REPLY_TO.get(command)) and not flag & self._flags:
+                self.say(_CONTINUE)
+        return None
+
+    def _note(self, command: bytes, data: bytes) -> None:
+        match command:
+            case b"D":
+                words = data[1:].split(b"\0")
+                self._macros.update(
+                    pair for pair in zip(words[::2], words[1::2], strict=False) if pair[0] in _MACROS
+                )
+            case b"B":
+                self._open_mail().add_body(data)
+            case b"R":
+                recipients = self._open_mail().recipients
+                if len(recipients) <= self.gate.network.max_recipients:
+                    recipients.append(data.partition(b"\0")[0].strip(b"<>"))
+            case b"H":
+                self._helo = data.partition(b"\0")[0]
+            case b"M":
+                self._mail = None
+                self._open_mail()
+            case b"A":
+                self._mail = None
+            case b"O":
+                self._flags, reply = negotiate(data)
+                self.say(reply)
+            case b"K":
+                self._mail, self._helo, self._macros = None, b"", {}
+            case b"Q":
+                self.transport.close()
+            case _ if command not in NO_REPLY_TO:
+                raise ProtocolError(f"unknown command {command!r}")
+
+    def _open_mail(self) -> Mail:
+        if not self._mail:
+            self._mail = Mail(
+                self.gate.network.max_message_bytes, b"" if self._flags & LEADING_SPACE else b" "
+            )
+        return self._mail
+
+    async def _conclude(self, mail: Mail) -> None:
+        if self._macros.get(b"{auth_authen}"):
+            # One of our own users has logged in to send this.
+            return self.say(_CONTINUE)
+        screen = self.gate.screen
+        users = {screen.mailboxes.user_for(address.decode(errors="replace")) for address in mail.recipients}
+        raw = await in_bulk(mail.size, mail.raw, self._helo, self._macros)
+        [ruling] = await screen.rule(raw, [users.pop() if len(users) == 1 else None], "milter")
+        return self.say(b"".join(await in_bulk(mail.size, mail.answer, ruling)))

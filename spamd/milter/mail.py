@@ -1,0 +1,69 @@
+"""One message as a milter is shown it, and the changes that carry out a ruling on it. No I/O."""
+
+import time
+
+from msgspec.structs import replace
+
+from spamd.filter.ruling import Ruling
+from spamd.milter.packets import header_packet, packet
+from spamd.network.gate import REFUSAL
+
+
+class Mail:
+    def __init__(self, limit: int, space: bytes) -> None:
+        """What is past `limit` is not read. `space` is what the MTA leaves out after a field's colon."""
+        self.recipients: list[bytes] = []
+        self.size = 0
+        self._limit = limit
+        self._space = space
+        self._fields: list[bytes] = []
+        self._body: list[bytes] = []
+
+    def add_field(self, data: bytes) -> None:
+        self._keep(self._fields, data.replace(b"\0", b":" + self._space, 1)[:-1] + b"\n")
+
+    def add_body(self, data: bytes) -> None:
+        self._keep(self._body, data)
+
+    def raw(self, helo: bytes, macros: dict[bytes, bytes]) -> bytes:
+        """The message as it will stand in the mailbox, with the Received field that the MTA hides from us."""
+        host, name = macros.get(b"j", b"localhost"), macros.get(b"v", b"").partition(b" ")[0]
+        received = b"Received: from %s (%s)\n\tby %s (%s) with %s id %s%s; %s\n" % (
+            helo or b"unknown",
+            macros.get(b"_", b"unknown"),
+            host,
+            name,
+            b"ESMTPS" if macros.get(b"{tls_version}") else b"ESMTP",
+            macros.get(b"i", b""),
+            b"\n\tfor <%s>" % self.recipients[0] if len(self.recipients) == 1 else b"",
+            time.strftime("%a, %e %b %Y %H:%M:%S %z (%Z)").encode(),
+        )
+        return b"".join([received, *self._fields, b"\n", *self._body])
+
+    def answer(self, ruling: Ruling) -> list[bytes]:
+        """The packets with which to end the message."""
+        if ruling.refuse:
+            return [packet(b"y", REFUSAL.encode() + b"\0")]
+        changes = []
+        for name in map(str.encode, ruling.remove):
+            # From the last to the first, since deleting one renumbers those after it.
+            changes += [header_packet(b"m", n, name, b"") for n in range(len(self._named(name)), 0, -1)]
+        if ruling.subject_tag:
+            subject = b"".join(self._named(b"Subject")[:1])
+            tagged = replace(ruling, add=()).apply(subject).partition(b":")[2].removesuffix(b"\n")
+            changes.append(self._change(b"m" if subject else b"i", int(bool(subject)), b"Subject", tagged))
+        for name_text, value in reversed(ruling.add):
+            changes.append(self._change(b"i", 0, name_text.encode(), b" " + value.encode()))
+        return [*changes, packet(b"c")]
+
+    def _change(self, code: bytes, index: int, name: bytes, value: bytes) -> bytes:
+        return header_packet(code, index, name, value.removeprefix(self._space))
+
+    def _named(self, name: bytes) -> list[bytes]:
+        start = name.lower() + b":"
+        return [field for field in self._fields if field[: len(start)].lower() == start]
+
+    def _keep(self, pieces: list[bytes], piece: bytes) -> None:
+        if self.size < self._limit:
+            self.size += len(piece)
+            pieces.append(piece)

@@ -1,0 +1,70 @@
+"""The milter protocol's framing and flags, as in libmilter's mfdef.h. No I/O."""
+
+import struct
+
+from spamd.network.conversation import ProtocolError
+
+MAX_PACKET_BYTES = 8 * 1024 * 1024
+"""A packet holds one header field, or 64 KB of the body."""
+
+_VERSION = 6
+_ADD_AND_CHANGE_HEADERS = 0x01 | 0x10
+_OMIT_EOH_UNKNOWN_DATA = 0x40 | 0x100 | 0x200
+LEADING_SPACE = 0x100000
+NO_REPLY_TO = {
+    b"C": 0x1000,
+    b"H": 0x2000,
+    b"M": 0x4000,
+    b"R": 0x8000,
+    b"T": 0x10000,
+    b"U": 0x20000,
+    b"L": 0x80,
+    b"N": 0x40000,
+    b"B": 0x80000,
+}
+"""The commands that want a reply, and the flag by which it can be agreed that they get none."""
+
+_LENGTH = struct.Struct("!I")
+_OPTIONS = struct.Struct("!III")
+
+
+class Packets:
+    def __init__(self) -> None:
+        self._unread = bytearray()
+
+    def feed(self, data: bytes) -> None:
+        self._unread += data
+
+    def take(self) -> tuple[bytes, bytes] | None:
+        """The next command and its data, if all of it has come."""
+        unread = self._unread
+        if len(unread) < 4:
+            return None
+        (length,) = _LENGTH.unpack_from(unread)
+        if not 0 < length <= MAX_PACKET_BYTES:
+            raise ProtocolError(f"a packet of {length} bytes; is the client an MTA that speaks milter?")
+        if len(unread) < 4 + length:
+            return None
+        whole = bytes(unread[4 : 4 + length])
+        del unread[: 4 + length]
+        return whole[:1], whole[1:]
+
+
+def packet(code: bytes, data: bytes = b"") -> bytes:
+    return _LENGTH.pack(len(data) + 1) + code + data
+
+
+def header_packet(code: bytes, index: int, name: bytes, value: bytes) -> bytes:
+    """With code i, insert a field at `index`; with m, change the `index`th of its name, or delete it."""
+    return packet(code, b"%s%s\0%s\0" % (_LENGTH.pack(index), name, value))
+
+
+def negotiate(offer: bytes) -> tuple[int, bytes]:
+    """The protocol flags that we choose from the MTA's offer, and the packet that says so."""
+    if len(offer) < _OPTIONS.size:
+        raise ProtocolError("the options are cut short")
+    version, actions, offered = _OPTIONS.unpack_from(offer)
+    if version < 2 or ~actions & _ADD_AND_CHANGE_HEADERS:
+        raise ProtocolError("the MTA does not let a milter change header fields")
+    flags = offered & (_OMIT_EOH_UNKNOWN_DATA | LEADING_SPACE | sum(NO_REPLY_TO.values()))
+    return flags, packet(b"O", _OPTIONS.pack(min(version, _VERSION), _ADD_AND_CHANGE_HEADERS, flags))

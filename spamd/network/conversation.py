@@ -1,0 +1,114 @@
+"""A connection that is parsed as its bytes arrive, and answers one request at a time."""
+
+import asyncio
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Coroutine
+from typing import Any, cast
+
+from spamd.mail.printable import printable
+from spamd.network.gate import Gate
+
+log = logging.getLogger(__name__)
+
+
+class ProtocolError(Exception):
+    """The client broke the protocol. The text says how."""
+
+
+class Conversation(asyncio.Protocol, ABC):
+    transport: asyncio.Transport
+
+    def __init__(self, gate: Gate, idle_seconds: float) -> None:
+        self.gate = gate
+        self._idle_seconds = idle_seconds
+        self._loop = asyncio.get_running_loop()
+        self._heard = self._loop.time()
+        self._timer = self._loop.call_later(idle_seconds, self._check_idle)
+        self._task: asyncio.Task[None] | None = None
+        self._waiting = b""
+        self._ended = False
+
+    @property
+    @abstractmethod
+    def in_transaction(self) -> bool: ...
+
+    @abstractmethod
+    def receive(self, data: bytes, ended: bool) -> Coroutine[Any, Any, None] | None:
+        """Take in more bytes. Once they complete a request, return the work of answering it."""
+
+    def refusal(self, reason: str, temporary: bool) -> bytes:
+        """The last words to a client that cannot be served, where the protocol has any."""
+        return b""
+
+    def dismiss(self) -> None:
+        if not self._task and not self.in_transaction:
+            self.transport.close()
+
+    def say(self, *pieces: bytes) -> None:
+        if not self.transport.is_closing():
+            self.transport.writelines(pieces)
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.transport = cast(asyncio.Transport, transport)
+        if not self.gate.admit(self, self.transport):
+            self._refuse("the filter is busy, or does not serve your address", temporary=True)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._timer.cancel()
+        self.gate.leave(self)
+
+    def data_received(self, data: bytes) -> None:
+        self._heard = self._loop.time()
+        if self._task:
+            self._waiting += data
+            self.transport.pause_reading()
+        else:
+            self._advance(data)
+
+    def eof_received(self) -> bool:
+        """Stay open, since spamc and Exim close their half and then wait for the answer."""
+        self._ended = True
+        if not self._task:
+            self._advance(b"")
+        return True
+
+    def _advance(self, data: bytes) -> None:
+        if self.transport.is_closing():
+            return None
+        try:
+            work = self.receive(data, self._ended)
+        except Exception as error:
+            return self._fail(error)
+        if work:
+            self._task = self._loop.create_task(self._answer(work))
+        elif self._ended or (self.gate.stopping and not self.in_transaction):
+            self.transport.close()
+        return None
+
+    async def _answer(self, work: Coroutine[Any, Any, None]) -> None:
+        try:
+            await work
+        except Exception as error:
+            self._fail(error)
+        self._task, data, self._waiting = None, self._waiting, b""
+        if data and not self.transport.is_closing():
+            self.transport.resume_reading()
+        self._advance(data)
+
+    def _fail(self, error: Exception) -> None:
+        clients_fault = isinstance(error, ProtocolError)
+        reason = printable(str(error) if clients_fault else repr(error), 200)
+        log.error("%s: a request failed: %s", self.gate.way, reason)
+        self._refuse(reason, temporary=not clients_fault)
+
+    def _refuse(self, reason: str, temporary: bool) -> None:
+        self.say(self.refusal(reason, temporary))
+        self.transport.close()
+
+    def _check_idle(self) -> None:
+        left = self._idle_seconds if self._task else self._heard + self._idle_seconds - self._loop.time()
+        if left > 0:
+            self._timer = self._loop.call_later(left, self._check_idle)
+        else:
+            self.transport.abort()

@@ -1,0 +1,87 @@
+"""Reading a request: a line with the verb, header lines, a blank line, and the message. No I/O."""
+
+import re
+import zlib
+
+from spamd.network.conversation import ProtocolError
+
+MAX_HEAD_BYTES = 8192
+
+_VERBS = rb"CHECK|SYMBOLS|REPORT|REPORT_IFSPAM|PROCESS|HEADERS|TELL|PING|SKIP"
+_FIRST_LINE = re.compile(rb"(%s) SPAMC/(\d\.\d)\r?\n" % _VERBS)
+_BLANK_LINE = re.compile(rb"\n\r?\n")
+
+
+class Request:
+    def __init__(self, limit: int) -> None:
+        """Of a message, only the first `limit` bytes are kept."""
+        self.verb = ""
+        self.version = 0.0
+        self.headers: dict[str, str] = {}
+        """By their names in lower case."""
+        self.size = 0
+        self.whole = True
+        self._limit = limit
+        self._head: bytes | None = b""
+        self._length: int | None = None
+        self._pieces: list[bytes] = []
+
+    def feed(self, data: bytes, ended: bool) -> bool:
+        """Whether the request is now complete. Without Content-length, the end of the stream ends it."""
+        if self._head is not None:
+            data = self._read_head(self._head + data, ended)
+            if self._head is not None:
+                return False
+        if self._length is not None:
+            data = data[: self._length - self.size]
+        if self.size < self._limit:
+            self._pieces.append(data[: self._limit - self.size])
+        self.size += len(data)
+        if ended and self._length not in (None, self.size):
+            raise ProtocolError(f"Content-length is {self._length}, but {self.size} bytes came")
+        return ended or self.size == self._length
+
+    def message(self) -> bytes:
+        """As much of the message as is within the limit. After this, `whole` says whether that is all."""
+        raw = b"".join(self._pieces)
+        self._pieces.clear()
+        self.whole = self.size <= self._limit
+        if "compress" in self.headers:
+            stream = zlib.decompressobj()
+            try:
+                raw = stream.decompress(raw, self._limit)
+            except zlib.error as error:
+                raise ProtocolError("the message is not compressed with zlib") from error
+            self.whole = stream.eof
+        return raw
+
+    def _read_head(self, head: bytes, ended: bool) -> bytes:
+        """What follows the head, once that is complete."""
+        self._head = head
+        if not self.verb and b"\n" in head:
+            first = _FIRST_LINE.match(head)
+            if not first:
+                raise ProtocolError(f"not a request: {head.splitlines()[0][:40]!r}")
+            self.verb, self.version = first[1].decode(), float(first[2])
+        if self.verb in ("PING", "SKIP") and self.version < 1.5:
+            # Before version 1.5 these are one line.
+            self._head, self._length = None, 0
+            return b""
+        blank = _BLANK_LINE.search(head, 0, MAX_HEAD_BYTES)
+        if not blank:
+            if len(head) > MAX_HEAD_BYTES or (ended and head):
+                raise ProtocolError("no blank line ends the request's headers")
+            return b""
+        for line in head[: blank.start()].decode(errors="replace").split("\n")[1:]:
+            name, _, value = line.partition(":")
+            self.headers[name.strip().lower()] = value.strip()
+        self._head, self._length = None, self._declared_length()
+        return head[blank.end() :]
+
+    def _declared_length(self) -> int | None:
+        if self.verb in ("PING", "SKIP"):
+            return 0
+        length = self.headers.get("content-length")
+        if length is not None and not (length.isdecimal() and len(length) < 16):
+            raise ProtocolError(f"Content-length cannot be {length[:40]!r}")
+        return None if length is None else int(length)
