@@ -11,7 +11,9 @@ from typing import Annotated, NamedTuple
 from spamd.plugin import Message, Meta, Plugin, Site, SpamdError, Table
 
 _METHODS = ("spf", "dkim", "dmarc")
-_MOST_FIELDS = 20
+_TOP_FIELDS = 500
+_MOST_FIELDS = 8
+_HOST = re.compile(rb'\s*"?([\w.-]{1,253})(?=["\s;(])')
 _MOST_BYTES = 2048
 _TOKEN = re.compile(r'\\.|[()";]|[^\\()";]+', re.DOTALL)
 _RESULT = re.compile(r"\s*([a-z]+)(?:\s*/\s*\d+)?\s*=\s*([a-z]{1,12})\b")
@@ -42,7 +44,7 @@ class Authentication(Plugin[Settings]):
 
     def __init__(self, settings: Settings, site: Site) -> None:
         super().__init__(settings, site)
-        self._hosts = {host.strip().lower() for host in settings.hosts} - {""}
+        self._hosts = {host.strip().lower().encode() for host in settings.hosts} - {b""}
         if not self._hosts:
             raise SpamdError('"hosts" must name the servers whose Authentication-Results are to be trusted')
 
@@ -61,12 +63,11 @@ class Authentication(Plugin[Settings]):
     def _results(self, message: Message) -> list[Result]:
         """For each method, the topmost field that reports it: any below were there before our check."""
         results: list[Result] = []
-        fields = [value for name, value in message.fields if name == b"authentication-results"]
-        for value in fields[:_MOST_FIELDS]:
-            host, *clauses = _clauses(value)
-            if self._hosts.intersection(host.split()[:1]):
-                reported = {result.method for result in results}
-                results += [result for result in _read(clauses) if result.method not in reported]
+        fields = [value for name, value in message.fields[:_TOP_FIELDS] if name == b"authentication-results"]
+        ours = [value for value in fields if (host := _HOST.match(value)) and host[1].lower() in self._hosts]
+        for value in ours[:_MOST_FIELDS]:
+            reported = {result.method for result in results}
+            results += [result for result in _read(_clauses(value)[1:]) if result.method not in reported]
         return results
 
 
@@ -110,4 +111,4 @@ def _clauses(value: bytes) -> list[str]:
         else:
             clauses[-1] += token
     # A domain that was cut short would be another domain.
-    return clauses if len(value) <= _MOST_BYTES else clauses[:-1] or [""]
+    return clauses if len(value) <= _MOST_BYTES else clauses[:-1]

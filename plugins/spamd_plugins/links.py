@@ -4,15 +4,17 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import islice
 from typing import Annotated
 from urllib.parse import unquote
 
 from spamd.plugin import Case, Message, Meta, Plugin, Points, Site, Table
 
 _MOST_LINKS = 200
+_MOST_HOSTS = 30
 _MOST_TEXT = 50_000
 # As a browser reads it: a backslash is a slash, and the host follows the last @ (WHATWG URL, 4.4).
-_HOST = re.compile(r"https?:[/\\]*+(?:[^/\\?#\s@]*+@)*+(\[[0-9a-f:.]+\]|[^/\\?#\s:<>\"',;()]{1,253})")
+_HOST = re.compile(r"https?:[/\\]*+(?:[^/\\?#\s]{0,300}@)?(\[[0-9a-f:.]+\]|[^/\\?#\s:<>\"',;()]{1,253})")
 _SHOWN = re.compile(r"(?:https?://)?((?:[\w-]{1,63}\.){1,8}[^\W\d_]{2,24})(?:[:/?]\S*)?")
 _RAW = re.compile(r"\[.*|(?:.*\.)?(?:\d+|0x[0-9a-f]+)")
 _PUBLIC_SECOND_LEVELS = frozenset({"ac", "co", "com", "edu", "go", "gov", "ne", "net", "or", "org"})
@@ -62,7 +64,7 @@ class Links(Plugin[Settings]):
         return Points(f"link {sign}", points) if points else None
 
     def _signs(self, message: Message) -> Iterator[str]:
-        for host, text in _links(message):
+        for host, shown in _links(message):
             site = _site(host)
             if _RAW.fullmatch(host):
                 yield "raw-address"
@@ -70,23 +72,23 @@ class Links(Plugin[Settings]):
                 _feigns_latin(site) or _shape(site) in self._protected_shapes
             ):
                 yield "look-alike"
-            if (shown := _SHOWN.fullmatch(text)) and (claimed := _site(shown[1])) != site:
+            if shown and (claimed := _site(shown)) != site:
                 yield "mismatch"
                 if _shape(claimed) == _shape(site):
                     yield "look-alike"
 
 
-def _links(message: Message) -> set[tuple[str, str]]:
-    """Each host that is linked to, with the text of the link."""
+def _links(message: Message) -> list[tuple[str, str]]:
+    """Each host that is linked to, with the domain that the link's text shows, if any."""
     content = message.content
     links = [
-        (found[1], link.text[:300].lower())
+        (found[1], shown[1] if (shown := _SHOWN.fullmatch(link.text[:300].lower())) else "")
         for link in content.links[:_MOST_LINKS]
         if (found := _HOST.match(link.target[:1000].lower()))
     ]
-    written = _HOST.findall(" ".join(content.texts)[:_MOST_TEXT].lower())
-    links += [(host, "") for host in written[:_MOST_LINKS]]
-    return {(unquote(host).rstrip("."), text) for host, text in links}
+    written = _HOST.finditer(" ".join(content.texts)[:_MOST_TEXT].lower())
+    links += [(found[1], "") for found in islice(written, _MOST_LINKS)]
+    return [(unquote(host).rstrip("."), shown) for host, shown in islice(dict.fromkeys(links), _MOST_HOSTS)]
 
 
 @lru_cache(maxsize=1024)

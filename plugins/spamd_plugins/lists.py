@@ -81,7 +81,7 @@ def _names(address: str) -> Iterator[str]:
     """The address, its domain, and the domains above that, spelt as in the DNS."""
     local, _, domain = address.rstrip(".").rpartition("@")
     labels = [
-        label if label.isascii() else "xn--" + label.encode("punycode").decode()
+        label if label.isascii() else "xn--" + label[:63].encode("punycode").decode()
         for label in domain.split(".")[-_MOST_LABELS:]
     ]
     if local:

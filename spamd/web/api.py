@@ -15,14 +15,13 @@ from aiohttp import web
 from msgspec import Meta
 
 from spamd.errors import SpamdError
+from spamd.filter.correcting import correct
 from spamd.filter.state import State
 from spamd.filter.undo import undo
-from spamd.lesson import SITE, Kind
-from spamd.mail.identity import digest
+from spamd.lesson import SITE
 from spamd.mail.message import Message
 from spamd.settings.loading import nearest
 from spamd.settings.table import Table
-from spamd.store import lessons
 from spamd.verdict import REQUIRED, Verdict, label
 from spamd.web import figures
 from spamd.web.figures import Json
@@ -138,16 +137,7 @@ class Api:
         return _verdict(explanation.verdict) | {"clues": explanation.clues}
 
     def _teach(self, raw: bytes, user: str, spam: bool) -> bool:
-        """Saying the same again counts once, but the last word stands."""
-        filter, database = self.state.filter, self.state.database
-        document = filter.read(Message(raw))
-        identity = document.identity
-        last = lessons.last_labels(database, [identity]).get((identity, user))
-        if last and (last.kind, last.spam) == (Kind.CORRECTION, spam):
-            return False
-        after = lessons.last_numbers(database, [identity]).get(identity, 0)
-        key = digest(b"web", identity, user.encode(), b"%d %d" % (spam, after))
-        return bool(filter.teach(filter.lesson(document, user, Kind.CORRECTION, spam, key)))
+        return correct(self.state, self.state.filter.read(Message(raw)), user, spam)
 
 
 def _query(request: web.Request, shape: type[Q]) -> Q:

@@ -4,6 +4,8 @@ from spamd.filter.knowledge import Knowledge
 from spamd.mail.message import Message
 from tests import mailbag, trained
 from tests.plugged import AUTHENTICATION, TREE, proof, reasons, untrained
+from tests.running import eventually
+from tests.web.client import WebDaemon
 
 ADA = "ada@t.test"
 SENT = mailbag.ham(1, sender=ADA, to='"Rossi, B. x@example.net" <Bruno@example.org>,\n hiro@example.com')
@@ -77,3 +79,17 @@ def test_there_is_no_lesson_in_an_automatic_reply_or_without_the_plugin(filter):
     away = mailbag.ham(1, headers=["Auto-Submitted: auto-replied"])
     assert filter.sent_lesson(filter.read(Message(away)), ADA, b"") is None
     assert untrained({}).sent_lesson(filter.read(Message(SENT)), ADA, b"") is None
+
+
+def test_a_daemon_learns_from_sent_once_reloaded_and_remembers_after_a_kill(tmp_path):
+    reply = mailbag.spam(2, headers=[f"In-Reply-To: {OWN_ID}"])
+    with WebDaemon(tmp_path, maildir="") as site:
+        assert site.reload(plugins={"correspondents": {}})
+        for name in ("tmp", "new", "cur"):
+            (site.maildir / ".Sent" / name).mkdir(parents=True)
+        (site.maildir / ".Sent/tmp/1").write_bytes(SENT)
+        (site.maildir / ".Sent/tmp/1").rename(site.maildir / ".Sent/cur/1:2,S")
+        eventually(lambda: "REPLY_TO_OWN_MAIL" in str(site.api("judge", reply)))
+        (site.maildir / ".Sent/cur/1:2,S").unlink()
+        site.kill()
+    assert b"REPLY_TO_OWN_MAIL" in site.command("filter", input=reply, text=False).stdout

@@ -77,18 +77,29 @@ function describe(start, step) {
 }
 
 export function overTime(place, title, names, overview, ham, spam) {
-  const bars = spans(overview).map((span) => ({ ...span, ham: sum(span.hours, ham), spam: sum(span.hours, spam) }));
+  const bars = spans(overview).map((span) => ({
+    ...span,
+    ham: sum(span.hours, ham),
+    spam: sum(span.hours, spam),
+  }));
   chart(place, title, names, bars);
 }
 
 export function histogram(place, { scores, required }) {
-  const reach = Math.min(Math.max(10, ...scores.map((row) => Math.abs(row.score - required) + 1)), WIDEST_SCORE);
+  const reach = Math.min(
+    Math.max(10, ...scores.map((row) => Math.abs(row.score - required) + 1)),
+    WIDEST_SCORE,
+  );
   const [low, high] = [required - reach, required + reach - 1];
   const bars = [];
   for (let score = low; score <= high; score++) {
-    const count = sum(scores.filter((row) => Math.min(Math.max(row.score, low), high) === score), "count");
+    const count = sum(
+      scores.filter((row) => Math.min(Math.max(row.score, low), high) === score),
+      "count",
+    );
     bars.push({
-      label: score === low ? `below ${score + 1}` : score === high ? `from ${score}` : `${score} to ${score + 1}`,
+      label:
+        score === low ? `below ${score + 1}` : score === high ? `from ${score}` : `${score} to ${score + 1}`,
       tick: (score - required) % (reach > 12 ? 10 : 5) ? undefined : String(score),
       threshold: score === required,
       ham: score < required ? count : 0,

@@ -7,7 +7,13 @@ const score = (points) => (Math.floor(points * 10) / 10).toFixed(1);
 const signed = (points) => `${points < 0 ? "−" : "+"}${Math.abs(points).toFixed(2)}`;
 
 export function showVerdicts(place, verdicts) {
-  showSome(place, verdicts, 10, (shown) => make("div", ...shown.map(verdictRow)), "No mail has been judged yet.");
+  showSome(
+    place,
+    verdicts,
+    10,
+    (shown) => make("div", ...shown.map(verdictRow)),
+    "No mail has been judged yet.",
+  );
 }
 
 function verdictRow(entry) {
@@ -22,7 +28,13 @@ function verdictRow(entry) {
     const bar = make(clue.points < 0 ? "i.ham" : "i.spam");
     bar.style.width = `${(50 * Math.abs(clue.points)) / widest}%`;
     const text = foreign("text", clue.text, clue.kind === "base" ? "before any evidence" : "");
-    return make("li", make("span.muted", clue.kind), text, make("span.weight", bar), make("b", signed(clue.points)));
+    return make(
+      "li",
+      make("span.muted", clue.kind),
+      text,
+      make("span.weight", bar),
+      make("b", signed(clue.points)),
+    );
   });
   const reasons = entry.reasons.length ? ` Reasons: ${entry.reasons.join(", ")}.` : "";
   const facts = `${new Date(entry.time * 1000).toLocaleString()}, by ${entry.way}.${reasons}`;
@@ -38,7 +50,10 @@ function about({ subject, sender }, more) {
 export function showUsers(place, users, onUndo) {
   const order = (user) => [user.to_ham + user.to_spam, user.ham + user.spam];
   const sorted = users.toSorted((a, b) => order(b)[0] - order(a)[0] || order(b)[1] - order(a)[1]);
-  const head = make("tr", ...["User", "Mail", "Rescued", "Junked", ""].map((name) => make(name ? "th" : "td", name)));
+  const head = make(
+    "tr",
+    ...["User", "Mail", "Rescued", "Junked", ""].map((name) => make(name ? "th" : "td", name)),
+  );
   const row = (user) => {
     const undo = button("button.quiet", "Undo…", () => onUndo(user.user));
     undo.ariaLabel = `Undo lessons from ${user.user}`;
@@ -54,7 +69,10 @@ export function showCampaigns(place, campaigns) {
     const junk = make("i.spam");
     junk.style.width = `${100 * campaign.junk_share}%`;
     const seen = [...new Set([when(campaign.first_seen), when(campaign.last_seen)])].join(" to ");
-    const share = make(campaign.split ? "span.split" : "span", `${percent(campaign.junk, campaign.size)} in Junk`);
+    const share = make(
+      campaign.split ? "span.split" : "span",
+      `${percent(campaign.junk, campaign.size)} in Junk`,
+    );
     const facts = `${counted(campaign.size, "message")}, ${seen}`;
     const text = make("span.line", foreign("subject", campaign.subject, "No subject kept"));
     return make(
@@ -63,5 +81,11 @@ export function showCampaigns(place, campaigns) {
       make("span.aside", share, make("span.meter.ham", junk)),
     );
   };
-  showSome(place, campaigns, 4, (shown) => make("ul", ...shown.map(row)), "No groups of like messages lately.");
+  showSome(
+    place,
+    campaigns,
+    4,
+    (shown) => make("ul", ...shown.map(row)),
+    "No groups of like messages lately.",
+  );
 }

@@ -1,4 +1,4 @@
-// The page: it fetches the figures and shows them, and again every half minute while nobody is reading closely.
+// The page: it shows the figures, and renews them every half minute unless that would disturb a reader.
 
 import { call, keepToken, takeTokenFromLink, Unauthorized } from "./api.js";
 import { histogram, overTime, sum } from "./charts.js";
@@ -44,11 +44,18 @@ function showHealth(problems, activity) {
 }
 
 function showOverview(overview) {
-  const [ham, spam, rescued, junked] = ["ham", "spam", "to_ham", "to_spam"].map((name) => sum(overview.hours, name));
+  const [ham, spam, rescued, junked] = ["ham", "spam", "to_ham", "to_spam"].map((name) =>
+    sum(overview.hours, name),
+  );
   const share = (part) => (part <= ham + spam ? `${percent(part, ham + spam)} of all mail` : "");
-  const total = (name, value, note) => make("div.card", make("dt", name), make("dd", number(value)), make("dd", note));
+  const total = (name, value, note) =>
+    make("div.card", make("dt", name), make("dd", number(value)), make("dd", note));
   byId("totals").replaceChildren(
-    total("Messages", ham + spam, `for ${counted(overview.users.length, "user")}`),
+    total(
+      "Messages",
+      ham + spam,
+      overview.users.length ? `for ${counted(overview.users.length, "user")}` : "",
+    ),
     total("Judged spam", spam, share(spam)),
     total("Rescued from Junk", rescued, share(rescued)),
     total("Dragged to Junk", junked, share(junked)),

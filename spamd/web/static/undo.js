@@ -5,6 +5,7 @@ import { sum } from "./charts.js";
 import { byId, counted, make } from "./dom.js";
 
 const DAY = 86_400_000;
+const NAMES = { provisional: "provisional lesson", training: "training message" };
 const [dialog, since, preview, confirm] = ["undo", "undo-since", "undo-preview", "undo-confirm"].map(byId);
 let request = null;
 
@@ -35,7 +36,9 @@ async function ask(parameters) {
 function show({ lessons, too_old }, dryRun) {
   const total = sum(lessons, "count");
   const outcome = `${counted(total, "lesson")} ${dryRun ? "would be undone" : "undone"}${total ? ":" : "."}`;
-  const kinds = lessons.map(({ kind, label, count }) => make("li", `${counted(count, `${kind} lesson`)}: ${label}`));
+  const kinds = lessons.map(({ kind, label, count }) =>
+    make("li", `${counted(count, NAMES[kind] ?? kind)} as ${label}`),
+  );
   preview.replaceChildren(make("p", make("b", outcome)), make("ul", ...kinds));
   if (too_old) preview.append(make("p", `Too old to undo: ${counted(too_old, "lesson")}.`));
   confirm.disabled = !(dryRun && total);
