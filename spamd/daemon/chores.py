@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
+from spamd.filter.expiry import expire
 from spamd.filter.state import UNSAVED_LESSONS, State
 from spamd.store.database import StoreError
 
@@ -14,7 +15,7 @@ log = logging.getLogger(__name__)
 _FOLLOW_SECONDS = 0.06
 _RECORD_SECONDS = 0.5
 _RETRY_SECONDS = 1.0
-_EXPIRE_SECONDS = 600
+_EXPIRE_SECONDS = 60
 _OPENING_SECONDS = 1.5
 """How long mail waits at the start for a database that does not answer."""
 _STOPPING_SECONDS = 5
@@ -73,8 +74,6 @@ class Chores:
         if now >= self._next_save and follower.save(UNSAVED_LESSONS if quiet else _MOST_UNSAVED):
             self._next_save = now + _SAVE_SECONDS
         if now >= self._next_expiry:
-            from spamd.filter.expiry import expire
-
             self._next_expiry = now + _EXPIRE_SECONDS
             expire(self._state, time.time())
 

@@ -57,9 +57,10 @@ async def _serve(
     note = presence.Daemon(os.getpid(), started, __version__, settings.workers, addresses, watched)
     async with AsyncExitStack() as stack:
         stack.enter_context(presence.present(settings.state_folder, note))
-        state = await stack.enter_async_context(serving(settings, sockets, logbook, keeper=True))
         workers = Workers(settings, sockets)
         stack.push_async_callback(workers.wait)
+        state = await stack.enter_async_context(serving(settings, sockets, logbook, keeper=True))
+        workers.start()
         stack.callback(workers.stop)
         if watched:
             from spamd.watcher.watcher import Watcher

@@ -39,7 +39,7 @@ async def serving(
 ) -> AsyncIterator[State]:
     """Mail is taken within this. Leaving it finishes the open transactions."""
     state = State(settings)
-    state.database.announces = True
+    state.database.outage.logs = True
     state.screen.observers += [logbook.verdict, state.history.observe, lambda _: state.pace.note_mail()]
     state.observers.append(logbook.lesson)
     listeners = [(_listener(way, state), sock) for way, sock in sockets]

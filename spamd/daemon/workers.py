@@ -32,7 +32,10 @@ class Workers:
         self._descriptors = {sock.fileno(): way for way, sock in sockets if way != "web"}
         self._processes: set[Process] = set()
         self._stopping = False
-        self._tasks = [asyncio.create_task(self._keep_one()) for _ in range(settings.workers - 1)]
+        self._tasks: list[asyncio.Task[None]] = []
+
+    def start(self) -> None:
+        self._tasks = [asyncio.create_task(self._keep_one()) for _ in range(self._settings.workers - 1)]
 
     def reconfigure(self, settings: Settings) -> None:
         self._settings = settings

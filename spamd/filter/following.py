@@ -8,7 +8,7 @@ from contextlib import suppress
 from spamd.filter.recall import OvertakenError, check, lessons_between, recall
 from spamd.filter.screen import Screen
 from spamd.store import snapshots
-from spamd.store.database import Database, StoreError
+from spamd.store.database import Database
 from spamd.store.site import Site, read_site
 from spamd.terms import channels
 
@@ -28,11 +28,14 @@ class Follower:
 
     def catch_up(self, most: int | None = None) -> bool:
         """Learn what has been committed, or `most` lessons of it. Returns whether more is waiting."""
-        with self._lock:
+        more = False
+        with self._lock, self._database.guarded("follow"):
             while site := self._usable_site():
                 with suppress(OvertakenError):
-                    return self._follow(site, most)
-            return False
+                    more = self._follow(site, most)
+                    break
+        self._database.outage.mended("follow")
+        return more
 
     def save(self, unsaved: int) -> bool:
         """Take a snapshot if at least `unsaved` lessons have been learned since the last, and say so."""
@@ -54,11 +57,6 @@ class Follower:
             return site
         from spamd.store.journal import locked
 
-        with self._database.guarded("write"):
-            if site.terms_version > channels.VERSION:
-                raise StoreError(
-                    f"a newer spamd has taken over {self._database.driver.name}; upgrade this one"
-                )
         with locked(self._database, channels.VERSION) as journal:
             log.warning(
                 "this version reads mail differently, so the model is learned anew from the mailboxes"

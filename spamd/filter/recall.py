@@ -9,7 +9,8 @@ import zstandard
 from spamd.filter.knowledge import Knowledge
 from spamd.lesson import Lesson
 from spamd.store import lessons, snapshots
-from spamd.store.database import DamagedError, Database
+from spamd.store.database import Database
+from spamd.store.outage import DamagedError
 from spamd.store.site import Site, read_site
 
 log = logging.getLogger(__name__)
@@ -56,20 +57,18 @@ def recall(
 
 def _nearest_snapshot(database: Database, site: Site, until: int) -> tuple[int, Knowledge]:
     """The last sound snapshot up to a lesson, and its place. At worst that is 0, where nothing is known."""
-    for seq in snapshots.listed(database):
-        if seq > until:
-            continue
+    found, faults = None, []
+    for seq in (seq for seq in snapshots.listed(database) if seq <= until):
         try:
-            knowledge = Knowledge.load(snapshots.pieces(database, seq))  # type: ignore[arg-type]
-        except snapshots.BrokenSnapshotError as error:
+            found = seq, Knowledge.load(snapshots.pieces(database, seq))
+            break
+        except (snapshots.BrokenSnapshotError, ValueError) as error:
             if seq not in snapshots.listed(database):
                 raise OvertakenError from error
-            log.error("the snapshot after lesson %d is damaged (%s); an earlier one is used", seq, error)
-        else:
-            check(site, read_site(database), seq)
-            return seq, knowledge
-    if site.base:
-        check(site, read_site(database), site.base)
-        with database.guarded("snapshot"):
-            raise DamagedError(database.damaged("no snapshot can be read"))
-    return 0, Knowledge()
+            faults.append(f"the snapshot after lesson {seq} is damaged ({error})")
+    check(site, read_site(database), found[0] if found else site.base)
+    if not found and site.base:
+        raise DamagedError(database.driver.name, "no snapshot can be read")
+    for fault in faults:
+        log.error("%s, so more of the journal is replayed", fault)
+    return found or (0, Knowledge())

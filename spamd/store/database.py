@@ -4,7 +4,6 @@ Writes go through SQLAlchemy. Reads are plain SQL through the driver, because im
 longer than all the rest of `spamd filter` or `spamd status`.
 """
 
-import logging
 import os
 import threading
 from collections.abc import Iterator
@@ -13,38 +12,31 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from spamd.errors import SpamdError
 from spamd.settings.root import Settings
 from spamd.store.drivers import Sqlite, driver_for
+from spamd.store.outage import DamagedError, NewerError, Outage
+from spamd.store.outage import StoreError as StoreError
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection, Engine
-
-log = logging.getLogger(__name__)
 
 MIGRATIONS = Path(__file__).with_name("migrations")
 SCHEMA = max(name[:4] for name in os.listdir(MIGRATIONS / "versions") if name[:4].isdigit())
 """The schema's version: the number of the last migration."""
 
-
-class StoreError(SpamdError):
-    """The state cannot be read or written just now."""
-
-
-class DamagedError(StoreError):
-    """The state's contents are not what was written."""
+_MOST_IDLE = 2
 
 
 class Database:
     def __init__(self, settings: Settings) -> None:
         """Nothing is opened until it is needed, and nothing is created until it is written to."""
         self.driver = driver_for(settings)
-        self.announces = False
-        """Whether to log when trouble begins and ends. A command reports the exception instead."""
-        self._troubles: dict[str, str] = {}
+        self.outage = Outage(self.driver.name)
         self._lock = threading.RLock()
-        self._reader: Any = None
+        self._readers: list[Any] = []
+        """Idle connections. With one for all, a slow query would hold up the follower."""
         self._place: int | None = None
+        """Of the state that was found to have our schema; None while none is open."""
         self._existed = False
 
     def __enter__(self) -> Self:
@@ -56,7 +48,7 @@ class Database:
     @property
     def trouble(self) -> str | None:
         """Why the state cannot be used, if the last read or the last write failed."""
-        return next(iter(self._troubles.copy().values()), None)
+        return self.outage.trouble
 
     @property
     def exists(self) -> bool:
@@ -71,12 +63,12 @@ class Database:
         """Connect, and bring the schema up to date. Returns whether there is a state."""
         with self._lock, self.guarded("read"):
             place = self.driver.place()
-            if self._reader and place == self._place:
+            if place is not None and place == self._place:
                 return True
             self.close()
             version = self._connect() if place is not None else None
             if version is None and self._existed:
-                raise DamagedError(self.damaged("it has vanished or been emptied"))
+                raise DamagedError(self.driver.name, "it has vanished or been emptied")
             if version is None and not create:
                 return False
             if version != SCHEMA:
@@ -89,12 +81,20 @@ class Database:
         with self._lock:
             if not self.exists:
                 return []
-            with self.guarded("read"):
-                rows: list[Any] = self._reader.execute(
-                    sql.replace("?", self.driver.placeholder), values
-                ).fetchall()
-            self._mended("read")
-            return rows
+            readers = self._readers
+            reader = readers.pop() if readers else None
+        with self.guarded("read"):
+            reader = reader or self.driver.connect(autocommit=True)
+            try:
+                rows: list[Any] = reader.execute(sql.replace("?", self.driver.placeholder), values).fetchall()
+            finally:
+                with self._lock:
+                    if readers is self._readers and len(readers) < _MOST_IDLE:
+                        readers.append(reader)
+                    else:
+                        reader.close()
+        self.outage.mended("read")
+        return rows
 
     @contextmanager
     def transaction(self) -> Iterator["Connection"]:
@@ -105,7 +105,7 @@ class Database:
             # SQLite begins a transaction only to write, and a mere read proves nothing mended.
             wrote = getattr(connection.connection.driver_connection, "in_transaction", True)
         if wrote:
-            self._mended("write")
+            self.outage.mended("write")
 
     @contextmanager
     def guarded(self, doing: str) -> Iterator[None]:
@@ -116,12 +116,8 @@ class Database:
             cause = getattr(error, "orig", error)
             if not isinstance(cause, (self.driver.api.Error, OSError, StoreError)):
                 raise
-            failure = cause if isinstance(cause, StoreError) else self._explained(cause, doing)
-            with self._lock:
-                if self.announces and not self._troubles:
-                    log.error("%s; meanwhile mail is judged by the model in memory", failure)
-                self._troubles[doing] = str(failure)
-                self.close()
+            failure = self.outage.failed(doing, cause)
+            self.close()
             raise failure from None
 
     def shrink(self) -> None:
@@ -131,9 +127,9 @@ class Database:
 
     def close(self) -> None:
         with self._lock:
-            if self._reader:
-                self._reader.close()
-                self._reader = None
+            for reader in self._readers:
+                reader.close()
+            self._readers, self._place = [], None
             if "bare_engine" in vars(self):
                 self.bare_engine.dispose()
 
@@ -160,7 +156,7 @@ class Database:
                 version = reader.execute("SELECT max(version_num) FROM alembic_version").fetchone()[0]
         finally:
             if version == SCHEMA:
-                self._reader, self._place = reader, place
+                self._readers, self._place = [reader], place
             else:
                 reader.close()
         return version
@@ -169,21 +165,7 @@ class Database:
         from spamd.store.upgrade import create_or_upgrade
 
         if version and version > SCHEMA:
-            raise StoreError(f"the state in {self.driver.name} is from a newer spamd; upgrade this one")
+            raise NewerError(self.driver.name)
         self.driver.create()
         create_or_upgrade(self.bare_engine, self.driver)
         self._connect()
-
-    def _mended(self, doing: str) -> None:
-        with self._lock:
-            if self._troubles.pop(doing, None) and self.announces and not self._troubles:
-                log.info("the state in %s works again", self.driver.name)
-
-    def _explained(self, cause: Exception, doing: str) -> StoreError:
-        reason = str(cause).strip().partition("\n")[0]
-        if getattr(cause, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
-            return DamagedError(self.damaged(reason))
-        return StoreError(f"cannot {doing} the state in {self.driver.name}: {reason}")
-
-    def damaged(self, reason: str) -> str:
-        return f"the state in {self.driver.name} is damaged ({reason}); mend it with `spamd restore FILE`"

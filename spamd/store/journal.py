@@ -16,8 +16,9 @@ from sqlalchemy import Connection, delete, insert, select, update
 
 from spamd.lesson import Kind, Lesson
 from spamd.store.counting import count
-from spamd.store.database import Database, StoreError
+from spamd.store.database import Database
 from spamd.store.lessons import Entry
+from spamd.store.outage import NewerError
 from spamd.store.schema import lessons, site, snapshots
 from spamd.store.site import Site
 from spamd.store.snapshots import Part
@@ -106,7 +107,7 @@ def locked(database: Database, terms_version: int) -> Iterator[Journal]:
     with database.transaction() as connection:
         journal = Journal(connection)
         if journal.site.terms_version > terms_version:
-            raise StoreError(f"a newer spamd has taken over {database.driver.name}; upgrade this one")
+            raise NewerError(database.driver.name)
         if journal.site.terms_version < terms_version:
             journal.adopt_terms(terms_version)
         yield journal

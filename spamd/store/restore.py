@@ -13,8 +13,9 @@ from sqlalchemy.exc import IntegrityError
 from spamd.errors import SpamdError
 from spamd.settings.root import Settings
 from spamd.store import backup
-from spamd.store.database import SCHEMA, DamagedError, Database
+from spamd.store.database import SCHEMA, Database
 from spamd.store.drivers import Sqlite
+from spamd.store.outage import DamagedError
 from spamd.store.schema import site
 from spamd.store.site import read_site
 from spamd.store.upgrade import create_or_upgrade

@@ -75,6 +75,10 @@ verdicts = Table(
     Index("verdicts_by_time", "time"),
     Index("verdicts_by_identity", "identity"),
 )
+# Expiry looks only at the rows that still have something to lose.
+for _column in (verdicts.c.sender, verdicts.c.sketch):
+    _kept = _column.is_not(None)
+    Index(f"verdicts_with_{_column.name}", verdicts.c.time, sqlite_where=_kept, postgresql_where=_kept)
 
 # How often each event happened in each hour. Hour 0 stands for all that is too old to keep apart.
 tallies = Table(

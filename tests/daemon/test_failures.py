@@ -1,4 +1,4 @@
-"""Whatever happens to the database, mail flows, the log says so once, and all is caught up with no restart."""
+"""When the database fails, mail flows, the log says so once, and all is caught up with no restart."""
 
 import json
 import resource

@@ -16,7 +16,7 @@ from spamd.store.database import StoreError
 from spamd.store.tallies import DAY
 from spamd.verdict import Verdict
 from tests import mailbag
-from tests.store.databases import new_settings, settings  # noqa: F401
+from tests.store.databases import new_settings, on_both_databases  # noqa: F401
 
 NOW = time.time()
 

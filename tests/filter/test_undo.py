@@ -8,7 +8,7 @@ from spamd.mail.message import Message
 from spamd.store import lessons as journal
 from spamd.store import snapshots, verdicts
 from spamd.store.tallies import DAY
-from tests.store.databases import new_settings, settings  # noqa: F401
+from tests.store.databases import new_settings, on_both_databases  # noqa: F401
 from tests.store.teaching import lessons, mail, scores, teach
 from tests.trained import judge
 

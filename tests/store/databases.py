@@ -81,6 +81,6 @@ def new_settings(folder, kind="sqlite"):
 KINDS = ("sqlite", "postgresql")
 
 
-@pytest.fixture(params=KINDS)
-def settings(request, tmp_path):
+@pytest.fixture(params=KINDS, name="settings")
+def on_both_databases(request, tmp_path):
     return new_settings(tmp_path / "state", request.param)

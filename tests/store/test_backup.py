@@ -11,7 +11,7 @@ from spamd.filter.state import State
 from spamd.store import backup, restore
 from spamd.store.database import Database
 from spamd.terms import channels
-from tests.store.databases import KINDS, new_settings, settings  # noqa: F401
+from tests.store.databases import KINDS, new_settings, on_both_databases  # noqa: F401
 from tests.store.teaching import scores, teach
 
 

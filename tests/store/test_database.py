@@ -16,7 +16,7 @@ from spamd.store import backup, drivers
 from spamd.store.database import Database, StoreError
 from spamd.store.site import read_site
 from spamd.store.upgrade import create_or_upgrade
-from tests.store.databases import new_settings, settings  # noqa: F401
+from tests.store.databases import new_settings, on_both_databases  # noqa: F401
 from tests.store.teaching import scores, teach
 
 
@@ -71,7 +71,7 @@ def test_a_lock_is_logged_once_and_so_is_its_end(tmp_path, monkeypatch, caplog):
     caplog.set_level(logging.INFO, "spamd")
     with State.open(new_settings(tmp_path)) as state:
         teach(state, [0])
-        state.database.announces = True
+        state.database.outage.logs = True
         with closing(sqlite3.connect(tmp_path / "state.db")) as other:
             other.execute("BEGIN EXCLUSIVE")
             for _ in range(3):

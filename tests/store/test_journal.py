@@ -11,7 +11,7 @@ from spamd.store import lessons as journal
 from spamd.store import schema, snapshots, tallies
 from spamd.store.database import StoreError
 from spamd.terms import channels
-from tests.store.databases import settings  # noqa: F401
+from tests.store.databases import on_both_databases  # noqa: F401
 from tests.store.teaching import lessons, mail, scores, teach
 from tests.trained import judge
 

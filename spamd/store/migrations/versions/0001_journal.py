@@ -3,7 +3,7 @@
 import secrets
 
 from alembic import op
-from sqlalchemy import BigInteger, Boolean, Column, Double, Integer, LargeBinary, Text
+from sqlalchemy import BigInteger, Boolean, Column, Double, Integer, LargeBinary, Text, text
 
 revision = "0001"
 down_revision = None
@@ -57,6 +57,11 @@ def upgrade() -> None:
     )
     op.create_index("verdicts_by_time", "verdicts", ["time"])
     op.create_index("verdicts_by_identity", "verdicts", ["identity"])
+    for column in ("sender", "sketch"):
+        kept = text(f"{column} IS NOT NULL")
+        op.create_index(
+            f"verdicts_with_{column}", "verdicts", ["time"], sqlite_where=kept, postgresql_where=kept
+        )
     op.create_table(
         "tallies",
         Column("hour", Integer, primary_key=True),

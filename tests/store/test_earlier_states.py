@@ -1,0 +1,39 @@
+import json
+
+import pytest
+import zstandard
+from click.testing import CliRunner
+
+from spamd import __version__
+from spamd.cli.main import spamd
+from spamd.filter.state import State
+from spamd.store import lessons
+from spamd.terms import channels
+from tests.store.databases import new_settings
+from tests.store.fixture import FIXTURES, USER
+from tests.store.teaching import teach
+from tests.trained import judge
+
+
+def test_this_version_has_a_fixture():
+    assert (FIXTURES / __version__).is_dir(), "run: python -m tests.store.fixture"
+
+
+@pytest.mark.parametrize("form", ["state.db.zst", "backup"])
+@pytest.mark.parametrize("version", sorted(path.name for path in FIXTURES.iterdir()))
+def test_the_state_of_every_version_opens(tmp_path, version, form):
+    source, expected = (
+        FIXTURES / version / form,
+        json.loads((FIXTURES / version / "expected.json").read_text()),
+    )
+    if form == "backup":
+        CliRunner().invoke(spamd, ["restore", "--state", str(tmp_path), str(source)], catch_exceptions=False)
+    else:
+        (tmp_path / "state.db").write_bytes(zstandard.decompress(source.read_bytes()))
+    with State.open(new_settings(tmp_path)) as state:
+        assert len(lessons.find(state.database)) == expected["lessons"]
+        assert state.database.rows("SELECT count(*) FROM records") == [(1,)]
+        if expected["terms_version"] == channels.VERSION:
+            scores = {text: judge(state.filter, text.encode(), USER).score for text in expected["scores"]}
+            assert scores == pytest.approx(expected["scores"], abs=1e-3), "raise channels.VERSION"
+        assert teach(state, [1]) == 1
