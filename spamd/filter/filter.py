@@ -68,6 +68,10 @@ class Filter:
         with self.lock:
             return self.knowledge.notes.has(user, note)
 
+    def reads_sender(self, document: Document, user: str) -> bool:
+        with self.lock:
+            return self.knowledge.reads_sender(document, user)
+
     def explain(self, document: Document, user: str | None = None, most: int = 10) -> Explanation:
         """The verdict, and the `most` clues that weighed most each way."""
         verdict = self.judge(document, user)

@@ -43,14 +43,16 @@ class Knowledge:
             verdict = verdict.adjusted("JUNK_UNSEEN", -standing.caution)
         for owner in dict.fromkeys((SITE, user)):
             if taste := self._tastes.get(owner):
-                verdict = taste.apply(
-                    verdict, document, lambda: _reader(document.sender, user) in self._readers
-                )
+                verdict = taste.apply(verdict, document, lambda: self.reads_sender(document, user))
         return verdict
 
     def has_corrected(self, document: Document, user: str | None) -> bool:
         taste = self._tastes.get(user or SITE)
         return taste is not None and taste.of_copy(document) is not None
+
+    def reads_sender(self, document: Document, user: str) -> bool:
+        """Whether the user has read or kept mail from this sender, and junked none since."""
+        return _reader(document.sender, user) in self._readers
 
     def knows(self, lesson: Lesson) -> bool:
         """Whether a lesson's terms would teach nothing, so that the journal need not keep them."""
@@ -117,7 +119,7 @@ class Knowledge:
     def _score(self, margin: float) -> float:
         """Misfiled ham costs more than missed spam, and most of it comes early: the bar starts high."""
         ham: float = self.model.weights.documents.item(0)
-        score = REQUIRED + margin - (0.5 + 0.5 / (1 + ham / 500) + 1 / (1 + ham / 10))
+        score = REQUIRED + margin - (0.6 + 0.6 / (1 + ham / 200) + 0.5 / (1 + ham / 10))
         return score if ham else min(score, REQUIRED - 1)
 
     def _share(self, lesson: Lesson, terms: channels.Terms, standing: Standing) -> None:

@@ -7,8 +7,8 @@ from spamd.lesson import Kind, Lesson
 DAILY_STEPS = 10.0
 """Among several users, each may move the shared model by this many full steps a day."""
 
-_WEIGHT = {Kind.CORRECTION: 1.2, Kind.TRAINING: 1.0, Kind.CONFIRMATION: 1.0, Kind.PROVISIONAL: 0.3}
-_DOUBT = {Kind.CORRECTION: 0.002, Kind.TRAINING: 0.002, Kind.CONFIRMATION: 0.01, Kind.PROVISIONAL: 0.1}
+_WEIGHT = {Kind.CORRECTION: 1.0, Kind.TRAINING: 1.0, Kind.CONFIRMATION: 1.0, Kind.PROVISIONAL: 0.5}
+_DOUBT = {Kind.CORRECTION: 0.002, Kind.TRAINING: 0.002, Kind.CONFIRMATION: 0.01, Kind.PROVISIONAL: 0.2}
 _SURE_MARGIN = 3.0
 _USUAL_CONTRADICTION = 0.005
 """The share of a careful user's lessons that contradict a sure model."""

@@ -23,9 +23,9 @@ KNOWN_MARGIN = 7.0
 _LEAST_GAIN, _MOST_GAIN = 4.0, 60.0
 _LASTING_RATE = 6.0
 """In the long run, a wholly unexpected lesson moves its document's margin this far."""
-_EARLY_RATE = 16.0
+_EARLY_RATE = 24.0
 """This is added at first. It has halved after `_EARLY_STEPS`."""
-_EARLY_STEPS = 1000
+_EARLY_STEPS = 400
 
 
 class GradedThreeLM:

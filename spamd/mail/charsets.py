@@ -2,9 +2,10 @@
 
 import binascii
 import codecs
-import logging
 import re
 from functools import lru_cache
+
+from chardetng_py import EncodingDetector
 
 MAX_FIELD_BYTES = 4096
 """A header field is read as text up to here."""
@@ -31,10 +32,7 @@ _ENCODED_WORD = re.compile(rb"=\?([^?\s*]+)[^?\s]*\?([bBqQ])\?([^?]*)\?=(?:\s+(?
 _NOT_BASE64 = bytes(
     set(range(256)) - set(b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/")
 )
-_HIGH_BYTE = re.compile(rb"[\x80-\xff]")
-
-# It warns of bytes that fit no charset, which spam is full of.
-logging.getLogger("bs4.dammit").setLevel(logging.ERROR)
+_TELLING = bytes(c > 127 or c == 0x1B for c in range(256))
 
 
 def decode(data: bytes, charset: str) -> str:
@@ -87,11 +85,10 @@ def _codec(charset: str) -> str:
 
 
 def _guess(data: bytes) -> str:
-    high = None if data.isascii() else _HIGH_BYTE.search(data)
-    if not high:
-        return "iso2022_jp_ext" if b"\x1b$" in data else "ascii"
-    from bs4.dammit import UnicodeDammit  # Slow to import, and most mail never needs it.
-
-    sample = data[high.start() : high.start() + _GUESSING_BYTES]
-    sample = sample.rpartition(b"\n")[0] or sample
-    return _codec(UnicodeDammit(sample, user_encodings=["utf-8"]).original_encoding or "") or "cp1252"
+    """As Firefox and Thunderbird do, from the first stretch that is not ASCII."""
+    if data.isascii() and b"\x1b" not in data:
+        return "ascii"
+    start = max(0, data.translate(_TELLING).find(1) - 8)
+    detector = EncodingDetector()
+    detector.feed(data[start : start + _GUESSING_BYTES], last=False)
+    return _codec(detector.guess(tld=None, allow_utf8=True)) or "cp1252"

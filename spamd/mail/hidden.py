@@ -18,8 +18,7 @@ _WHITE = re.compile(rf"(?<![-\w])color\s*:\s*{_NEAR_WHITE}")
 _BACKDROP = re.compile(rf"background[-\w]*\s*:\s*+(?!{_NEAR_WHITE})")
 _CONDITIONAL = re.compile(r"@media[^{@]*+\{(?:[^{}]*+\{[^{}]*+\})*+")
 _SIMPLE_SELECTOR = re.compile(r"\s*\w*([.#][-\w]+)\s*")
-_STYLES = etree.XPath("//*/@style")
-_HIDDEN_OR_COLOURED = etree.XPath("/descendant::*[@hidden or @color]")
+_AS_STYLE = {"style": "", "color": "color:", "hidden": "display:none;"}
 _NAMED = etree.XPath("/descendant::*[@class or @id]")
 _LONGEST_STYLE = 1000
 _FURTHEST = 50
@@ -46,14 +45,10 @@ def remove_hidden(root: etree._Element) -> None:
 
 
 def _suspects(root: etree._Element, sheet: str) -> Iterator[tuple[etree._Element, _Look]]:
-    for style in _STYLES(root):
-        if look := _look(style[:_LONGEST_STYLE]):
-            yield style.getparent(), look
-    for element in _HIDDEN_OR_COLOURED(root):
-        if look := _look(
-            "color:" + element.get("color")[:30] if "color" in element.attrib else "display:none"
-        ):
-            yield element, look
+    for element in root.iter():
+        for name in element.keys():  # noqa: SIM118 (an element is no dict, and iterates over its children)
+            if name in _AS_STYLE and (look := _look(name, element.get(name, "")[:_LONGEST_STYLE])):
+                yield element, look
     if hiding := _hiding_selectors(sheet):
         for element in _NAMED(root):
             names = ["#" + element.get("id", ""), *("." + name for name in element.get("class", "").split())]
@@ -62,8 +57,8 @@ def _suspects(root: etree._Element, sheet: str) -> Iterator[tuple[etree._Element
 
 
 @lru_cache(maxsize=1024)
-def _look(style: str) -> _Look | None:
-    style = style.lower()
+def _look(attribute: str, value: str) -> _Look | None:
+    style = _AS_STYLE[attribute] + value.lower()
     if _INVISIBLE.search(style):
         return _Look.INVISIBLE
     return _Look.TINY if _TINY.search(style) else _Look.WHITE if _WHITE.search(style) else None
@@ -77,7 +72,8 @@ def _hiding_selectors(sheet: str) -> set[str]:
     return {
         simple[1]
         for selectors, _, style in rules
-        if ("none" in style or "hidden" in style) and _look(style[:_LONGEST_STYLE]) is _Look.INVISIBLE
+        if ("none" in style or "hidden" in style)
+        and _look("style", style[:_LONGEST_STYLE]) is _Look.INVISIBLE
         for selector in selectors.split(",")
         if (simple := _SIMPLE_SELECTOR.fullmatch(selector[-100:]))
     }

@@ -3,7 +3,6 @@
 import re
 import threading
 from itertools import islice
-from typing import NamedTuple
 
 from lxml import etree
 
@@ -18,15 +17,22 @@ _TAG = re.compile(rb"<[^<>]*>")
 _own = threading.local()
 
 
-class Link(NamedTuple):
-    target: str
-    text: str
+class Link:
+    __slots__ = ("_anchor", "target")
+
+    def __init__(self, anchor: etree._Element) -> None:
+        self._anchor = anchor
+        self.target = anchor.get("href", "").strip()
+
+    @property
+    def text(self) -> str:
+        return _text(self._anchor).strip()
 
 
 def read_html(source: str) -> tuple[str, list[Link]]:
     if not hasattr(_own, "parser"):
         _own.parser = etree.HTMLParser(
-            encoding="utf-8", huge_tree=True, remove_comments=True, remove_pis=True
+            encoding="utf-8", huge_tree=True, remove_comments=True, remove_pis=True, collect_ids=False
         )
     # Clients show what follows the end of the document, and the parser would drop it.
     data = _BLOCK.sub(b" <", _END.sub(b"", source.encode(errors="replace")))
@@ -37,12 +43,8 @@ def read_html(source: str) -> tuple[str, list[Link]]:
         # Nested deeper than the parser will go. A client shows the text all the same.
         return _TAG.sub(b"", data).decode(), []
     remove_hidden(root)
-    links = [
-        Link(target.strip(), _text(anchor).strip())
-        for anchor in islice(root.iter("a", "area"), MAX_LINKS)
-        if (target := anchor.get("href"))
-    ]
-    return _text(root), links
+    links = map(Link, islice(root.iter("a", "area"), MAX_LINKS))
+    return _text(root), [link for link in links if link.target]
 
 
 def _text(element: etree._Element) -> str:

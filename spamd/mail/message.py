@@ -4,7 +4,7 @@ import re
 from functools import cached_property
 
 from spamd.mail.charsets import decode_header
-from spamd.mail.mime import Content, read_content
+from spamd.mail.mime import CONTENT_FIELDS, Content, read_content
 
 MAX_HEADER_BYTES = 512 * 1024
 """Fields past this are not read."""
@@ -55,16 +55,14 @@ class Message:
 
     @cached_property
     def content(self) -> Content:
-        raw, end = self.raw, self.body_start
-        if raw[end : end + 2].lstrip(b"\r")[:1] in (b"\n", b""):
-            return read_content(raw[self.start :], raw[end:])
-        # The header runs into lines that are no fields. Clients still honour the fields after those.
-        blank = _BLANK_LINE.search(raw, end, end + MAX_HEADER_BYTES)
-        stray, rest = (raw[end : blank.start()], raw[blank.start() :]) if blank else (b"", b"")
-        late = [b"%s: %s\n" % field for field in _FIELD.findall(stray) if field[0].lower()[:8] == b"content-"]
-        if late and not stray.startswith(b"--"):
-            return read_content(raw[self.start : end] + b"".join(late) + rest[1:], rest)
-        return read_content(raw[self.start : end] + b"\n" + raw[end:], raw[end:])
+        raw, start, fields = self.raw, self.body_start, self.first
+        if not raw.startswith((b"\n", b"\r\n"), start) and not raw.startswith(b"--", start):
+            # The header runs into lines that are no fields. Clients still honour the fields after those.
+            end = min(header_end(raw, start), start + MAX_HEADER_BYTES)
+            late = {name.lower(): value for name, value in _FIELD.findall(raw, start, end)}
+            if not late.keys().isdisjoint(CONTENT_FIELDS):
+                start, fields = end, late | fields
+        return read_content(fields, memoryview(raw)[start:])
 
     def _text(self, value: bytes) -> str:
         return decode_header(value, "" if value.isascii() else self.content.charset)

@@ -2,8 +2,7 @@
 
 import binascii
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from fast_mail_parser import ParseError, PyLazyMimePart, parse_email_tree
@@ -15,6 +14,8 @@ MAX_PARTS = 1000
 """Parts past this are not read."""
 MAX_TEXT_BYTES = 1024 * 1024
 """Text and HTML are read up to here, over all parts."""
+
+CONTENT_FIELDS = (b"content-type", b"content-transfer-encoding", b"content-disposition")
 
 _CHARSET = re.compile(r"""charset\s*=\s*["']?([^\s"';]+)""", re.IGNORECASE)
 _LOOKS_LIKE_HTML = re.compile(rb"<(?:html|body|table|div|font|a href)\b", re.IGNORECASE)
@@ -30,66 +31,72 @@ class Attachment(NamedTuple):
     """Bytes in the message, before decoding."""
 
 
-@dataclass
 class Content:
-    texts: list[str] = field(default_factory=list)
-    """The visible text of each part. Of alternatives, the one that a client prefers comes first."""
-    links: list[Link] = field(default_factory=list)
-    """The links in HTML parts."""
-    attachments: list[Attachment] = field(default_factory=list)
-    types: list[str] = field(default_factory=list)
-    """The type of every part."""
-    markup: bytes = b""
-    """The source of the first HTML part."""
-    charset: str = ""
-    """The first charset that a text part declares."""
-    room: int = MAX_TEXT_BYTES
+    def __init__(self) -> None:
+        self.texts: list[str] = []
+        """The visible text of each part. Of alternatives, only that of the one which a client shows."""
+        self.links: list[Link] = []
+        """The links in HTML parts."""
+        self.attachments: list[Attachment] = []
+        self.charset = ""
+        """The first charset that a text part declares."""
+        self._room = MAX_TEXT_BYTES
+        self._parts = 0
+
+    def add_part(self, part: PyLazyMimePart) -> None:
+        """Raises ParseError for text that cannot be decoded."""
+        self._parts += 1
+        kind, children = part.content_type, part.children
+        if kind == "multipart/alternative" and children:
+            # The last alternative is the preferred one (RFC 2046 5.1.4). If it has no text, the next may.
+            texts = len(self.texts)
+            for child in reversed(children):
+                if len(self.texts) == texts and self._parts < MAX_PARTS:
+                    self.add_part(child)
+        elif children:
+            for child in children:
+                if self._parts < MAX_PARTS:
+                    self.add_part(child)
+        else:
+            is_text = "/" not in kind or kind.startswith(("text/", "multipart/"))
+            if part.filename or not is_text:
+                self.attachments.append(Attachment(kind, part.filename, part.encoded_size or 0))
+            if is_text and self._room:
+                charset = _charset(part)
+                self.charset = self.charset or charset
+                self.add_text(part.content or b"", charset, kind == "text/html")
 
     def add_text(self, data: bytes, charset: str, html: bool) -> None:
-        data = data[: self.room]
-        self.room -= len(data)
-        self.charset = self.charset or charset
+        data = data[: self._room]
+        self._room -= len(data)
         text = decode(data, charset)
         if html:
-            self.markup = self.markup or data
             text, links = read_html(text)
             self.links += links
-        self.texts.append(text)
+        if text and not text.isspace():
+            self.texts.append(text)
+
+    @property
+    def has_parts(self) -> bool:
+        return self._room < MAX_TEXT_BYTES or bool(self.attachments)
 
 
-def read_content(entity: bytes, body: bytes) -> Content:
-    """The content of a MIME entity. Where its structure is broken, that of its undecoded `body`."""
-    content, declared = Content(), ""
+def read_content(fields: Mapping[bytes, bytes], body: memoryview) -> Content:
+    """The content of a body under some header fields. Where its structure is broken, what can be made out."""
+    header = [b"%s: %s\n" % (name, fields[name].rstrip()) for name in CONTENT_FIELDS if name in fields]
+    blank = b"" if body[:1] == b"\n" or body[:2] == b"\r\n" else b"\n"
+    content = Content()
     try:
-        for part in _parts(parse_email_tree(entity, mode="lazy")):
-            content.types.append(kind := part.content_type)
-            if part.children:
-                continue
-            if "/" in kind and not kind.startswith(("text/", "multipart/")):
-                content.attachments.append(Attachment(kind, part.filename, part.encoded_size or 0))
-                continue
-            if part.filename:
-                content.attachments.append(Attachment(kind, part.filename, part.encoded_size or 0))
-            declared = _charset(part)
-            if content.room:
-                content.add_text(part.content or b"", declared, kind == "text/html")
+        content.add_part(
+            parse_email_tree(b"".join([b"MIME-Version: 1.0\n", *header, blank, body]), mode="lazy")
+        )
     except ParseError:
-        _salvage(content, body, declared)
+        pass
     else:
-        if not content.attachments and not any(content.texts) and not content.markup:
-            _salvage(content, body, declared)
+        if content.has_parts:
+            return content
+    _salvage(content, bytes(body[:MAX_TEXT_BYTES]))
     return content
-
-
-def _parts(root: PyLazyMimePart) -> Iterator[PyLazyMimePart]:
-    waiting = [root]
-    for _ in range(MAX_PARTS):
-        if not waiting:
-            return
-        part = waiting.pop()
-        yield part
-        # The last alternative is the preferred one (RFC 2046 5.1.4).
-        waiting += part.children if part.content_type == "multipart/alternative" else part.children[::-1]
 
 
 def _charset(part: PyLazyMimePart) -> str:
@@ -99,11 +106,10 @@ def _charset(part: PyLazyMimePart) -> str:
     return ""
 
 
-def _salvage(content: Content, body: bytes, charset: str) -> None:
+def _salvage(content: Content, body: bytes) -> None:
     """Read a body that the parser refused, undoing the transfer encodings that it appears to have."""
-    body = body[:MAX_TEXT_BYTES]
-    if not charset and (declared := _CHARSET.search(body[:4096].decode("latin-1"))):
-        charset = declared[1]
+    declared = _CHARSET.search(body[:4096].decode("latin-1"))
+    charset = content.charset or (declared[1] if declared else "")
     if b"=3D" in body or b"=\n" in body or b"=\r\n" in body:
         body = binascii.a2b_qp(body.replace(b"==\n", b"\n").replace(b"==\r\n", b"\n"))
     body = _BASE64_LINES.sub(_decode_if_text, body)

@@ -7,17 +7,22 @@ from collections.abc import Iterator
 import msgspec
 from msgspec import inspect
 
+from spamd.settings.plugins import bundled_tables
 from spamd.settings.root import Settings
 
 
 def example() -> str:
     """Every setting, described and commented out."""
-    return "\n".join(describe(Settings))
+    lines = list(describe(Settings))
+    for name, table in bundled_tables().items():
+        lines += describe(table, f"plugins.{name}")
+    return "\n".join(lines)
 
 
 def describe(table: type[msgspec.Struct], name: str = "") -> Iterator[str]:
     yield _comment(table.__doc__ or "")
-    yield f"[{name}]\n" if name else ""
+    # A plugin's table turns it on even when it is empty.
+    yield f"{'#' if name.startswith('plugins.') else ''}[{name}]\n" if name else ""
     for field in msgspec.structs.fields(table):
         kind = inspect.type_info(field.type)
         if isinstance(kind, inspect.UnionType):

@@ -44,11 +44,11 @@ class Channel(NamedTuple):
 
 
 CHANNELS = HEADER, TEXT, WORDS, HEADING, LINKS, PLUGINS = (
-    Channel(0x00000, 18, 1.1),
-    Channel(0x40000, 18, 1.0),
-    Channel(0x80000, 18, 0.9),
-    Channel(0xC0000, 17, 0.7),
-    Channel(0xE0000, 16, 0.5),
+    Channel(0x00000, 18, 1.2),
+    Channel(0x40000, 18, 0.8),
+    Channel(0x80000, 18, 1.1),
+    Channel(0xC0000, 17, 0.5),
+    Channel(0xE0000, 16, 0.25),
     Channel(0xF0000, 16, 1.0),
 )
 _EDGES = np.array([*(channel.start for channel in CHANNELS), DIMENSIONS])

@@ -1,4 +1,4 @@
-"""The stretches of a message that terms are cut from. Each has a bound, and so has the cost of any message."""
+"""The stretches of a message that terms are cut from. Each is bounded, however long the message."""
 
 import re
 from itertools import islice
