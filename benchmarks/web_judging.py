@@ -20,18 +20,22 @@ from tests.web.client import WebDaemon
 @click.argument("path", metavar="CORPUS", type=click.Path(exists=True, path_type=Path))
 @click.option("--messages", default=10_000)
 @click.option("--lessons", default=500, help="Messages to teach first.")
-def main(path: Path, messages: int, lessons: int) -> None:
+@click.option("--connections", default=8)
+def main(path: Path, messages: int, lessons: int, connections: int) -> None:
     with open_corpus(path) as corpus:
         labelled = [(corpus.read(it.name), it.spam) for it in corpus.entries[: lessons + messages]]
     mail = [raw for raw, _ in labelled[lessons:]]
     with tempfile.TemporaryDirectory() as folder, WebDaemon(folder) as site:
         for raw, spam in labelled[:lessons]:
             site.api(f"teach?label={'spam' if spam else 'ham'}", raw)
-        connection, process = HTTPConnection(*site.addresses["web"]), psutil.Process(site.process.pid)
+        clients = [HTTPConnection(*site.addresses["web"]) for _ in range(connections)]
+        process = psutil.Process(site.process.pid)
         headers, before = {"Authorization": f"Bearer {site.token}"}, sum(process.cpu_times()[:4])
-        for raw in mail:
-            connection.request("POST", "/api/judge?user=ada", raw, headers)
-            assert b'"verdict"' in connection.getresponse().read()
+        for at in range(0, len(mail), connections):
+            batch = list(zip(clients, mail[at : at + connections], strict=False))
+            for client, raw in batch:
+                client.request("POST", "/api/judge?user=ada", raw, headers)
+            assert all(b'"verdict"' in client.getresponse().read() for client, _ in batch)
         while process.cpu_percent(2) > 3:
             pass
         served = sum(process.cpu_times()[:4]) - before

@@ -27,19 +27,21 @@ function verdictRow(entry) {
   const clues = entry.clues.map((clue) => {
     const bar = make(clue.points < 0 ? "i.ham" : "i.spam");
     bar.style.width = `${(50 * Math.abs(clue.points)) / widest}%`;
-    const text = foreign("text", clue.text, clue.kind === "base" ? "before any evidence" : "");
-    return make(
-      "li",
+    const text = foreign("text", clue.text, "");
+    const parts = [
       make("span.muted", clue.kind),
       text,
       make("span.weight", bar),
       make("b", signed(clue.points)),
-    );
+    ];
+    return make(["rest", "base"].includes(clue.kind) ? "li.muted" : "li", ...parts);
   });
-  const reasons = entry.reasons.length ? ` Reasons: ${entry.reasons.join(", ")}.` : "";
-  const facts = `${new Date(entry.time * 1000).toLocaleString()}, by ${entry.way}.${reasons}`;
-  const lacking = clues.length ? "" : " No clues are kept for this message; spamd explain gives them.";
-  return make("details", summary, make("div.why", make("ul", ...clues), make("p.muted", facts, lacking)));
+  const facts = [`Judged ${new Date(entry.time * 1000).toLocaleString()}, by way of ${entry.way}.`];
+  if (!clues.length) {
+    if (entry.reasons.length) facts.push(`Reasons: ${entry.reasons.join(", ")}.`);
+    facts.push("No clues are kept for this message; “spamd explain” gives them.");
+  }
+  return make("details", summary, make("div.why", make("ul", ...clues), make("p.muted", facts.join(" "))));
 }
 
 function about({ subject, sender }, more) {
