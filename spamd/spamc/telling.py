@@ -1,9 +1,9 @@
 """TELL: a user says outright what a message is, or takes that back. This waits for the database."""
 
+from spamd.filter.correcting import correct
 from spamd.filter.state import State
 from spamd.filter.undo import forget_messages
-from spamd.lesson import SITE, Kind
-from spamd.mail.identity import digest
+from spamd.lesson import SITE
 from spamd.mail.message import Message
 from spamd.network.conversation import ProtocolError
 from spamd.store import lessons
@@ -17,16 +17,10 @@ def tell(state: State, headers: dict[str, str], raw: bytes) -> bytes:
         raise ProtocolError("Set: local needs a Message-class of spam or ham, and no Remove: local")
     user = state.screen.mailboxes.user_for(headers.get("user")) or SITE
     document = state.filter.read(Message(raw))
-    identity, spam = document.identity, label == "spam"
-    told = lessons.last_labels(state.database, [identity]).get((identity, user))
-    # Scripts tell of a whole folder every night, so saying the same again must change nothing.
-    if learn and not (told and told.kind is Kind.CORRECTION and told.spam == spam):
-        last = lessons.last_numbers(state.database, [identity]).get(identity, 0)
-        key = digest(b"tell", user.encode(), identity, b"%d %d" % (spam, last))
-        if state.filter.teach(state.filter.lesson(document, user, Kind.CORRECTION, spam, key)):
-            return b"DidSet: local\r\n"
+    if learn and correct(state, document, user, label == "spam"):
+        return b"DidSet: local\r\n"
     # Forgetting replays the journal, which is too dear to do for a message that taught nothing.
-    if forget and lessons.find(state.database, user, identity=identity):
-        forget_messages(state, [identity], user)
+    if forget and lessons.find(state.database, user, identity=document.identity):
+        forget_messages(state, [document.identity], user)
         return b"DidRemove: local\r\n"
     return b""

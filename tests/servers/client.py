@@ -49,7 +49,8 @@ class Client:
     def begin(self, *recipients, sender="s@example.org"):
         """The codes for the recipients."""
         rcpts = (f"RCPT TO:<{each}>" for each in recipients or ["a@t.test"])
-        return self.codes(f"MAIL FROM:<{sender}>", *rcpts)[1:]
+        to_sender, *codes = self.codes(f"MAIL FROM:<{sender}>", *rcpts)
+        return codes if to_sender == "250" else [to_sender] * len(codes)
 
     def data(self, wire, replies=1):
         assert self.say("DATA").startswith("354")
