@@ -13,6 +13,7 @@ from typing import Annotated, Literal, TypeVar
 import msgspec
 from aiohttp import web
 from msgspec import Meta
+from msgspec.structs import replace
 
 from spamd.errors import SpamdError
 from spamd.filter.correcting import correct
@@ -20,6 +21,7 @@ from spamd.filter.state import State
 from spamd.filter.undo import undo
 from spamd.lesson import SITE
 from spamd.mail.message import Message
+from spamd.mail.printable import printable
 from spamd.settings.loading import nearest
 from spamd.settings.table import Table
 from spamd.verdict import REQUIRED, Verdict, label
@@ -134,7 +136,8 @@ class Api:
 
     def _explain(self, raw: bytes, user: str | None) -> Json:
         explanation = self.state.filter.explain(self.state.filter.read(Message(raw)), user)
-        return _verdict(explanation.verdict) | {"clues": explanation.clues}
+        clues = [replace(clue, text=printable(clue.text)) for clue in explanation.clues]
+        return _verdict(explanation.verdict) | {"clues": clues}
 
     def _teach(self, raw: bytes, user: str, spam: bool) -> bool:
         return correct(self.state, self.state.filter.read(Message(raw)), user, spam)

@@ -3,8 +3,10 @@
 import time
 from typing import Any
 
+from spamd.filter.explanation import Clue
 from spamd.filter.state import State
 from spamd.lesson import Kind
+from spamd.mail.printable import printable
 from spamd.store import lessons, reports, tallies, verdicts
 from spamd.verdict import REQUIRED, label
 
@@ -69,5 +71,5 @@ def _verdict(entry: verdicts.Entry) -> Json:
         "reasons": entry.reasons.split(",") if entry.reasons else [],
         "sender": entry.sender,
         "subject": entry.subject,
-        "clues": [{"kind": kind, "text": text, "points": points} for kind, text, points in entry.why],
+        "clues": [Clue(kind, printable(text), points) for kind, text, points in entry.why],
     }

@@ -108,6 +108,12 @@ def test_a_verdict_has_its_reasons_and_the_clues_add_up(site):
     assert explained == judged
 
 
+def test_clues_are_printable_whatever_the_message_holds(site):
+    raw = mailbag.compose("+2AA-odd \x1b[2J +2AA-", headers=["Content-Type: text/plain; charset=utf-7"])
+    site.api("teach?label=spam&user=ines", raw)
+    assert all(clue["text"].isprintable() for clue in site.api("explain", raw)["clues"])
+
+
 def test_teaching_counts_once_and_the_last_word_stands(site):
     raw = mailbag.ham(2)
     for label, new in [("spam", True), ("spam", False), ("ham", True), ("spam", True)]:
