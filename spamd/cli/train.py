@@ -1,14 +1,13 @@
 """`spamd train`."""
 
 import click
-from tqdm import tqdm
 
 from spamd.cli.options import user_option, with_settings
+from spamd.cli.progress import progress
 from spamd.cli.users import find_user
 from spamd.errors import SpamdError
 from spamd.filter.state import State
 from spamd.filter.training import Trainer, interleave, making
-from spamd.lesson import Lesson
 from spamd.mail.paths import find_messages
 from spamd.mail.printable import printable
 from spamd.settings.root import Settings
@@ -30,17 +29,10 @@ def command(settings: Settings, ham: tuple[str, ...], spam: tuple[str, ...], use
     if not ham and not spam:
         raise click.UsageError("give --ham PATH, --spam PATH, or both")
     messages = interleave(list(find_messages(ham)), list(find_messages(spam)))
-    unread: list[str] = []
-    with (
-        making(settings, find_user(settings, user), messages) as batches,
-        State.open(settings) as state,
-        tqdm(desc="Training", total=len(messages), unit=" messages", leave=False, disable=None) as bar,
-    ):
+    with making(settings, find_user(settings, user), messages) as made, State.open(settings) as state:
         trainer = Trainer(state)
-        for batch in batches:
-            trainer.teach([made for made in batch if isinstance(made, Lesson)])
-            unread += [made for made in batch if isinstance(made, str)]
-            bar.update(len(batch))
+        trainer.teach(progress(made, "Training", len(messages)))
+    unread = trainer.unread
     if unread and len(unread) == len(messages):
         raise SpamdError(f"nothing could be read: {printable(unread[0])}")
     for reason in unread[:_MOST_NAMED]:

@@ -44,8 +44,8 @@ def parse_time(text: str) -> float:
 def command(settings: Settings, user: str | None, since: str, dry_run: bool) -> None:
     """Take back what a user has taught since some time.
 
-    The model becomes what it would have been without those lessons. No mail is moved. Without --user, this
-    takes back what was trained without --user.
+    The model becomes what it would have been without those lessons. No mail is moved. In a tree of
+    mailboxes, leave out --user to take back what was trained without --user.
     """
     start, whose = parse_time(since), find_user(settings, user)
     with State.open(settings) as state:

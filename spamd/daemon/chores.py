@@ -71,8 +71,10 @@ class Chores:
             return
         follower, now = self._state.follower, time.monotonic()
         quiet, self._position = follower.position == self._position, follower.position
-        if now >= self._next_save and follower.save(UNSAVED_LESSONS if quiet else _MOST_UNSAVED):
-            self._next_save = now + _SAVE_SECONDS
+        if now >= self._next_save:
+            self._next_save = now + _SAVE_SECONDS  # Also if it fails: a full disk is not tried at every turn.
+            if not follower.save(UNSAVED_LESSONS if quiet else _MOST_UNSAVED):
+                self._next_save = now
         if now >= self._next_expiry:
             self._next_expiry = now + _EXPIRE_SECONDS
             expire(self._state, time.time())

@@ -6,7 +6,7 @@ import os
 import signal
 import time
 from collections.abc import Callable
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 
 import uvloop
 from msgspec.structs import replace
@@ -73,7 +73,10 @@ async def _serve(
             log.info("%s is listening on %s", way, address_of(sock))
         log.info("spamd %s is ready, with its state in %s", __version__, state.database.driver.name)
         if not service and "JOURNAL_STREAM" not in os.environ:
-            print(*welcome(state, addresses), sep="\n", flush=True)
+            with suppress(OSError):
+                os.write(
+                    1, "".join(f"{line}\n" for line in welcome(state, addresses)).encode(errors="replace")
+                )
         systemd.notify("READY=1")
         await _stay_alive(stop)
         systemd.notify("STOPPING=1")

@@ -47,7 +47,7 @@ class History:
             return
         document, user, verdict, when, way = judged
         reasons = ",".join([name for name, _ in verdict.reasons])
-        facts = (when, document.identity, user, verdict.spam, verdict.score, way, reasons)
+        facts = (when, document.identity, user and printable(user), verdict.spam, verdict.score, way, reasons)
         if not self._filter.settings.history.keep_days:
             self._waiting.append(Entry(*facts))
             return
@@ -98,6 +98,8 @@ class History:
             if self._explained_until < now:
                 self._explained_until += 1 / _EXPLAINED_EACH_SECOND
                 clues = self._filter.explain(judged.document, judged.user, _CLUES).clues
-                whys[judged.time, judged.user] = [(it.kind, it.text, float(it.points)) for it in clues]
+                whys[judged.time, judged.user] = [
+                    (it.kind, printable(it.text), float(it.points)) for it in clues
+                ]
                 self._pace()
         return whys

@@ -5,9 +5,10 @@ import os
 import signal
 import threading
 from collections import Counter, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor
 from contextlib import contextmanager
+from itertools import chain, islice
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -25,8 +26,8 @@ _BATCH = 250
 _MOST_WORKERS = 4
 """The one process that learns keeps up with no more."""
 
-Made = list[Lesson | str]
-"""For each message, its lesson or why it has none."""
+Made = Lesson | str
+"""A message's lesson, or why it has none."""
 
 
 class Course(NamedTuple):
@@ -34,8 +35,8 @@ class Course(NamedTuple):
     user: str
     messages: list[tuple[Source, bool]]
 
-    def make(self, start: int) -> Made:
-        made: Made = []
+    def make(self, start: int) -> list[Made]:
+        made: list[Made] = []
         for source, spam in self.messages[start : start + _BATCH]:
             try:
                 raw = source.read()
@@ -63,27 +64,27 @@ def interleave(ham: Sequence[Source], spam: Sequence[Source]) -> list[tuple[Sour
 
 @contextmanager
 def making(settings: Settings, user: str, messages: list[tuple[Source, bool]]) -> Iterator[Iterator[Made]]:
-    """Batches of lessons that have no keys yet. This forks, so enter it before the state is opened."""
+    """Lessons that have no keys yet. This forks, so enter it before the state is opened."""
     course = Course(Filter(settings), user, messages)
     starts = range(0, len(messages), _BATCH)
     workers = min(len(os.sched_getaffinity(0)), _MOST_WORKERS)
     if len(starts) < 3 or workers < 2:
-        yield map(course.make, starts)
+        yield chain.from_iterable(map(course.make, starts))
         return
     pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _enrol, (course,))
     # Only a few batches are made ahead, so that memory does not grow with the number of messages.
     ahead = 3 * workers
-    futures: deque[Future[Made]] = deque(pool.submit(_make, start) for start in starts[:ahead])
+    futures: deque[Future[list[Made]]] = deque(pool.submit(_make, start) for start in starts[:ahead])
 
-    def batches() -> Iterator[Made]:
+    def in_order() -> Iterator[Made]:
         for start in starts[ahead:]:
             futures.append(pool.submit(_make, start))
-            yield futures.popleft().result()
+            yield from futures.popleft().result()
         while futures:
-            yield futures.popleft().result()
+            yield from futures.popleft().result()
 
     try:
-        yield batches()
+        yield in_order()
     finally:
         pool.shutdown(cancel_futures=True)
 
@@ -96,10 +97,17 @@ class Trainer:
         self.known = 0
         self.contrary = 0
         """Messages that were given as both ham and spam. The first stands."""
+        self.unread: list[str] = []
         self._state = state
         self._seen: dict[bytes, bool] = {}
 
-    def teach(self, lessons: Sequence[Lesson]) -> None:
+    def teach(self, made: Iterable[Made]) -> None:
+        made = iter(made)
+        while batch := list(islice(made, _BATCH)):
+            self.unread += [it for it in batch if isinstance(it, str)]
+            self._teach([it for it in batch if isinstance(it, Lesson)])
+
+    def _teach(self, lessons: Sequence[Lesson]) -> None:
         database, site = self._state.database, self._state.follower.site
         identities = [lesson.identity for lesson in lessons]
         numbers = journal.last_numbers(database, identities)
@@ -137,5 +145,5 @@ def _end_with_parent() -> None:
         os._exit(1)
 
 
-def _make(start: int) -> Made:
+def _make(start: int) -> list[Made]:
     return _course.make(start)

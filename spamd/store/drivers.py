@@ -92,6 +92,7 @@ class Postgresql:
         connection = self.api.connect(
             self._url,
             autocommit=True,
+            client_encoding="utf8",
             connect_timeout=WAIT_SECONDS,
             tcp_user_timeout=2000 * WAIT_SECONDS,
             keepalives_idle=WAIT_SECONDS,

@@ -59,6 +59,13 @@ def test_the_queries_agree_with_what_was_judged(settings):
         assert tallies.totals(state.database, NOW - 2) == {"verdict.ham": 2, "verdict.spam": 1}
 
 
+def test_a_recipient_that_is_not_utf8_does_not_block_the_history(settings):
+    with recorder(settings) as (state, note):
+        note(mailbag.spam(1), user="caf\udce9")
+        state.history.flush()
+        assert list(verdicts.by_user(state.database, 0)) == [r"caf\udce9"]
+
+
 def test_with_zero_days_no_text_is_ever_stored(tmp_path):
     with recorder(new_settings(tmp_path), history=History(keep_days=0)) as (state, note):
         identity = note(mailbag.spam(1, subject="zeppelin", sender="zeppelin@example.net"))

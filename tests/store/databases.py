@@ -30,7 +30,7 @@ class Postgres:
             owner = pwd.getpwnam("postgres")
             self._as = {"user": owner.pw_uid, "group": owner.pw_gid}
             os.chown(self._folder, owner.pw_uid, owner.pw_gid)
-        self._run("initdb", "--no-sync", "--auth=trust", "--username=spamd", "--encoding=UTF8", "--no-locale")
+        self._run("initdb", "--no-sync", "--auth=trust", "--username=spamd", "--no-locale")
         self.start()
 
     def __enter__(self):
