@@ -99,8 +99,8 @@ def main(corpus: Path, singles: int, mass: int) -> None:
                 "Drag to changed verdict",
                 [time_drag(daemon, clients["single"], next(mail)) for _ in range(singles)],
             )
-            interval = 2 * float(np.mean(_deliver(daemon, mail, 0, lambda n: n >= 2000)[0]))
-            usual, memory = _deliver(daemon, mail, interval, lambda n: n >= 6000)
+            interval = 2 * float(np.mean(_deliver(daemon, mail, 0, lambda n: n >= 600)[0]))
+            usual, memory = _deliver(daemon, mail, interval, lambda n: n >= 3000)
             _line(f"Delivery, {1 / interval:.0f} a second", usual, f"{memory / 1e6:.0f} MB")
             for name in ("live", "suspended"):
                 wanted, began = corrections(database) + mass, time.monotonic()

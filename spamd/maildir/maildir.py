@@ -19,6 +19,7 @@ from spamd.maildir.files import File
 HOLDERS = ("new", "cur")
 """In the order in which files pass through them, so that a listing misses none on its way."""
 MAX_DEPTH = 20
+MAX_PATH_BYTES = 1000
 MAX_DIRECTORIES = 20_000
 """Folders past these limits are not looked at."""
 ABSENT = (FileNotFoundError, NotADirectoryError)
@@ -95,6 +96,7 @@ class Maildir:
                         found[path] = _mark(holders)
                     if not flat and path.count("/") < MAX_DEPTH:
                         inner = [os.path.join(path, name) for name in _folder_names(directory)]
+                        inner = [each for each in inner if len(os.fsencode(each)) <= MAX_PATH_BYTES]
                         paths += inner[: MAX_DIRECTORIES - len(paths)]
             except ABSENT:
                 continue

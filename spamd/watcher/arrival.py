@@ -38,9 +38,8 @@ class Sighting(NamedTuple):
         return is_recent(self.status.st_mtime) and (not self.stamp or is_recent(self.stamp.time))
 
     @property
-    def unfinished(self) -> bool:
-        """Some programs write straight into new/."""
-        return not self.status.st_size and 0 <= time.time() - self.status.st_mtime < 60
+    def just_written(self) -> bool:
+        return abs(time.time() - self.status.st_mtime) < 60
 
 
 def sight(visit: Visit, file: File) -> Sighting:
@@ -61,10 +60,19 @@ def was_there(visit: Visit, seen: Sighting) -> bool:
     return min(moved, seen.status.st_ctime) < mailbox.found
 
 
+def is_history(visit: Visit, seen: Sighting, changes: Changes) -> bool:
+    """Whether a message is only to be recorded."""
+    return (
+        not visit.mailbox.recorded and was_there(visit, seen) and not _left_junk_early(visit, seen, changes)
+    )
+
+
 def first_entry(visit: Visit, seen: Sighting, where: Whereabouts, changes: Changes) -> Entry:
     """The entry for `decide` to start from. It is `moving` if the message is to be filed."""
     mailbox = visit.mailbox
     tagged = _tagged(visit, seen)
+    if _left_junk_early(visit, seen, changes):
+        return Entry(seen.identity, filed(Record(tagged), visit.now))
     if not where.good_copies:
         if where.junk and tagged is None and seen_arriving(changes):
             return Entry(seen.identity, Record(_judged(visit, seen)))
@@ -98,6 +106,12 @@ def is_recent(when: float) -> bool:
     return time.time() - when < NEW_SECONDS
 
 
+def _left_junk_early(visit: Visit, seen: Sighting, changes: Changes) -> bool:
+    """Whether it was rescued before its mailbox was recorded, which on a large site takes minutes."""
+    moved = seen.status.st_ctime >= visit.mailbox.found and visit.role(seen.file) in GOOD
+    return not visit.mailbox.recorded and Role.JUNK in changes.missed and moved and was_there(visit, seen)
+
+
 def _tagged(visit: Visit, seen: Sighting) -> bool | None:
     """Our verdict on the way in. spamc and Exim leave no stamp, so theirs is found in the history."""
     if seen.stamp:
@@ -121,7 +135,7 @@ def _judged(visit: Visit, seen: Sighting) -> bool | None:
         document = visit.document(seen.file)
         verdict = visit.state.filter.judge(document, visit.user)
         visit.state.screen.conclude(document, visit.user, verdict, "maildir")
-    except FileNotFoundError:
+    except OSError:
         return None
     except Exception as error:
         log.error(

@@ -30,7 +30,7 @@ class Changes:
     unread: set[str] = field(default_factory=set)
     """The folders in which something could not be read."""
     rest: Callable[[], None] = lambda: None
-    """Called before each message is read."""
+    """Called for each message that is read, to give way to delivery."""
 
 
 def hinted(visit: Visit, hints: Hints) -> Changes:
@@ -43,7 +43,7 @@ def hinted(visit: Visit, hints: Hints) -> Changes:
     listings: dict[str, dict[str, File]] = {}
     for key, names in named.items():
         was = known[key].file if key in known else None
-        if not was and key not in hints.created:
+        if not was and key not in hints.created and visit.mailbox.recorded:
             continue
         found = next((file for file in names if visit.maildir.status(file)), None)
         if not found:

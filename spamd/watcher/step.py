@@ -4,7 +4,6 @@ Lessons are committed first, under keys that follow from the records. So after a
 again, and teaches nothing twice.
 """
 
-import logging
 from collections.abc import Collection, Iterable
 
 from msgspec.structs import replace
@@ -12,17 +11,14 @@ from msgspec.structs import replace
 from spamd.filter.feedback import DAY, Teaching, Whereabouts, decide, filed
 from spamd.lesson import Kind, Lesson
 from spamd.mail.identity import digest
-from spamd.mail.printable import printable
 from spamd.maildir.files import File, Key
 from spamd.maildir.roles import GOOD, HOME, Role
 from spamd.record import Record
 from spamd.store.ledger import Copy, Entry
-from spamd.watcher.arrival import Sighting, first_entry, seen_arriving, sight, was_there
+from spamd.watcher.arrival import Sighting, first_entry, is_history, seen_arriving, sight
 from spamd.watcher.changes import Changes
 from spamd.watcher.history import sent_lesson
 from spamd.watcher.visit import Visit
-
-log = logging.getLogger(__name__)
 
 LINGER_SECONDS = DAY
 """How long a record outlasts its last file. A client may delete a message before it stores the moved copy."""
@@ -82,7 +78,7 @@ class Step:
                 visit.mailbox.habits = replace(visit.mailbox.habits, visited_junk=visit.now)
             copy = Copy(file, was.delivery)
         elif seen := self._sight(file):
-            quiet = quiet or (not visit.mailbox.recorded and was_there(visit, seen))
+            quiet = quiet or is_history(visit, seen, self.changes)
             if seen.delivery not in self._sightings or visit.role(file) in GOOD:
                 self._sightings[seen.delivery] = seen
             if seen.delivery and not (quiet or self.quiet) and (lesson := sent_lesson(visit, file)):
@@ -95,7 +91,6 @@ class Step:
         self._touched[copy.delivery] = quiet and self._touched.get(copy.delivery, True)
 
     def _sight(self, file: File) -> Sighting | None:
-        self.changes.rest()
         try:
             seen = sight(self.visit, file)
         except FileNotFoundError:
@@ -103,7 +98,11 @@ class Step:
             return None
         except OSError:
             seen = None
-        if seen and not seen.unfinished:
+        # Resting after mail that has just come would leave us ever further behind a busy delivery.
+        if not (seen and seen.just_written):
+            self.changes.rest()
+        # Some programs write straight into new/, so an empty file may be unfinished.
+        if seen and (seen.status.st_size or not seen.just_written):
             return seen
         self.changes.unread.add(file.folder)
         return None
@@ -170,14 +169,11 @@ class Step:
         for file in files:
             try:
                 document = visit.document(file)
-                self._lessons.append(
-                    visit.state.filter.lesson(document, visit.user, kind, spam, key, personal=personal)
-                )
-            except FileNotFoundError:
+            except OSError:
                 continue
-            except Exception as error:
-                log.error("a lesson of %s must wait: %s", visit.user, printable(repr(error), 200))
-                continue
+            self._lessons.append(
+                visit.state.filter.lesson(document, visit.user, kind, spam, key, personal=personal)
+            )
             self.corrections += [(file, spam)] * (kind is Kind.CORRECTION and not personal)
             return True
         return False

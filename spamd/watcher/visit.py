@@ -1,6 +1,7 @@
 """What the watcher's parts share, and a visit: sole use of one user's records, with their mailbox open."""
 
 import errno
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,12 +12,15 @@ from sqlalchemy import Connection
 from spamd.filter.document import Document
 from spamd.filter.state import State
 from spamd.mail.message import Message
+from spamd.mail.printable import printable
 from spamd.maildir.files import File
 from spamd.maildir.maildir import Maildir
 from spamd.maildir.roles import Role, Roles
 from spamd.maildir.tree import open_mailbox
 from spamd.store.ledger import Ledger, Mailbox
 from spamd.watcher.clock import Clock
+
+log = logging.getLogger(__name__)
 
 _roles = lru_cache(maxsize=1)(Roles)
 
@@ -47,10 +51,15 @@ class Visit:
         return self.role(file) is Role.INBOX and not (file.read or file.marked or file.deleted)
 
     def document(self, file: File) -> Document:
+        """Whatever keeps this one message from being read is an OSError, so that it holds up no other."""
         stored = self.maildir.read(file)
         if stored.opaque:
             raise OSError(errno.EBADMSG, "encrypted, or compressed in an unknown way")
-        return self.state.filter.read(Message(stored.raw))
+        try:
+            return self.state.filter.read(Message(stored.raw))
+        except Exception as error:
+            log.error("a message of %s cannot be read: %s", self.user, printable(repr(error), 200))
+            raise OSError(errno.EBADMSG, "not readable as mail") from error
 
     @contextmanager
     def saving(self) -> Iterator[Connection]:

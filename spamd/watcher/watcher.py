@@ -161,7 +161,7 @@ class Watcher:
 
     def _tick(self, last: bool) -> None:
         """Notice a root that was replaced, of which no event tells, and say how we are."""
-        if not self._report:
+        if not self._report:  # The first tick.
             self.site.clock.catch_up(max((r.clock for r in reports(self.site.state.database)), default=0.0))
         try:
             status = root_status(self.site.mailboxes)
@@ -171,18 +171,14 @@ class Watcher:
             if self._root != (status.st_dev, status.st_ino):
                 self._root = status.st_dev, status.st_ino
                 self._lose_sight()
-        self.site.clock.now()
-        self.site.clock.running = self.caught_up or bool(self._rounds.observed)
-        rounds, host = self._rounds, socket.gethostname()
+        now = self.site.clock.now()
+        self.site.clock.running = bool(self._rounds.observed)
+        rounds, host, template = self._rounds, socket.gethostname(), self.site.mailboxes.template
         counts = len(rounds.users), len(rounds.unwatched - rounds.unfinished), len(rounds.unfinished)
-        report = Report(
-            host, self.site.mailboxes.template, 0, 0, *counts, self.caught_up, last, self._problem
-        )
+        report = Report(host, template, 0, 0, *counts, self.caught_up, last, self._problem)
         if self._is_time("report", REPORT_SECONDS) or report != self._report:
             with self.site.state.database.transaction() as connection:
-                records.save_report(
-                    connection, replace(report, time=time.time(), clock=self.site.clock.now())
-                )
+                records.save_report(connection, replace(report, time=time.time(), clock=now))
             self._report = report
 
     def _lose_sight(self) -> None:

@@ -1,6 +1,7 @@
 """Dragging, against the real daemon."""
 
 import json
+import os
 import signal
 from pathlib import Path
 
@@ -62,7 +63,8 @@ def test_a_drag_after_the_kernels_event_queue_has_overflowed_is_learned(tmp_path
         client, (path,) = Client(daemon.maildir), daemon.inbox()
         daemon.process.send_signal(signal.SIGSTOP)
         try:
-            for n in range(int(Path("/proc/sys/fs/inotify/max_queued_events").read_text()) // 2 + 1):
+            os.waitpid(daemon.process.pid, os.WUNTRACED)
+            for n in range(int(Path("/proc/sys/fs/inotify/max_queued_events").read_text()) // 2 + 100):
                 path = client.flag(path, "S" * (n % 2))
             client.move(path, ".Junk")
         finally:

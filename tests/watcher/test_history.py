@@ -4,6 +4,7 @@ import itertools
 import shutil
 from collections import Counter
 
+from spamd.filter.filter import Filter
 from spamd.lesson import Kind
 from spamd.mail.identity import identity
 from spamd.mail.message import Message
@@ -79,6 +80,28 @@ def test_pointing_the_setting_at_other_mail_is_a_first_start_there(rig):
     unread = fill(rig.client(), range(10, 13)).append(spam(12))
     assert [kind for kind, _ in rig.start(maildir=f"{rig.root}/{{user}}").taught()] == [Kind.TRAINING] * 6
     assert unread.exists()
+
+
+def test_drags_made_while_the_history_is_still_being_learned_count(rig, monkeypatch):
+    ada, teach = fill(rig.client(), range(2)), history.teach_history
+
+    def slow(site, users, late):
+        yield from teach(site, users, late)
+        if users:
+            ada.move(ada.find(spam(0), ".Junk"), "")
+            ada.move(ada.find(ham(0)), ".Junk")
+            while not site.state.database.rows("SELECT 1 FROM records"):
+                yield
+
+    monkeypatch.setattr("spamd.watcher.rounds.teach_history", slow)
+    assert sorted(rig.start().taught()[4:]) == [TO_HAM, TO_SPAM]
+
+
+def test_a_message_that_cannot_be_read_does_not_stop_the_first_start(rig, monkeypatch):
+    fill(rig.client(), range(2))
+    read = Filter.read
+    monkeypatch.setattr(Filter, "read", lambda self, m: 1 / 0 if m.raw == spam(0) else read(self, m))
+    assert len(rig.start().taught()) == 3
 
 
 def test_new_terms_are_learned_from_the_mailboxes(rig, monkeypatch):

@@ -18,6 +18,7 @@ from spamd.store.ledger import Ledger
 from spamd.store.reports import watching
 from spamd.watcher import events, rounds
 from tests.mailbag import ham, spam
+from tests.store.databases import KINDS, new_settings
 from tests.watcher.rig import DAY, TO_HAM, TO_SPAM, Rig, until
 
 
@@ -228,8 +229,10 @@ def test_more_drags_at_once_than_hints_are_kept_are_all_learned_once(rig, monkey
     assert rig.taught() == [TO_SPAM] * 600
 
 
-def test_two_watchers_of_one_mailbox_teach_and_file_once(rig):
+@pytest.mark.parametrize("kind", KINDS)
+def test_two_watchers_of_one_mailbox_teach_and_file_once(rig, kind):
     ada, other = rig.client(), Rig(rig.folder)
+    rig.values["database"] = other.values["database"] = new_settings(rig.folder, kind).database
     rig.start().train()
     other.lessons = rig.lessons
     try:
