@@ -1,4 +1,4 @@
-"""Errors for every kind of user, on default settings: `python -m benchmarks.accuracy TREC07P SPAMASSASSIN`."""
+"""Errors for each kind of user, by default settings: `python -m benchmarks.accuracy TREC07P SPAMASSASSIN`."""
 
 import itertools
 import random
@@ -57,10 +57,12 @@ def scenario_row(paths: tuple[Path, Path], name: str) -> str:
     with open_corpus(paths[scenario.corpus], scenario.index) as corpus:
         results = run(corpus._replace(entries=corpus.entries[: scenario.limit]), scenario.behaviour)
     counts, area = results.counts(), results.estimates()["one_minus_roca_percent"]
-    return (
-        f"| {paths[scenario.corpus].name}, {scenario.title} | {counts['errors']:,} | {counts['ham_misfiled']:,} "
-        f"| {counts['spam_missed']:,} of {counts['spam']:,} | {area.value:.4f} ({area.low:.4f} to {area.high:.4f}) |"
-    )
+    cells = [
+        f"{paths[scenario.corpus].name}, {scenario.title}",
+        "{errors:,} | {ham_misfiled:,} | {spam_missed:,} of {spam:,}".format(**counts),
+        "{:.4f} ({:.4f} to {:.4f})".format(*area),
+    ]
+    return f"| {' | '.join(cells)} |"
 
 
 def first_week_row(path: Path) -> str:

@@ -11,15 +11,16 @@ import numpy as np
 from spamd.filter.document import Document
 from spamd.filter.notes import Notes
 from spamd.filter.ring import Ring
-from spamd.filter.standing import DAILY_STEPS, Standing
-from spamd.filter.taste import Taste
+from spamd.filter.standing import DAILY_STEPS, SURE_MARGIN, Standing
+from spamd.filter.taste import NEAR_COPY, Taste
 from spamd.learning.graded import KNOWN_MARGIN, GradedThreeLM
 from spamd.lesson import SITE, Kind, Lesson
 from spamd.mail.identity import digest
 from spamd.terms import channels
+from spamd.terms.likeness import signature
 from spamd.verdict import REQUIRED, Verdict
 
-_YOUNG_HAM = 100
+_YOUNG_HAM = 10
 """Until it has learned this much ham, the model cannot tell what all mail shares from what spam does."""
 _SPAM_FOR_EACH_HAM = 10
 _READERS, _TAUGHT = (12, 30_000), (8, 20_000)
@@ -133,7 +134,7 @@ class Knowledge:
         if lesson.kind in (Kind.CONFIRMATION, Kind.CORRECTION):
             self._taught.add(identity)
         weight, doubt = standing.trust(lesson.kind)
-        if len(self._standings) > 1 and self._is_personal(lesson, margin, standing):
+        if len(self._standings) > 1 and self._is_personal(lesson, terms, margin, standing):
             return
         ham, spam = self.model.weights.documents.tolist()
         if ham >= _YOUNG_HAM:
@@ -148,15 +149,21 @@ class Knowledge:
         if lesson.kind is not Kind.TRAINING:
             standing.steps_today += step
 
-    def _is_personal(self, lesson: Lesson, margin: float, standing: Standing) -> bool:
+    def _is_personal(self, lesson: Lesson, terms: channels.Terms, margin: float, standing: Standing) -> bool:
         if lesson.personal or lesson.kind is Kind.TRAINING:
             return lesson.personal
         if standing.steps_today >= DAILY_STEPS:
             return True
-        # Junking what others read is a taste, unless the shared model calls it spam too.
-        if not lesson.spam or not lesson.sender or self._score(margin) >= REQUIRED:
+        if not lesson.spam or self._score(margin) >= REQUIRED:
             return False
-        return self._readers.count(lesson.sender) > (_reader(lesson.sender, lesson.user) in self._readers)
+        # Junking what others read is a taste. So is junking what looks good, until another user agrees.
+        if lesson.sender and self._readers.count(lesson.sender) > (
+            _reader(lesson.sender, lesson.user) in self._readers
+        ):
+            return True
+        own = signature(terms)
+        others = (taste for user, taste in self._tastes.items() if user != lesson.user)
+        return margin < -SURE_MARGIN and not any(taste.junked_like(own) >= NEAR_COPY for taste in others)
 
 
 def _reader(sender: bytes, user: str) -> bytes:

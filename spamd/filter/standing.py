@@ -6,10 +6,11 @@ from spamd.lesson import Kind, Lesson
 
 DAILY_STEPS = 10.0
 """Among several users, each may move the shared model by this many full steps a day."""
+SURE_MARGIN = 3.0
+"""From this margin on, the model counts as sure."""
 
 _WEIGHT = {Kind.CORRECTION: 1.0, Kind.TRAINING: 1.0, Kind.CONFIRMATION: 1.0, Kind.PROVISIONAL: 0.5}
 _DOUBT = {Kind.CORRECTION: 0.002, Kind.TRAINING: 0.002, Kind.CONFIRMATION: 0.01, Kind.PROVISIONAL: 0.2}
-_SURE_MARGIN = 3.0
 _USUAL_CONTRADICTION = 0.005
 """The share of a careful user's lessons that contradict a sure model."""
 _MOST_CAUTION = 1.2
@@ -27,7 +28,7 @@ class Standing(Struct, array_like=True):
 
     def note(self, lesson: Lesson, margin: float | None) -> None:
         """Take in a lesson, of a message with this margin; None if the model knew it well."""
-        against = margin is not None and (-margin if lesson.spam else margin) > _SURE_MARGIN
+        against = margin is not None and (-margin if lesson.spam else margin) > SURE_MARGIN
         against = against and lesson.kind is not Kind.PROVISIONAL
         self.contradiction += (against - self.contradiction) / min(self.lessons + 200, 500)
         self.lessons += 1

@@ -1,6 +1,6 @@
 """One user's corrections, and what they say about that user's later mail, whatever the shared model thinks.
 
-A correction takes one row of 121 bytes, and holds no text.
+A correction takes one row of 153 bytes, and holds no text.
 """
 
 from collections.abc import Callable
@@ -10,7 +10,7 @@ import numpy as np
 from spamd.filter.document import Document
 from spamd.lesson import Lesson
 from spamd.terms.channels import Terms
-from spamd.terms.likeness import SIGNATURE_BYTES, likeness, signature
+from spamd.terms.likeness import SIGNATURE_BYTES, Signatures, likeness, signature
 from spamd.verdict import Verdict
 
 MOST_CORRECTIONS = 20_000
@@ -27,9 +27,9 @@ _ROW = np.dtype(
         ("signature", "u1", SIGNATURE_BYTES),
     ]
 )
-_NEAR_COPY, _SURE_COPY = 0.5, 0.8
+NEAR_COPY, _SURE_COPY = 0.5, 0.8
 """Shares of the text in common: where a correction begins to count, and where it decides."""
-_SAME_ROUTE = 0.4
+_SAME_ROUTE = 0.45
 """The share of the header in common that makes it the same sender. A forged From alone has less."""
 _DECISIVE = 1000.0
 _SENDER_REACH = {True: (1.0, 3.0, _DECISIVE), False: (4.0, 8.0, _DECISIVE)}
@@ -58,6 +58,15 @@ class Taste:
         at = self._data.rfind(document.content[:8])
         return None if at < 0 else bool(self._rows["spam"][at // _ROW.itemsize])
 
+    def junked_like(self, other: Signatures) -> float:
+        """The share of text in common with the most alike of the latest corrections, if that was to spam."""
+        latest = self._rows[: -COMPARED_CORRECTIONS - 1 : -1]
+        if not len(latest):
+            return 0.0
+        text = likeness(other, latest["signature"])[:, 0]
+        nearest = text.argmax()
+        return float(text[nearest]) if latest["spam"][nearest] else 0.0
+
     def apply(self, verdict: Verdict, document: Document, reads_sender: Callable[[], bool]) -> Verdict:
         if (spam := self.of_copy(document)) is not None:
             return verdict.leaning("CORRECTED_COPY", spam, _DECISIVE)
@@ -76,13 +85,7 @@ class Taste:
                     return verdict
         # From another sender only spam is followed, since a forgery is a near-copy of good mail. For the same
         # reason, a dragged forgery must not take with it the real mail of a sender whom the user reads.
-        latest = self._rows[-COMPARED_CORRECTIONS:]
-        if verdict.spam or not len(latest):
-            return verdict
-        text = likeness(own, latest["signature"])[:, 0]
-        nearest = len(text) - 1 - int(text[::-1].argmax())
-        share = text.item(nearest)
-        if share < _NEAR_COPY or not latest["spam"][nearest] or reads_sender():
+        if verdict.spam or (share := self.junked_like(own)) < NEAR_COPY or reads_sender():
             return verdict
         return verdict.leaning("NEAR_COPY", True, _DECISIVE if share >= _SURE_COPY else 20 * (share - 0.4))
 

@@ -41,7 +41,8 @@ class GradedThreeLM:
         """Each term's part of the margin."""
         heads = self.threelm.vectors.coordinates(d.slots)
         parts: NDArray[np.float64] = (heads[:, SPAM] - heads[:, HAM]) * self.weights.weigh(d).values
-        return parts * self.gain
+        parts *= self.gain
+        return parts
 
     def learn(self, d: Vector, margin: float, spam: bool, weight: float, doubt: float) -> float:
         """Learn a document that now has this `margin`, from a label that is wrong with probability `doubt`.

@@ -38,7 +38,9 @@ _TELLING = bytes(c > 127 or c == 0x1B for c in range(256))
 def decode(data: bytes, charset: str) -> str:
     """`data` as text. Stray bytes become U+FFFD; with no usable charset, one is guessed."""
     codec = _codec(charset) or _guess(data)
-    return data.decode(codec, "replace")
+    text = data.decode(codec, "replace")
+    # UTF-7 alone can spell half a surrogate pair, which could never be encoded again.
+    return text.encode(errors="replace").decode() if codec == "utf-7" else text
 
 
 def decode_header(value: bytes, charset: str = "") -> str:

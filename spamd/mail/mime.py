@@ -19,9 +19,8 @@ CONTENT_FIELDS = (b"content-type", b"content-transfer-encoding", b"content-dispo
 
 _CHARSET = re.compile(r"""charset\s*=\s*["']?([^\s"';]+)""", re.IGNORECASE)
 _LOOKS_LIKE_HTML = re.compile(rb"<(?:html|body|table|div|font|a href)\b", re.IGNORECASE)
-_BASE64_LINES = re.compile(
-    rb"(?:^[A-Za-z0-9+/]{40,}+={0,2}\r?\n)++(?:[A-Za-z0-9+/]++={0,2}\r?$)?", re.MULTILINE
-)
+_QUOTED = re.compile(rb"=3D|=\r?\n")
+_BASE64_LINES = re.compile(rb"((?:^[A-Za-z0-9+/]{40,}+={0,2}\r?\n)++(?:[A-Za-z0-9+/]++={0,2}\r?$)?)", re.M)
 
 
 class Attachment(NamedTuple):
@@ -84,7 +83,7 @@ class Content:
 def read_content(fields: Mapping[bytes, bytes], body: memoryview) -> Content:
     """The content of a body under some header fields. Where its structure is broken, what can be made out."""
     header = [b"%s: %s\n" % (name, fields[name].rstrip()) for name in CONTENT_FIELDS if name in fields]
-    blank = b"" if body[:1] == b"\n" or body[:2] == b"\r\n" else b"\n"
+    blank = b"" if bytes(body[:2]).startswith((b"\n", b"\r\n")) else b"\n"
     content = Content()
     try:
         content.add_part(
@@ -110,12 +109,8 @@ def _salvage(content: Content, body: bytes) -> None:
     """Read a body that the parser refused, undoing the transfer encodings that it appears to have."""
     declared = _CHARSET.search(body[:4096].decode("latin-1"))
     charset = content.charset or (declared[1] if declared else "")
-    if b"=3D" in body or b"=\n" in body or b"=\r\n" in body:
-        body = binascii.a2b_qp(body.replace(b"==\n", b"\n").replace(b"==\r\n", b"\n"))
-    body = _BASE64_LINES.sub(_decode_if_text, body)
+    pieces = _BASE64_LINES.split(body)
+    pieces[::2] = [binascii.a2b_qp(text) if _QUOTED.search(text) else text for text in pieces[::2]]
+    pieces[1::2] = [b"" if b"\0" in data else data for data in map(decode_base64, pieces[1::2])]
+    body = b"\n".join(pieces)
     content.add_text(body, charset, bool(_LOOKS_LIKE_HTML.search(body)))
-
-
-def _decode_if_text(lines: re.Match[bytes]) -> bytes:
-    data = decode_base64(lines[0])
-    return b"" if b"\0" in data else data + b"\n"

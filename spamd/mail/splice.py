@@ -6,6 +6,7 @@ from functools import lru_cache
 
 from spamd.mail.message import header_end, header_start
 
+_INDENTED = re.compile(rb"(?:[ \t].*+\n)++")
 _SUBJECT = re.compile(rb"^subject[ \t]*:[ \t]?", re.IGNORECASE | re.MULTILINE)
 
 
@@ -13,7 +14,10 @@ def splice(
     raw: bytes, add: Iterable[tuple[str, str]], remove: tuple[str, ...], subject_tag: str = ""
 ) -> bytes:
     """Drop the fields named in `remove`, and put `add` on top, where they leave DKIM signatures valid."""
+    # A first line that begins with white space would continue our last field, so ours go after it.
     start = header_start(raw)
+    if indented := _INDENTED.match(raw, start):
+        start = indented.end()
     end = header_end(raw, start)
     header = raw[start:end]
     line_end = b"\r\n" if raw[: raw.find(b"\n", start) + 1].endswith(b"\r\n") else b"\n"

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from spamd.terms.channels import HEADER, TEXT, Channel, Terms
 
-_TEXT_POINTS, _HEADER_POINTS = 64, 32
+_TEXT_POINTS, _HEADER_POINTS = 64, 64
 SIGNATURE_BYTES = _TEXT_POINTS + _HEADER_POINTS
 
 Signatures = NDArray[np.uint8]

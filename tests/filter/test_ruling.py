@@ -1,0 +1,69 @@
+import asyncio
+
+import pytest
+
+from spamd.filter.ruling import rule
+from spamd.filter.stamp import read_stamp
+from spamd.mail.message import Message
+from spamd.settings.root import Settings
+from spamd.verdict import Verdict
+from tests import mailbag
+from tests.trained import judge, trained_screen
+
+FORGED = b"X-Spam-Flag: YES\nX-Spam-Status: Yes, score=99\n"
+
+
+def tagged(screen, raw):
+    [ruling] = asyncio.run(screen.rule(raw, [None], "smtp"))
+    return Message(ruling.apply(raw))
+
+
+def test_headers_are_spamassassins():
+    message = Message(rule(Verdict(7.34), "stamp=x", Settings()).apply(mailbag.spam(1)))
+    assert message.header("x-spam-status") == "Yes, score=7.3 required=5.0 stamp=x"
+    assert (message.header("x-spam-flag"), message.header("x-spam-level")) == ("YES", "*******")
+
+
+def test_ham_is_never_shown_at_the_threshold():
+    assert dict(rule(Verdict(4.99), "", Settings()).add)["X-Spam-Status"].startswith("No, score=4.9 ")
+
+
+def test_our_verdict_alone_stands():
+    message = tagged(trained_screen(), FORGED + mailbag.ham(1))
+    assert [status[:3] for status in message.headers("x-spam-status")] == ["No,"]
+    assert not message.headers("x-spam-flag")
+
+
+def test_observing_adds_one_field_and_removes_none():
+    raw = FORGED + mailbag.spam(1)
+    message = tagged(trained_screen(mode="observe", tagging={"subject_tag": "[SPAM]"}), raw)
+    assert message.raw.startswith(b"X-3LM-Status: Yes,")
+    assert message.raw.endswith(raw)
+
+
+def test_a_failure_passes_the_message_untagged(monkeypatch, caplog):
+    screen = trained_screen()
+    monkeypatch.setattr(screen.filter, "read", lambda message: 1 / 0)
+    assert tagged(screen, FORGED + mailbag.spam(1)).raw == mailbag.spam(1)
+    assert "ZeroDivisionError" in caplog.text
+
+
+def test_a_stamp_holds_only_for_its_site_body_and_verdict():
+    screen = trained_screen(tagging={"subject_tag": "[SPAM]"})
+    raw = tagged(screen, mailbag.spam(1)).raw
+    assert read_stamp(screen.key, Message(b"Received: by mx\r\n" + raw.replace(b"\n", b"\r\n"))).spam
+    assert read_stamp(b"another site", Message(raw)) is None
+    assert read_stamp(screen.key, Message(raw + b"more")) is None
+    assert read_stamp(screen.key, Message(raw.replace(b"stamp=s", b"stamp=h"))) is None
+
+
+def test_our_subject_tag_does_not_change_the_score():
+    screen = trained_screen(tagging={"subject_tag": "[SPAM]"})
+    message = tagged(screen, mailbag.spam(1))
+    assert message.subject.startswith("[SPAM] ")
+    assert judge(screen.filter, message.raw) == judge(screen.filter, mailbag.spam(1))
+
+
+def test_caution_lowers_every_score():
+    usual, cautious = (trained_screen(tagging={"caution": points}).filter for points in (0, 2))
+    assert judge(cautious, mailbag.ham(1)).score == pytest.approx(judge(usual, mailbag.ham(1)).score - 2)

@@ -1,0 +1,39 @@
+import gzip
+
+import pytest
+import zstandard
+
+from spamd.mail.compression import decompress
+from spamd.mail.identity import IDENTITY_BYTES, content_digest, delivery, identity
+from spamd.mail.message import Message
+from tests import mailbag
+
+
+@pytest.mark.parametrize("lines", [1, 1000, 50_000])
+def test_identity_outlasts_delivery(lines):
+    sent = mailbag.compose("a NUL \0 and a line that is folded later\n" * lines).replace(b"\n", b"\r\n")
+    stored = sent.replace(b"\r\n", b"\n").replace(b"\0", b"\x80").replace(b" folded", b"\n folded")
+    stored = b"Return-Path: <a@example.org>\nReceived: by mx\nX-TUID: abc\n" + stored
+    assert identity(Message(sent)) == identity(Message(stored)) == identity(Message(stored[:IDENTITY_BYTES]))
+
+
+def test_a_reused_message_id_is_another_message():
+    assert identity(Message(mailbag.compose("one"))) != identity(Message(mailbag.compose("two")))
+
+
+def test_a_second_delivery_is_told_from_the_first():
+    first, second = (Message(b"Received: by mx id %d\n" % n + mailbag.ham(1)) for n in (1, 2))
+    assert identity(first) == identity(second)
+    assert delivery(first) != delivery(second)
+
+
+def test_a_copy_sent_anew_has_the_same_content():
+    first, second = (Message(mailbag.spam(1, serial=n)) for n in (1, 2))
+    assert identity(first) != identity(second)
+    assert content_digest(first) == content_digest(second)
+
+
+@pytest.mark.parametrize("compress", [gzip.compress, zstandard.compress])
+def test_decompression_stops_at_its_limit(compress):
+    assert decompress(compress(mailbag.ham(1))) == mailbag.ham(1)
+    assert decompress(compress(bytes(10_000_000)), 1000) == bytes(1000)

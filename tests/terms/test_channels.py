@@ -1,0 +1,93 @@
+import base64
+import hashlib
+import random
+
+import numpy as np
+import pytest
+
+from spamd.mail.message import Message
+from spamd.terms import channels
+from spamd.terms.likeness import likeness, signature
+from spamd.terms.sources import read_sources
+from spamd.terms.text import plain
+from tests import mailbag
+
+
+def terms_of(raw):
+    return channels.extract(Message(raw))
+
+
+def test_terms_change_only_with_their_version():
+    html = mailbag.compose(
+        '<p>Grüße, 会议 <a href="https://example.org/a">here</a>', headers=["Content-Type: text/html"]
+    )
+    packed = b"".join(channels.pack(terms_of(raw)) for raw in (mailbag.ham(1), mailbag.spam(1), html))
+    assert (channels.VERSION, hashlib.sha256(packed).hexdigest()[:16]) == (1, "42c7b335d1abd9b3")
+
+
+def test_packing_loses_nothing():
+    terms = terms_of(mailbag.spam(3))
+    assert np.array_equal(channels.unpack(channels.pack(terms)), terms)
+
+
+def test_what_delivery_and_other_filters_add_changes_no_term():
+    sent = mailbag.ham(
+        1, headers=["Received: from out.example.org ([192.0.2.1])\n\tby mx.t.test with ESMTPS"]
+    )
+    added = (
+        b"From ada@example.org Mon Jan  4 10:00:00 2027\nReturn-Path: <ada@example.org>\n"
+        b"Delivered-To: a@t.test\nReceived: from mx.t.test ([192.0.2.9])\n\tby store.t.test with LMTP id 1\n"
+        b"Received: from localhost (localhost [127.0.0.1])\n\tby mx.t.test (Postfix) with ESMTP id 2\n"
+        b"X-Spam-Flag: YES\nX-Rspamd-Score: 12\nX-Virus-Scanned: yes\nStatus: RO\nX-UID: 7\n"
+    )
+    assert np.array_equal(terms_of(sent.replace(b"\n", b"\r\n")), terms_of(added + sent))
+
+
+def test_todays_mail_still_shows_its_sender_subject_text_and_links():
+    noise = base64.b64encode(random.Random(0).randbytes(1500)).decode()
+    signatures = [
+        "ARC-Seal",
+        "ARC-Message-Signature",
+        "DKIM-Signature",
+        *(f"X-Provider-{n}" for n in range(40)),
+    ]
+    body = (
+        "<style>" + ".a { margin: 0 }\n" * 2000 + "</style>"
+        '<div style="display:none">' + "unrelated filler " * 1000 + "</div>"
+        "<div>" + "&zwnj;&nbsp;&#847; " * 3000 + "</div>"
+        '<p>Your parcel is waiting. <a href="https://track.example.net/p">Track it</a></p>'
+    )
+    headers = [f"{name}: {noise}" for name in signatures] + ["Content-Type: text/html"]
+    sources = read_sources(Message(mailbag.compose(body, "Delivery", "post@example.net", headers=headers)))
+    assert b"from:post@example.net" in sources.header
+    assert sources.text == "delivery your parcel is waiting. track it"
+    assert sources.links == b"track.example.net/p"
+
+
+@pytest.mark.parametrize(
+    "disguised",
+    ["fr\u200bee mo\u00adney", "frее mоnеy", "ｆｒｅｅ\u00a0ｍｏｎｅｙ", "𝐅𝐑𝐄𝐄 𝐦𝐨𝐧𝐞𝐲", "FRΕΕ MΟNEY"],
+)
+def test_disguises_are_seen_through(disguised):
+    assert plain(disguised) == "free money"
+
+
+def test_other_scripts_are_left_in_their_own():
+    assert plain("Скоро оплата PayPal, cкидкa") == "скоро оплата paypal, скидка"
+
+
+def test_filler_on_top_does_not_hide_the_end():
+    assert plain("lorem " * 50_000 + "buy pills").endswith("buy pills")
+
+
+@pytest.mark.parametrize(
+    "alphabet", ["abcdefghijklmnop ", "абвгдежзиклмноп ", "".join(map(chr, range(0x4E00, 0x5000)))]
+)
+def test_likeness_follows_the_share_of_text_in_common_in_any_script(alphabet):
+    chance = random.Random(0)
+    first, second, third = ("".join(chance.choices(alphabet, k=600)) for _ in range(3))
+    one, *others = (
+        signature(terms_of(mailbag.compose(text)))
+        for text in (first + second, first + second, first + third, third)
+    )
+    assert likeness(one, np.array(others))[:, 0] == pytest.approx([1, 1 / 3, 0], abs=0.17)
