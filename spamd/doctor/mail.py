@@ -31,9 +31,9 @@ def check_mail(
     settings: Settings, database: Database, reports: list[Report], progress: Progress
 ) -> Iterator[Finding]:
     mailboxes, roles = Mailboxes(settings.mail_template), Roles(settings.folders)
-    if not mailboxes.template:
+    if not mailboxes.template or not settings.watching.enabled:
         if not reports:
-            cure = 'Set "maildir" to where the mail is stored, or run a daemon there on the same database.'
+            cure = 'Watch the mail where it is stored ("maildir"), here or in a daemon on the same database.'
             yield Finding("mail", "problem", "No mailbox is watched, so dragging teaches nothing.", cure)
         return
     try:

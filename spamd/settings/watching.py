@@ -10,6 +10,13 @@ from spamd.settings.table import Table
 class Watching(Table, frozen=True):
     """How the mailboxes are watched."""
 
+    enabled: Annotated[
+        bool,
+        Meta(
+            description='Watch the mailboxes. Turn it off on a host that has none, and needs "maildir" only '
+            "to name users. A change needs a restart."
+        ),
+    ] = True
     poll: Annotated[
         bool,
         Meta(

@@ -55,7 +55,7 @@ class Watcher:
         self._next = dict.fromkeys(("events", "tick", "rescan", "poll", "newcomers", "report"), 0.0)
 
     def start(self) -> None:
-        if self.site.mailboxes.template:
+        if self.site.mailboxes.template and self._settings.watching.enabled:
             self._thread.start()
 
     def stop(self) -> None:

@@ -8,6 +8,8 @@ from spamd.doctor import mail
 from spamd.doctor.checks import examine
 from spamd.maildir import mounts
 from spamd.maildir.maildir import Maildir
+from spamd.store.reports import reports
+from spamd.watcher.watcher import Watcher
 from tests.mailbag import ham, spam
 from tests.running import Daemon
 from tests.watcher.rig import Rig, until
@@ -136,6 +138,19 @@ def test_a_loop_by_way_of_the_mail_server(rig):
 
 def test_a_relay_with_no_mailbox_to_watch(rig):
     assert "teaches nothing" in faults(rig, relay=f"smtp://{rig.folder}/socket", maildir="")["mail"]
+
+
+def test_a_host_that_does_not_watch_is_sound_while_another_does(rig):
+    rig.client()
+    front = Rig(rig.folder)
+    elsewhere = {"relay": "local", "maildir": "/nowhere/{user}", "watching": {"enabled": False}}
+    idle = Watcher(front.open(**elsewhere))
+    idle.start()
+    idle.stop()
+    assert "teaches nothing" in only(front, "mail")
+    assert not reports(front.state.database)
+    rig.start()
+    until(lambda: not faults(front))
 
 
 def test_tagged_spam_that_stays_in_the_inbox(rig):
