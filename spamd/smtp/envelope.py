@@ -39,8 +39,8 @@ class Origin(NamedTuple):
 class Transfer(Protocol):
     """One transaction's way onward."""
 
-    async def add(self, recipient: Recipient) -> Reply:
-        """Whether mail for this recipient will be taken."""
+    async def add(self, recipient: Recipient, last: bool = False) -> Reply:
+        """Whether mail for this recipient will be taken. `last` says that DATA is known to follow."""
 
     async def send(self, recipients: list[Recipient], message: bytes, junk: bool) -> list[Reply]:
         """Send one version of the message to some of those added. 2xx means that it is safe."""

@@ -1,6 +1,7 @@
 """One connection to the next hop. Whatever goes wrong on it becomes a 451, and closes it."""
 
 import asyncio
+import math
 import re
 import ssl
 from collections.abc import Iterator
@@ -10,7 +11,7 @@ from spamd.errors import SpamdError
 from spamd.mail.printable import printable
 from spamd.smtp.envelope import Reply
 
-_MOST_BYTES = 64 * 1024
+_MOST_BYTES, _MOST_LINES = 64 * 1024, 1000
 _LINE = re.compile(rb"([2-5]\d\d)(?:(-)| |(?=\r?\n))(.*)\n")
 # These are about the connection or our commands. Passed on as they are, they would bounce good mail.
 _NOT_ABOUT_THE_MAIL = ("421", "503", "530")
@@ -34,7 +35,8 @@ class Link(asyncio.Protocol):
         """The greeting is the first reply."""
         self._paused = False
         self._waiter: asyncio.Future[None] | None = None
-        self._timer: asyncio.TimerHandle | None = None
+        self._due = math.inf
+        """When the wait, or the rest, has lasted too long."""
 
     async def greeting(self) -> str:
         return " ".join(await self._expect("220"))
@@ -70,7 +72,7 @@ class Link(asyncio.Protocol):
 
     def rest(self, seconds: float) -> None:
         """Say goodbye, unless it is used again within `seconds`."""
-        self._timer = self._loop.call_later(seconds, self.quit)
+        self._due = self._loop.time() + seconds
 
     def quit(self) -> None:
         """Close it. Any open transaction is abandoned: a message is never ended by this."""
@@ -89,6 +91,7 @@ class Link(asyncio.Protocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
+        self._tick()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.fail("it closed the connection")
@@ -110,14 +113,14 @@ class Link(asyncio.Protocol):
                 self._lines = []
                 self._wanted -= 1
         self._unread = unread = data[start:]
-        if unread and (not self._wanted or b"\n" in unread or len(unread) > _MOST_BYTES):
+        endless = len(unread) > _MOST_BYTES or len(self._lines) > _MOST_LINES
+        if endless or (unread and (not self._wanted or b"\n" in unread)):
             self.fail("it said, out of turn: " + printable(unread[:100].decode(errors="replace").strip()))
         elif not self._wanted:
             self._wake()
 
     def _write(self, data: bytes, replies: int) -> None:
-        if self._timer:
-            self._timer.cancel()
+        self._due = math.inf
         if self._transport.is_closing():
             self.fail("it closed the connection")
         else:
@@ -150,18 +153,24 @@ class Link(asyncio.Protocol):
             answers += [f"451 4.4.2 The next hop failed: {self.fault}"] * (count - len(answers))
         return answers
 
-    async def _wait(self) -> None:
+    def _wait(self) -> asyncio.Future[None]:
+        self._due = self._loop.time() + self.seconds
         self._waiter = self._loop.create_future()
-        timer = self._loop.call_later(self.seconds, self._stall)
-        try:
-            await self._waiter
-        finally:
-            timer.cancel()
+        return self._waiter
 
     def _wake(self) -> None:
         if self._waiter and not self._waiter.done():
+            self._due = math.inf
             self._waiter.set_result(None)
 
-    def _stall(self) -> None:
-        self.stalled = True
-        self.fail(f"it did not answer in {self.seconds:g} seconds")
+    def _tick(self) -> None:
+        """One slow timer watches every deadline, which is cheaper than a timer for each."""
+        if self.fault:
+            return
+        if self._loop.time() < self._due:
+            self._loop.call_later(min(1.0, self.seconds / 4), self._tick)
+        elif self._wanted or self._paused:
+            self.stalled = True
+            self.fail(f"it did not answer in {self.seconds:g} seconds")
+        else:
+            self.quit()

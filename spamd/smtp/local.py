@@ -53,7 +53,7 @@ class _Transfer:
         self._one_reply = one_reply
         self._user: str | None = None
 
-    async def add(self, recipient: Recipient) -> Reply:
+    async def add(self, recipient: Recipient, last: bool = False) -> Reply:
         user = recipient.user
         if user is None or not await self._local.exists(user):
             return "550 5.1.1 No such user"

@@ -123,14 +123,16 @@ class _Transfer:
         self._added: list[Recipient] = []
         self._refusal: Reply = ""
         """Why the transaction could not be opened. It holds for every recipient."""
+        self._to_data: Reply = ""
+        """The reply to DATA, if that was sent ahead."""
 
-    async def add(self, recipient: Recipient) -> Reply:
+    async def add(self, recipient: Recipient, last: bool = False) -> Reply:
         if self._added and self._origin.one_reply and self._relay.hop.lmtp:
             return ONE_AT_A_TIME
         if self._link:
             [reply] = await self._link.ask(_command("RCPT TO", recipient.path, self._link))
         else:
-            reply = self._refusal or await self._open(recipient)
+            reply = self._refusal or await self._open(recipient, last)
         if reply[0] == "2":
             self._added.append(recipient)
         return _final(reply)
@@ -144,7 +146,7 @@ class _Transfer:
                     return [f"451 4.4.0 The next hop changed its mind: {reply}"] * len(recipients)
         link = self._link
         assert link
-        [reply] = await link.ask("DATA")
+        reply, self._to_data = self._to_data or (await link.ask("DATA"))[0], ""
         if reply[0] != "3":
             self._relay.report(link.fault)
             return [reply if reply[0] != "2" else _out_of_order(reply)] * len(recipients)
@@ -163,10 +165,10 @@ class _Transfer:
         # Postfix slows down a connection on which errors and RSETs add up, so such a one is not kept.
         if self._link:
             self._link.quit()
-        self._link, self._added, self._refusal = None, [], ""
+        self._link, self._added, self._refusal, self._to_data = None, [], "", ""
 
-    async def _open(self, recipient: Recipient) -> Reply:
-        """Send MAIL together with the first RCPT, and return the reply to the pair."""
+    async def _open(self, recipient: Recipient, only: bool) -> Reply:
+        """Send MAIL together with the first RCPT, and with DATA if there will be no other."""
         kept = self._relay.kept()
         try:
             self._link = link = kept or await self._relay.connect()
@@ -174,22 +176,31 @@ class _Transfer:
             self._relay.report(str(error))
             self._refusal = f"451 4.4.1 The next hop failed: {error}"
             return self._refusal
-        *_, to_sender, to_recipient = await link.ask(
-            *self._xforward(link),
+        envelope = [
             _command("MAIL FROM", self._origin.sender, link),
             _command("RCPT TO", recipient.path, link),
-        )
+        ]
+        if only:
+            *_, to_sender, to_recipient, self._to_data = await link.ask(
+                *self._xforward(link), *envelope, "DATA"
+            )
+        else:
+            *_, to_sender, to_recipient = await link.ask(*self._xforward(link), *envelope)
         fault = link.fault
         if to_sender[0] != "2":
             self.close()
             if kept and fault and not link.stalled:
-                return await self._open(recipient)
+                return await self._open(recipient, only)
             self._refusal = to_sender
+        elif only and to_recipient[0] != "2":
+            self.close()
         if fault:
             self._relay.report(fault)
         return self._refusal or to_recipient
 
     def _xforward(self, link: Link) -> list[str]:
+        if not self._origin.xforward:
+            return []
         known = link.extensions.get("XFORWARD", ())
         commands = [[each for each in command if name_of(each) in known] for command in self._origin.xforward]
         return [" ".join(["XFORWARD", *command]) for command in commands if command]

@@ -140,7 +140,7 @@ class Session(SMTP):
         elif not recipient or not recipient.address:
             await self._answer("501 5.1.3 Syntax: RCPT TO:<address>")
         else:
-            await self._answer(await self._transaction.add(recipient))
+            await self._answer(await self._transaction.add(recipient, self._unread[:6] == b"DATA\r\n"))
 
     async def smtp_DATA(self, arg: str | None) -> None:
         transaction = self._transaction

@@ -27,12 +27,12 @@ class Transaction:
         self._one_reply = origin.one_reply
         self._transfer = route.begin(origin)
 
-    async def add(self, path: Path) -> Reply:
+    async def add(self, path: Path, last: bool) -> Reply:
         if len(self.recipients) >= self._screen.settings.network.max_recipients:
             return "452 4.5.3 Too many recipients"
         address = path.address.encode(errors="surrogateescape").decode(errors="replace")
         recipient = Recipient(path, self._screen.mailboxes.user_for(address))
-        reply = await self._transfer.add(recipient)
+        reply = await self._transfer.add(recipient, last)
         if reply[0] == "2":
             self.recipients.append(recipient)
         return reply

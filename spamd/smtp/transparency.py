@@ -13,7 +13,7 @@ END = b"\r\n.\r\n"
 
 # Clients that send bare LF double the dot after it, as after any line end. A single dot there is text.
 _STUFFING = re.compile(rb"\n\.(?:(?<=\r\n\.)|(?=\.))")
-_DOT = re.compile(rb"\n\.")
+_DOT_OR_BARE = re.compile(rb"\n(?:\.|(?<!\r\n))")
 
 
 def cut_before(data: bytes | bytearray, limit: int) -> int:
@@ -40,6 +40,6 @@ def stuffed(message: bytes) -> Iterator[bytes]:
 
 
 def _stuff(piece: bytes) -> bytes:
-    if piece.count(b"\n") != piece.count(b"\r\n"):
-        piece = piece.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
-    return _DOT.sub(b"\n..", piece)
+    if not _DOT_OR_BARE.search(piece):
+        return piece
+    return piece.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n").replace(b"\n.", b"\n..")

@@ -46,10 +46,12 @@ class Client:
         self.write("".join(command + "\r\n" for command in commands))
         return [self.reply()[:3] for _ in commands]
 
-    def begin(self, *recipients, sender="s@example.org"):
+    def begin(self, *recipients, sender="s@example.org", ahead=""):
         """The codes for the recipients."""
         rcpts = (f"RCPT TO:<{each}>" for each in recipients or ["a@t.test"])
-        to_sender, *codes = self.codes(f"MAIL FROM:<{sender}>", *rcpts)
+        commands = [f"MAIL FROM:<{sender}>", *rcpts]
+        self.write("".join(command + "\r\n" for command in commands) + ahead)
+        to_sender, *codes = (self.reply()[:3] for _ in commands)
         return codes if to_sender == "250" else [to_sender] * len(codes)
 
     def data(self, wire, replies=1):
@@ -58,13 +60,15 @@ class Client:
         return [self.reply()[:3] for _ in range(replies)]
 
     def send(self, message, *recipients, sender="s@example.org"):
-        """The final code for each recipient."""
-        codes = self.begin(*recipients, sender=sender)
-        if "250" not in codes:
+        """The final code for each recipient. Like Postfix, it sends DATA without waiting."""
+        codes = self.begin(*recipients, sender=sender, ahead="DATA\r\n")
+        accepted, to_data = codes.count("250"), self.reply()[:3]
+        if to_data == "354":
+            self.write(on_the_wire(message))
+            finals = [self.reply()[:3] for _ in range(accepted if self.lmtp else 1)] * accepted
+        else:
+            finals = [to_data] * accepted
             self.say("RSET")
-            return codes
-        accepted = codes.count("250")
-        finals = self.data(on_the_wire(message), accepted if self.lmtp else 1) * accepted
         return [finals.pop(0) if code == "250" else code for code in codes]
 
     def close(self):

@@ -1,4 +1,5 @@
 import logging
+import random
 import time
 
 import pytest
@@ -73,6 +74,30 @@ def test_a_refused_recipient_is_refused_to_the_client_in_the_same_words():
         assert replies == ["550 5.1.1 Nobody here", "450 Later", "250 Ok"]
         assert client.data(on_the_wire(HAM)) == ["250"]
     assert [mail.recipients for mail in sink.mail] == [[C]]
+
+
+def test_data_sent_ahead_for_a_refused_recipient_delivers_nothing_and_spoils_no_later_one():
+    with proxy() as (client, sink, _):
+        sink.script = {f"RCPT TO:<{A}": "550 Nobody"}
+        assert client.codes("MAIL FROM:<>", f"RCPT TO:<{A}>", "DATA", f"RCPT TO:<{B}>") == [
+            "250",
+            "550",
+            "503",
+            "250",
+        ]
+        assert client.data(on_the_wire(HAM)) == ["250"]
+    assert [(mail.recipients, untagged(mail.message)) for mail in sink.mail] == [([B], crlf(HAM))]
+
+
+def test_garbled_replies_never_acknowledge_what_was_not_taken(caplog):
+    chance = random.Random(1)
+    bits = ["250", "354", "451", "-", " ", "\r", "\n", "\r\n", "x", "\x00", "é"]
+    with proxy(network={"relay_seconds": 0.02}) as (client, sink, _):
+        for _ in range(150):
+            garbled = "".join(chance.choices(bits, k=chance.randint(1, 5)))
+            sink.script = {chance.choice(["MAIL", "RCPT", "DATA"]): garbled, ".": "452 Full"}
+            assert client.send(HAM)[0][0] == "4" or garbled.count("250") > 1, repr(garbled)
+    assert "after an error" not in caplog.text
 
 
 @pytest.mark.parametrize("event", ["MAIL", "DATA", "."])
