@@ -16,8 +16,6 @@ _FOLLOW_SECONDS = 0.06
 _RECORD_SECONDS = 0.5
 _RETRY_SECONDS = 1.0
 _EXPIRE_SECONDS = 60
-_OPENING_SECONDS = 1.5
-"""How long mail waits at the start for a database that does not answer."""
 _STOPPING_SECONDS = 5
 _SAVE_SECONDS = 60
 """Snapshots are large, so they are at least this far apart."""
@@ -31,17 +29,15 @@ class Chores:
         self._state = state
         self._keeper = keeper
         self._stopping = threading.Event()
-        self._opened = threading.Event()
         self._tried = threading.Event()
         self._threads: list[threading.Thread] = []
         self._position = 0
         self._next_save = self._next_expiry = 0.0
 
     def start(self) -> None:
-        """Returns once the model is loaded, or it is clear that it cannot be for now."""
+        """Returns once the model is loaded, or has failed to. Clients wait to be accepted meanwhile."""
         self._repeat(self._follow, _FOLLOW_SECONDS)
-        if self._opened.wait(_OPENING_SECONDS):
-            self._tried.wait()
+        self._tried.wait()
         self._repeat(self._state.history.flush, _RECORD_SECONDS, self._state.history.flush)
         if self._keeper:
             self._repeat(self._keep, 2.0, lambda: self._state.follower.save(UNSAVED_LESSONS))
@@ -59,11 +55,9 @@ class Chores:
     def _follow(self) -> None:
         try:
             self._state.database.open(create=True)
-            self._opened.set()
             while self._state.follower.catch_up(most=200) and not self._stopping.is_set():
                 pass
         finally:
-            self._opened.set()
             self._tried.set()
 
     def _keep(self) -> None:

@@ -54,7 +54,7 @@ async def _serve(
     stop = stop_signal()
     addresses = {way: address_of(sock) for way, sock in sockets}
     watched = settings.mail_template if settings.maildir or addresses.keys() & _PROXIES else ""
-    note = presence.Daemon(os.getpid(), started, __version__, settings.workers, addresses, watched)
+    note = presence.Daemon(os.getpid(), started, __version__, settings.workers, addresses)
     async with AsyncExitStack() as stack:
         stack.enter_context(presence.present(settings.state_folder, note))
         workers = Workers(settings, sockets)
@@ -73,10 +73,8 @@ async def _serve(
             log.info("%s is listening on %s", way, address_of(sock))
         log.info("spamd %s is ready, with its state in %s", __version__, state.database.driver.name)
         if not service and "JOURNAL_STREAM" not in os.environ:
-            with suppress(OSError):
-                os.write(
-                    1, "".join(f"{line}\n" for line in welcome(state, addresses)).encode(errors="replace")
-                )
+            with suppress(OSError):  # A full disk under standard output is no reason to stop.
+                os.write(1, os.fsencode("".join(f"{line}\n" for line in welcome(state, addresses))))
         systemd.notify("READY=1")
         await _stay_alive(stop)
         systemd.notify("STOPPING=1")

@@ -17,7 +17,6 @@ class Daemon(msgspec.Struct, frozen=True):
     version: str
     workers: int
     addresses: dict[str, str]
-    maildir: str
 
 
 def running(folder: Path) -> list[Daemon]:

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 
-from spamd.filter.recall import OvertakenError, check, lessons_between, recall
+from spamd.filter.recall import OvertakenError, check, holds, lessons_between, recall
 from spamd.filter.screen import Screen
 from spamd.store import snapshots
 from spamd.store.database import Database
@@ -58,17 +58,11 @@ class Follower:
         from spamd.store.journal import locked
 
         with locked(self._database, channels.VERSION) as journal:
-            log.warning(
-                "this version reads mail differently, so the model is learned anew from the mailboxes"
-            )
+            log.warning("this version has other terms, so the model is learned anew from the mailboxes")
             return journal.site
 
     def _follow(self, site: Site, most: int | None) -> bool:
-        if (
-            not self.site
-            or self.site.revision != site.revision
-            or not site.base <= self.position <= site.head
-        ):
+        if not self.site or not holds(self.site, site, self.position):
             self._load(site)
         until = site.head if most is None else min(site.head, self.position + most)
         for seq, lesson in lessons_between(self._database, site, self.position, until):

@@ -22,9 +22,13 @@ class OvertakenError(Exception):
     """Another process changed the journal's past while it was being read. Begin again."""
 
 
-def check(site: Site, now: Site | None, position: int) -> None:
-    """Make sure that what was read under `site` still holds, and that the lessons after `position` do."""
-    if now is None or now.revision != site.revision or not now.base <= position <= now.head:
+def holds(then: Site, now: Site, position: int) -> bool:
+    """Whether what was read `then`, up to lesson `position`, is still true and can be gone on from."""
+    return now.revision == then.revision and now.base <= position <= now.head
+
+
+def check(then: Site, now: Site | None, position: int) -> None:
+    if not now or not holds(then, now, position):
         raise OvertakenError
 
 

@@ -3,6 +3,7 @@ import re
 import smtplib
 import socket
 import subprocess
+import sys
 from contextlib import closing
 
 import psutil
@@ -10,6 +11,14 @@ import pytest
 
 from tests import mailbag
 from tests.running import ANY_PORT, Daemon, eventually
+
+_LATER_RELEASE = """
+import sys
+from spamd.terms import channels
+channels.VERSION += 1
+del sys.argv[1:4]
+import spamd.__main__
+"""
 
 
 def is_listening(address):
@@ -120,3 +129,14 @@ def test_workers_learn_reload_are_replaced_and_die_with_the_parent(tmp_path):
         daemon.kill()
         eventually(lambda: not second.is_running() or second.status() == psutil.STATUS_ZOMBIE)
     assert f"worker {first.pid} ended" in daemon.log
+
+
+def test_after_new_terms_the_model_is_learned_again_from_the_mailbox(tmp_path):
+    with Daemon(tmp_path) as daemon:
+        daemon.send(mailbag.spam(1))
+        daemon.drag(daemon.inbox()[0], ".Junk")
+        daemon.await_log("lesson=correction")
+    with Daemon(tmp_path, wrapper=[sys.executable, "-c", _LATER_RELEASE]) as daemon:
+        daemon.await_log("the model is learned anew")
+        daemon.await_log("lesson=training as=spam")
+    assert daemon.log.count("lesson=correction") == 1

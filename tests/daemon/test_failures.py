@@ -72,6 +72,20 @@ def test_a_corrupt_state_is_kept_and_restoring_mends_the_running_daemon(tmp_path
     assert [path.read_bytes()[:7] for path in daemon.state.glob("state.db.damaged-*[0-9]")] == [b"rubbish"]
 
 
+def test_restoring_under_a_running_daemon_learns_nothing_from_what_moved_since(tmp_path):
+    with Daemon(tmp_path) as daemon:
+        daemon.send(mailbag.spam(1))
+        eventually(lambda: status(daemon)["judged"]["ham"])
+        daemon.command("backup", tmp_path / "backup")
+        daemon.drag(daemon.inbox()[0], ".Junk")
+        daemon.await_log("lesson=correction")
+        daemon.command("restore", tmp_path / "backup")
+        daemon.await_log("has been loaded again")
+        teach_by_dragging(daemon, 77)
+        daemon.await_log("lesson=correction", 2)
+    assert status(daemon)["lessons"]["correction"] == {"ham": 0, "spam": 1}
+
+
 def test_it_starts_without_its_database_and_catches_up_when_that_comes(tmp_path):
     with Postgres() as postgres:
         daemon = Daemon(tmp_path, database=postgres.new_database())

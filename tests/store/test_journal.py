@@ -1,15 +1,18 @@
 import random
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
-from sqlalchemy import update
+from sqlalchemy import delete, update
 
+from spamd.filter.expiry import expire
 from spamd.filter.filter import Filter
 from spamd.filter.state import State
 from spamd.store import lessons as journal
 from spamd.store import schema, snapshots, tallies
 from spamd.store.database import StoreError
+from spamd.store.tallies import DAY
 from spamd.terms import channels
 from tests.store.databases import on_both_databases  # noqa: F401
 from tests.store.teaching import lessons, mail, scores, teach
@@ -102,4 +105,14 @@ def test_new_terms_empty_the_model_keep_the_labels_and_stop_older_versions(setti
             assert len(journal.find(state.database)) == 20
             assert judge(state.filter, mail(1), "ada").spam
     with pytest.raises(StoreError, match="newer spamd"), State.open(settings):
+        pass
+
+
+def test_a_damaged_oldest_snapshot_is_an_outage_and_not_an_empty_model(settings):
+    with State.open(settings) as state:
+        teach(state, range(6), when=time.time() - 50 * DAY)
+        expire(state, time.time())
+        with state.database.transaction() as connection:
+            connection.execute(delete(schema.snapshots).where(schema.snapshots.c.part > 2))
+    with pytest.raises(StoreError, match="no snapshot can be read"), State.open(settings):
         pass
