@@ -10,12 +10,13 @@ from pathlib import Path
 
 import click
 
-from spamd.campaigns.sweep import followers
+from spamd.campaigns.sweep import followers, is_suspect
 from spamd.filter.document import Document
 from spamd.filter.feedback import Whereabouts, filed
 from spamd.filter.filter import Filter
+from spamd.maildir.mailboxes import ONLY_USER
 from spamd.replay.corpus import open_corpus
-from spamd.replay.learners import Learner, Shipped
+from spamd.replay.learners import Shipped
 from spamd.replay.run import replay
 from spamd.replay.user import Behaviour, Held, User
 from spamd.settings.root import Settings
@@ -27,8 +28,9 @@ _ROWS = ("Messages", "Ham misfiled", "Spam missed", "Drags", "Spam swept", "Ham 
 class SweptUser(User):
     """A user whose drags are counted and, with `sweep`, followed as the watcher follows them."""
 
-    def __init__(self, learner: Learner, behaviour: Behaviour, sweep: bool) -> None:
-        super().__init__(learner, behaviour)
+    def __init__(self, filter: Filter, behaviour: Behaviour, sweep: bool) -> None:
+        super().__init__(Shipped(filter), behaviour)
+        self._suspected = partial(is_suspect, filter, user=ONLY_USER)
         self.counts: Counter[str] = Counter()
         self._passed: deque[Held] = deque(maxlen=MOST_SWEPT if sweep else 0)
 
@@ -48,7 +50,7 @@ class SweptUser(User):
     def _sweep(self, dragged: Held) -> None:
         unread = [held for held in self._passed if not held.where.junk and not held.where.read]
         documents = [held.document for held in unread]
-        for n in followers(dragged.document, documents, lambda it: self.learner.judge(it)[0]):
+        for n in followers(dragged.document, documents, self._suspected):
             held = unread[n]
             held.record, held.where = filed(held.record, self.now), Whereabouts(junk=True)
             self.counts["Spam swept" if held.believed_spam else "Ham swept"] += 1
@@ -57,7 +59,7 @@ class SweptUser(User):
 
 def measure(path: Path, delay: int, sweep: bool) -> Counter[str]:
     filter = Filter(Settings())
-    user = SweptUser(Shipped(filter), Behaviour(correction_delay=delay), sweep)
+    user = SweptUser(filter, Behaviour(correction_delay=delay), sweep)
     with open_corpus(path) as corpus:
         for outcome in replay(corpus, filter.read, user):
             user.counts["Messages"] += 1

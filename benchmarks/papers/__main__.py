@@ -12,7 +12,7 @@ from benchmarks.papers.runs import Runs
 _PARTS = {
     part.__name__: part
     for part in (
-        *(fixed_set.table1, fixed_set.shipped, streams.streaming, streams.classes),
+        *(fixed_set.table1, fixed_set.source, fixed_set.shipped, streams.streaming, streams.classes),
         *(fixed_set.errors, fixed_set.rates, fixed_set.stopwords, clustering.artc),
     )
 }
@@ -23,7 +23,9 @@ _EXISTING = click.Path(exists=True, path_type=Path)
 @click.argument("reuters", type=_EXISTING)
 @click.argument("trec07p", type=_EXISTING)
 @click.argument("parts", nargs=-1, type=click.Choice(list(_PARTS)))
-@click.option("--plots", type=click.Path(path_type=Path), default="docs/plots", help="The folder for plots.")
+@click.option(
+    "--plots", type=click.Path(path_type=Path), default="docs/images/papers", help="The folder for plots."
+)
 def main(reuters: Path, trec07p: Path, parts: tuple[str, ...], plots: Path) -> None:
     """Print the tables of docs/papers.md and draw its plots: all of them, or the named parts.
 

@@ -16,6 +16,7 @@ from spamd.terms.words import STOP_WORDS, text_of, word_counts
 
 TREC_MESSAGES = 10_000
 
+_SOURCE_BYTES = 100_000
 _ARTICLE = re.compile(r'LEWISSPLIT="([\w-]+)".*?<TOPICS>(.*?)</TOPICS>.*?(<TEXT.*?)</TEXT>', re.DOTALL)
 _NOT_TEXT = re.compile(r"<DATELINE>.*?</DATELINE>|<[^>]*>", re.DOTALL)
 
@@ -76,6 +77,12 @@ class Corpora:
     def trec(self) -> Labelled:
         counts = matrix([word_counts(text_of(Message(raw))) for raw, _ in self.messages])
         return Labelled(counts, np.array([spam for _, spam in self.messages], dtype=np.intp))
+
+    @cached_property
+    def trec_source(self) -> Labelled:
+        """The words of the undecoded messages, with their headers and markup."""
+        counts = matrix([word_counts(raw[:_SOURCE_BYTES].decode("latin-1")) for raw, _ in self.messages])
+        return Labelled(counts, self.trec.labels)
 
     def _single_topic(self, stop_words: frozenset[str]) -> Labelled:
         chosen = [article for article in self.articles if len(article.topics) == 1 and article.has_body]

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from matplotlib.axes import Axes
 
 from benchmarks.papers.output import plot, table
-from benchmarks.papers.runs import BATCH, FOLDS, ONLINE, SEED, THREELM, Outcome, Run, Runs, Side
+from benchmarks.papers.runs import BATCH, FOLDS, ONLINE, SEED, THREELM, Run, Runs, Side
 from spamd.experiments.folds import cross_validate
+from spamd.experiments.lifelong import PASSES
 from spamd.experiments.scores import Scores, as_flags, macro
 
+_PASSES = range(1, PASSES + 1)
 _CORPORA = {"reuters": "Reuters-21578", "trec": "TREC07p"}
 _TABLE_1 = {
     "reuters": {
@@ -46,7 +47,15 @@ def table1(runs: Runs, plots: Path) -> None:
     with plot(plots / "learning-curves.png", "Passes", "Accuracy", list(_CORPORA.values())) as panels:
         for panel, corpus in zip(panels, _CORPORA, strict=True):
             found = runs.outcomes(Run(model, corpus) for model in (THREELM, ONLINE))
-            _draw(panel, {run.model: outcome for run, outcome in found.items()})
+            for n, (run, (learned, unseen)) in enumerate(found.items()):
+                panel.plot(_PASSES, learned.accuracies, f"C{n}--", label=f"{run.model}, training")
+                panel.plot(_PASSES, unseen.accuracies, f"C{n}-", label=f"{run.model}, testing")
+
+
+def source(runs: Runs, plots: Path) -> None:
+    found = runs.outcomes(Run(BATCH, "trec_source", fold) for fold in range(FOLDS))
+    scores, _ = _scores([outcome.testing for outcome in found.values()])
+    table("The batch centroid on the undecoded messages of TREC07p", ["Precision", "Recall", "F1"], [scores])
 
 
 def shipped(runs: Runs, plots: Path) -> None:
@@ -79,15 +88,16 @@ def errors(runs: Runs, plots: Path) -> None:
 def rates(runs: Runs, plots: Path) -> None:
     pairs = [(0.0001, 0.0001), (0.001, 0.001), (0.01, 0.01), (0.01, 0.001), (0.001, 0.01)]
     named = {f"+{up}, -{down}": Run(reward=up, punishment=down) for up, down in pairs}
-    _compare(runs, named, "4.4.2", "Learning rates", plots / "learning-rates.png", training=False)
+    _compare(runs, named, "4.4.2", "Learning rates", plots / "learning-rates.png")
 
 
 def stopwords(runs: Runs, plots: Path) -> None:
-    named = {"Removed": Run(), "Kept": Run(corpus="reuters_with_stop_words")}
-    _compare(runs, named, "4.4.3", "Stop words", plots / "stop-words.png", training=True)
+    kept = Run(corpus="reuters_with_stop_words")
+    named = {"Removed": Run(), "Kept": kept, "Kept, no leash": kept._replace(leash=False)}
+    _compare(runs, named, "4.4.3", "Stop words", plots / "stop-words.png")
 
 
-def _compare(runs: Runs, named: dict[str, Run], section: str, title: str, file: Path, training: bool) -> None:
+def _compare(runs: Runs, named: dict[str, Run], section: str, title: str, file: Path) -> None:
     found = dict(zip(named, runs.outcomes(named.values()).values(), strict=True))
     table(
         f"{section}, {title.lower()}",
@@ -97,8 +107,9 @@ def _compare(runs: Runs, named: dict[str, Run], section: str, title: str, file: 
             for name, it in found.items()
         ],
     )
-    with plot(file, "Passes", "Accuracy", [title]) as (panel,):
-        _draw(panel, found, training)
+    with plot(file, "Passes", "Testing accuracy", [title]) as (panel,):
+        for name, outcome in found.items():
+            panel.plot(_PASSES, outcome.testing.accuracies, label=name)
 
 
 def _scores(sides: Sequence[Side]) -> tuple[Scores, float]:
@@ -107,11 +118,3 @@ def _scores(sides: Sequence[Side]) -> tuple[Scores, float]:
     predicted = np.concatenate([side.predicted[-1] for side in sides])
     classes = int(true.max()) + 1
     return macro(as_flags(true, classes), as_flags(predicted, classes)), float((true == predicted).mean())
-
-
-def _draw(panel: Axes, outcomes: dict[str, Outcome], training: bool = True) -> None:
-    for n, (name, outcome) in enumerate(outcomes.items()):
-        passes = range(1, len(outcome.testing.predicted) + 1)
-        if training:
-            panel.plot(passes, outcome.training.accuracies, f"C{n}--", label=f"{name}, training")
-        panel.plot(passes, outcome.testing.accuracies, f"C{n}-", label=f"{name}, testing")

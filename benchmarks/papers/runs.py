@@ -25,6 +25,7 @@ class Run(NamedTuple):
     """The share of labels that are wrong, drawn anew in each pass."""
     reward: float = 0.001
     punishment: float = 0.001
+    leash: bool = True
 
 
 class Side(NamedTuple):
@@ -42,6 +43,11 @@ class Side(NamedTuple):
 class Outcome(NamedTuple):
     training: Side
     testing: Side
+
+
+class _Unleashed(lifelong.PaperThreeLM):
+    def _fix_passing(self) -> None:
+        pass
 
 
 class Runs:
@@ -83,7 +89,8 @@ def _perform(run: Run, corpus: Labelled) -> Outcome:
 def _model(run: Run, corpus: Labelled) -> lifelong.Lifelong:
     if run.model == ONLINE:
         return lifelong.OnlineCentroid(corpus.counts.shape[1], corpus.classes)
-    model = lifelong.PaperThreeLM(corpus.counts.shape[1], corpus.classes, beta=run.reward)
+    kind = lifelong.PaperThreeLM if run.leash else _Unleashed
+    model = kind(corpus.counts.shape[1], corpus.classes, beta=run.reward)
     model.punishment = run.punishment / run.reward
     return model
 

@@ -8,6 +8,7 @@ import msgspec
 from spamd.campaigns.grouping import Campaign
 from spamd.campaigns.recent import recent_campaigns
 from spamd.cli.options import json_option, with_settings
+from spamd.cli.users import find_user
 from spamd.errors import SpamdError
 from spamd.filter.state import State
 from spamd.mail.printable import printable
@@ -31,10 +32,7 @@ def command(settings: Settings, user: str | None, limit: int, as_json: bool) -> 
     if not settings.history.keep_days:
         raise SpamdError('campaigns are found in the history, but setting "history.keep_days" is 0')
     with State.open(settings) as state:
-        whose = None if user is None else state.screen.mailboxes.user_for(user)
-        if user is not None and whose is None:
-            raise SpamdError(f'"{printable(user, 80)}" can name no user')
-        campaigns = recent_campaigns(state, whose)
+        campaigns = recent_campaigns(state, None if user is None else find_user(settings, user))
     shown = campaigns[: limit or None]
     if as_json:
         click.echo(msgspec.json.encode(shown))

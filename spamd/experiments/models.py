@@ -4,6 +4,8 @@ A stream has no training set to choose keywords from, so ART-C 2A and kNN take a
 slots and weighted by TF-IDF over the lessons so far.
 """
 
+from collections import deque
+
 import numpy as np
 from scipy.sparse import csr_array
 
@@ -18,7 +20,7 @@ from spamd.replay.learners import Model
 from spamd.terms.words import DIMENSIONS, text_of, word_counts
 
 _FEW_SLOTS = 1 << 14
-_KEPT_DOCUMENTS = 2000
+_WINDOW = 2000
 _KEPT_TERMS = 100
 
 
@@ -71,16 +73,23 @@ class _RunningTfIdf:
 
 
 class _ArtC:
+    """Vigilance only falls, until one cluster takes everything. So each window of lessons gets a network of
+    its own, and the latest two are asked."""
+
     def __init__(self) -> None:
         self._weights = _RunningTfIdf()
-        self._network = ArtC(_FEW_SLOTS, CLUSTERS, classes=1)
+        self._networks = deque([ArtC(_FEW_SLOTS, CLUSTERS, classes=1)], maxlen=2)
 
     def judge(self, document: Document) -> float:
-        cosines = self._network.prototypes.cosines(self._weights.weigh(document))
-        return float(vote(cosines, self._network.links(), NEAREST_CLUSTERS)[0]) - 0.5
+        d = self._weights.weigh(document)
+        cosines = np.concatenate([network.prototypes.cosines(d) for network in self._networks])
+        links = np.concatenate([network.links() for network in self._networks])
+        return float(vote(cosines, links, NEAREST_CLUSTERS)[0]) - 0.5
 
     def learn(self, document: Document, spam: bool) -> None:
-        self._network.learn(self._weights.weigh(document, count=True), spam)
+        if self._networks[-1].sizes.sum() == _WINDOW:
+            self._networks.append(ArtC(_FEW_SLOTS, CLUSTERS, classes=1))
+        self._networks[-1].learn(self._weights.weigh(document, count=True), spam)
 
 
 class _Knn:
@@ -88,10 +97,10 @@ class _Knn:
 
     def __init__(self) -> None:
         self._weights = _RunningTfIdf()
-        cells = _KEPT_DOCUMENTS * _KEPT_TERMS
+        cells = _WINDOW * _KEPT_TERMS
         empty = np.zeros(cells, np.float32), np.zeros(cells, int), np.arange(0, cells + 1, _KEPT_TERMS)
-        self._ring = csr_array(empty, shape=(_KEPT_DOCUMENTS, _FEW_SLOTS))
-        self._spam = np.zeros((_KEPT_DOCUMENTS, 1))
+        self._ring = csr_array(empty, shape=(_WINDOW, _FEW_SLOTS))
+        self._spam = np.zeros((_WINDOW, 1))
         self._next = 0
 
     def judge(self, document: Document) -> float:
@@ -107,4 +116,4 @@ class _Knn:
         self._ring.data[start : start + len(kept)] = d.values
         self._ring.indices[start : start + len(kept)] = d.slots
         self._spam[self._next] = spam
-        self._next = (self._next + 1) % _KEPT_DOCUMENTS
+        self._next = (self._next + 1) % _WINDOW

@@ -45,7 +45,7 @@ def test_an_empty_state_has_no_campaigns_and_stays_empty(tmp_path):
     "settings, flags, cause",
     [
         ({"history": {"keep_days": 0}}, (), "history.keep_days"),
-        ({"maildir": "mail/{user}"}, ("--user", "../ada"), "can name no user"),
+        ({"maildir": "mail/{user}"}, ("--user", "../ada"), "names no user"),
     ],
 )
 def test_what_can_give_no_campaigns_is_an_error_that_names_the_cause(tmp_path, settings, flags, cause):

@@ -30,12 +30,13 @@ def test_a_model_passes_mail_at_first_and_learns_from_a_stream(name):
     assert sum(right[-60:]) >= 54
 
 
-def test_knn_forgets_all_but_its_latest_lessons():
-    model, document = make("knn"), read(mailbag.compose("barley oats rye"))
+@pytest.mark.parametrize("name, lessons", [("knn", 2000), ("artc", 4000)])
+def test_neighbours_are_only_the_latest_lessons(name, lessons):
+    model, document = make(name), read(mailbag.compose("barley oats rye"))
     for _ in range(30):
         model.learn(document, True)
     other = read(mailbag.compose("wheat", subject="millet"))
-    for _ in range(1970):
+    for _ in range(lessons - 30):
         model.learn(other, False)
     assert model.judge(document) > 0
     for _ in range(30):
