@@ -89,7 +89,7 @@ def _access(found: Survey, template: str) -> Iterator[Finding]:
 
 def _junk(found: Survey) -> Finding:
     if not found.no_junk:
-        return Finding("junk", "ok", "Every user who needs a Junk folder has one.")
+        return Finding("junk", "ok", "Junk folders are recognised.")
     names = [name for name, _ in found.unknown_names.most_common(8)]
     cure = 'Add the name of their spam folder to the setting "folders.junk"'
     cure += f" (they have {', '.join(names)})" if names else ""

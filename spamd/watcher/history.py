@@ -18,7 +18,7 @@ MOST_MESSAGES = 10_000
 MOST_LATE_MESSAGES = 500
 """For a mailbox that is found later, whose history stays personal."""
 MOST_SENT_MESSAGES = 2_000
-_BATCH = 50
+_BATCH = 25
 
 
 class _Choice(NamedTuple):

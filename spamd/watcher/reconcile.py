@@ -14,6 +14,8 @@ from spamd.watcher.step import Step
 from spamd.watcher.visit import Site
 
 STEP_FILES = 100
+STEP_LESSONS = 25
+"""A step that may teach with each file is shorter, since other users' drags wait for its end."""
 MISSED_SECONDS = 2.0
 """The other end of a move whose first file we missed comes within this time."""
 LULL_SECONDS = 0.2
@@ -80,8 +82,9 @@ class Reconciler:
             self._step(user, changes, present, gone)
             return not changes.unread
         # Arrivals come first, and each takes its departure along: a move is never seen as a deletion.
-        for at in range(0, len(present), STEP_FILES):
-            self._step(user, changes, present[at : at + STEP_FILES])
+        size = STEP_LESSONS if gone else STEP_FILES
+        for at in range(0, len(present), size):
+            self._step(user, changes, present[at : at + size])
             yield
         for at in range(0, len(gone), STEP_FILES):
             self._step(user, changes, gone=gone[at : at + STEP_FILES])

@@ -18,7 +18,7 @@ from spamd.store.database import StoreError
 from spamd.store.ledger import Ledger
 from spamd.store.reports import REPORT_SECONDS, Report, reports
 from spamd.watcher.events import Events
-from spamd.watcher.reconcile import LULL_SECONDS, STEP_FILES
+from spamd.watcher.reconcile import LULL_SECONDS, STEP_LESSONS
 from spamd.watcher.rounds import Job, Rounds
 from spamd.watcher.step import RETRY_SECONDS
 from spamd.watcher.visit import Site
@@ -148,7 +148,7 @@ class Watcher:
         if not self.caught_up:
             return False
         database, now = self.site.state.database, self.site.clock.now()
-        due = records.due(database, now, STEP_FILES)
+        due = records.due(database, now, STEP_LESSONS)
         for user, deliveries in due.items():
             try:
                 self._rounds.reconciler.revisit(user, deliveries)
