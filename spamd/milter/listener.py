@@ -1,5 +1,6 @@
 """The milter listener. It asks the MTA to wait for no reply until the end of a message."""
 
+import asyncio
 from collections.abc import Coroutine
 from typing import Any
 
@@ -13,6 +14,8 @@ from spamd.network.gate import Gate
 IDLE_FACTOR = 12
 """The MTA is silent for as long as its own client takes to upload, so it may idle this much longer."""
 
+_PACKETS_A_TURN = 2000
+"""After so many, other connections get their turn: a header can have millions of fields."""
 _CONTINUE = packet(b"c")
 _MACROS = (b"j", b"v", b"_", b"i", b"{tls_version}", b"{auth_authen}")
 
@@ -40,7 +43,9 @@ class _Milter(Conversation):
 
     def receive(self, data: bytes, ended: bool) -> Coroutine[Any, Any, None] | None:
         self._packets.feed(data)
-        while taken := self._packets.take():
+        for _ in range(_PACKETS_A_TURN):
+            if not (taken := self._packets.take()):
+                return None
             command, data = taken
             if command == b"L":
                 self._open_mail().add_field(data)
@@ -52,7 +57,7 @@ class _Milter(Conversation):
                 self._note(command, data)
             if (flag := NO_REPLY_TO.get(command)) and not flag & self._flags:
                 self.say(_CONTINUE)
-        return None
+        return asyncio.sleep(0)
 
     def _note(self, command: bytes, data: bytes) -> None:
         match command:

@@ -1,5 +1,6 @@
 """One message as a milter is shown it, and the changes that carry out a ruling on it. No I/O."""
 
+import re
 import time
 
 from msgspec.structs import replace
@@ -7,6 +8,8 @@ from msgspec.structs import replace
 from spamd.filter.ruling import Ruling
 from spamd.milter.packets import header_packet, packet
 from spamd.network.gate import REFUSAL
+
+_FIELD = re.compile(rb".*+\n(?:[ \t].*+\n)*+")
 
 
 class Mail:
@@ -16,14 +19,18 @@ class Mail:
         self.size = 0
         self._limit = limit
         self._space = space
-        self._fields: list[bytes] = []
+        self._header = bytearray()
         self._body: list[bytes] = []
 
     def add_field(self, data: bytes) -> None:
-        self._keep(self._fields, data.replace(b"\0", b":" + self._space, 1)[:-1] + b"\n")
+        if self.size < self._limit:
+            self.size += len(data)
+            self._header += data.replace(b"\0", b":" + self._space, 1)[:-1] + b"\n"
 
     def add_body(self, data: bytes) -> None:
-        self._keep(self._body, data)
+        if self.size < self._limit:
+            self.size += len(data)
+            self._body.append(data)
 
     def raw(self, helo: bytes, macros: dict[bytes, bytes]) -> bytes:
         """The message as it will stand in the mailbox, with the Received field that the MTA hides from us."""
@@ -38,18 +45,21 @@ class Mail:
             b"\n\tfor <%s>" % self.recipients[0] if len(self.recipients) == 1 else b"",
             time.strftime("%a, %e %b %Y %H:%M:%S %z (%Z)").encode(),
         )
-        return b"".join([received, *self._fields, b"\n", *self._body])
+        return b"".join([received, bytes(self._header), b"\n", *self._body])
 
     def answer(self, ruling: Ruling) -> list[bytes]:
         """The packets with which to end the message."""
         if ruling.refuse:
             return [packet(b"y", REFUSAL.encode() + b"\0")]
-        changes = []
+        changes, lowered = [], b"\n" + self._header.lower()
         for name in map(str.encode, ruling.remove):
             # From the last to the first, since deleting one renumbers those after it.
-            changes += [header_packet(b"m", n, name, b"") for n in range(len(self._named(name)), 0, -1)]
+            places = range(lowered.count(b"\n%s:" % name.lower()), 0, -1)
+            changes += [header_packet(b"m", place, name, b"") for place in places]
         if ruling.subject_tag:
-            subject = b"".join(self._named(b"Subject")[:1])
+            start = lowered.find(b"\nsubject:")
+            found = _FIELD.match(self._header, start) if start >= 0 else None
+            subject = bytes(found[0]) if found else b""
             tagged = replace(ruling, add=()).apply(subject).partition(b":")[2].removesuffix(b"\n")
             changes.append(self._change(b"m" if subject else b"i", int(bool(subject)), b"Subject", tagged))
         for name_text, value in reversed(ruling.add):
@@ -58,12 +68,3 @@ class Mail:
 
     def _change(self, code: bytes, index: int, name: bytes, value: bytes) -> bytes:
         return header_packet(code, index, name, value.removeprefix(self._space))
-
-    def _named(self, name: bytes) -> list[bytes]:
-        start = name.lower() + b":"
-        return [field for field in self._fields if field[: len(start)].lower() == start]
-
-    def _keep(self, pieces: list[bytes], piece: bytes) -> None:
-        if self.size < self._limit:
-            self.size += len(piece)
-            pieces.append(piece)

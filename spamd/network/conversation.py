@@ -92,9 +92,9 @@ class Conversation(asyncio.Protocol, ABC):
         except Exception as error:
             self._fail(error)
         self._task, data, self._waiting = None, self._waiting, b""
-        if data and not self.transport.is_closing():
-            self.transport.resume_reading()
         self._advance(data)
+        if not (self._task or self._ended or self.transport.is_closing()):
+            self.transport.resume_reading()
 
     def _fail(self, error: Exception) -> None:
         clients_fault = isinstance(error, ProtocolError)

@@ -130,12 +130,11 @@ class Link(asyncio.Protocol):
     async def _expect(self, code: str) -> list[str]:
         while self._wanted and not self.fault:
             await self._wait()
-        if self.fault and not self._replies:
+        if self._replies and not (last := self._replies[0][-1]).startswith(code):
+            raise SpamdError(f"it said {last[:200]}")
+        if self.fault:
             raise SpamdError(self.fault)
-        lines = self._replies.pop()
-        if not lines[-1].startswith(code):
-            raise SpamdError(f"it said {lines[-1][:200]}")
-        return lines
+        return self._replies.pop()
 
     async def _answers(self, count: int) -> list[Reply]:
         while self._wanted and not self.fault:

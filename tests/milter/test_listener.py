@@ -118,6 +118,13 @@ def test_past_the_size_limit_a_message_is_judged_on_what_was_read():
     assert sizes[0] < 1_200_000
 
 
+def test_a_forged_field_is_found_behind_a_hundred_thousand_others():
+    message = mailbag.ham(1, headers=["A: b"] * 100_000 + ["X-Spam-Flag: YES"])
+    with milter(screen()) as (mta, _):
+        assert mta.ask(*transaction(message))[0][0] == (b"m", 1, b"X-Spam-Flag", b"")
+        assert mta.flags(*transaction(SPAM))
+
+
 def test_a_stop_waits_for_the_open_message():
     with Listening(MilterListener(screen())) as listening, connect(listening.address) as sock:
         mta = Mta(sock)

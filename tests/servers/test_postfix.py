@@ -11,13 +11,14 @@ from types import SimpleNamespace
 
 import pytest
 
+from spamd.milter.listener import MilterListener
 from tests import mailbag
 from tests.running import Daemon, eventually
 from tests.servers import manual
 from tests.servers.client import Client, crlf, on_the_wire
-from tests.servers.listening import free_port
+from tests.servers.listening import Listening, free_port
 from tests.servers.private import DOMAIN, Dovecot, Postfix, open_folder
-from tests.servers.proxying import is_spam
+from tests.servers.proxying import is_spam, screen, untagged
 from tests.servers.sink import Sink
 
 STORES = {
@@ -225,3 +226,26 @@ def test_before_the_queue_spam_can_be_refused_or_have_its_subject_tagged(site):
         assert stored.endswith(crlf(message).replace(b"Subject: ", b"Subject: [SPAM] "))
     finally:
         site.daemon.reload(tagging={})
+
+
+@at("hop")
+def test_parameters_that_dovecot_refuses_do_not_reach_it(site):
+    envelope = ["MAIL FROM:<s@example.net> SIZE=900 SMTPUTF8 RET=HDRS", f"RCPT TO:<a@{DOMAIN}> NOTIFY=NEVER"]
+    with Client(site.dovecot.folder / "run/lmtp", "LHLO") as client:
+        assert client.codes(envelope[0]) == ["555"]
+    with Client(site.daemon.addresses["lmtp"], "LHLO") as client:
+        assert client.codes(*envelope) + client.data(on_the_wire(mailbag.ham(next(_serials)))) == ["250"] * 3
+
+
+@pytest.mark.parametrize("recipients", [["x@example.net"], ["x@example.net", "y@example.net"]])
+def test_the_milter_judges_the_very_message_that_postfix_passes_on(recipients):
+    judged = []
+    with open_folder() as folder, Sink() as world, Listening(MilterListener(screen())) as milter:
+        milter.screen.observers.append(judged.append)
+        master = manual.lines("postfix", "Milter", "master.cf", {"10027": milter.port})
+        with Postfix(folder, world.address[1], "", master) as postfix, Client(postfix.address) as client:
+            client.send(mailbag.ham(1), *recipients)
+            eventually(lambda: world.mail)
+    seen, passed = crlf(judged[0].document.message.raw), untagged(world.mail[0].message)
+    clock = re.compile(rb"\d\d:\d\d:\d\d")
+    assert clock.sub(b"", seen, 1).split() == clock.sub(b"", passed, 1).split()

@@ -1,6 +1,7 @@
 import logging
 import random
 import smtplib
+import socket
 
 import pytest
 
@@ -191,6 +192,12 @@ def test_observing_refuses_and_removes_nothing():
         assert client.send(message) == ["250"]
     assert sink.mail[0].message.startswith(b"X-3LM-Status: Yes")
     assert sink.mail[0].message.endswith(crlf(message))
+
+
+def test_a_connection_waits_for_no_name_lookup(monkeypatch):
+    monkeypatch.delattr(socket, "getfqdn")
+    with proxy() as (client, _, _):
+        assert client.greeting.startswith(f"220 {socket.gethostname()} ESMTP")
 
 
 def test_commands_are_not_logged(caplog):

@@ -57,6 +57,14 @@ def test_what_was_said_before_the_handshake_is_forgotten(pem):
         assert client.codes("DATA", "MAIL FROM:<>") == ["503", "503"]
 
 
+def test_what_the_next_hop_says_in_clear_after_starttls_is_not_believed(pem, caplog):
+    sink = secure_sink(pem)
+    sink.script = {"STARTTLS": "220 Go on\r\n250 Injected"}
+    with proxy(sink, network={"relay_tls": True, "relay_ca": pem}) as (client, _, _):
+        assert client.send(HAM) == ["451"]
+    assert "out of turn" in caplog.text
+
+
 def test_a_failed_handshake_frees_its_connection(pem):
     with proxy(network={"tls_certificate": pem, "max_connections": 1}) as (client, _, listening):
         client.say("STARTTLS")
