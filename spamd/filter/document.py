@@ -1,8 +1,7 @@
 """A message as the filter has read it."""
 
-from functools import cached_property
-
 from spamd.mail.identity import content_digest, digest, identity
+from spamd.mail.lazy import lazy
 from spamd.mail.message import Message
 from spamd.terms.channels import Terms
 
@@ -14,17 +13,17 @@ class Document:
         self.extra = extra
         """The terms that plugins added, as text."""
 
-    @cached_property
+    @lazy
     def identity(self) -> bytes:
         return identity(self.message)
 
-    @cached_property
+    @lazy
     def sender(self) -> bytes:
         """Stands for the From address; empty if there is none."""
         address = self.message.sender
         return digest(address.encode())[:8] if address else b""
 
-    @cached_property
+    @lazy
     def content(self) -> bytes:
         """Equal for exact copies, even those sent anew."""
         return content_digest(self.message)

@@ -4,6 +4,7 @@ A correction takes one row of 153 bytes, and holds no text.
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -34,6 +35,12 @@ _SAME_ROUTE = 0.45
 _DECISIVE = 1000.0
 _SENDER_REACH = {True: (1.0, 3.0, _DECISIVE), False: (4.0, 8.0, _DECISIVE)}
 """How far one, two and three like drags move a sender's later mail: slowly to spam, quickly to ham."""
+
+
+class _Rule(NamedTuple):
+    name: str
+    spam: bool
+    reach: float
 
 
 class Taste:
@@ -68,26 +75,32 @@ class Taste:
         return float(text[nearest]) if latest["spam"][nearest] else 0.0
 
     def apply(self, verdict: Verdict, document: Document, reads_sender: Callable[[], bool]) -> Verdict:
-        if (spam := self.of_copy(document)) is not None:
-            return verdict.leaning("CORRECTED_COPY", spam, _DECISIVE)
-        own = signature(document.terms)
-        sender = document.sender
-        if sender and sender in self._data:
-            rows = self._rows[self._rows["sender"] == np.void(sender)][-COMPARED_CORRECTIONS:]
-            text, route = likeness(own, rows["signature"]).T
-            if copies := rows["spam"][(text >= _SURE_COPY) & (route >= _SAME_ROUTE)].tolist():
-                return verdict.leaning("NEAR_COPY", copies[-1], _DECISIVE)
-            if drags := rows["spam"][route >= _SAME_ROUTE][-3:].tolist():
-                in_a_row = next((n for n, spam in enumerate(drags[::-1]) if spam != drags[-1]), len(drags))
-                reach = _SENDER_REACH[drags[-1]][in_a_row - 1]
-                verdict = verdict.leaning("CORRECTED_SENDER", drags[-1], reach)
-                if not drags[-1]:
+        if (sender := document.sender.ljust(8)) in self._data:
+            if (spam := self.of_copy(document)) is not None:
+                return verdict.leaning("CORRECTED_COPY", spam, _DECISIVE)
+            if document.sender and (rule := self._of_sender(sender, signature(document.terms))):
+                verdict = verdict.leaning(*rule)
+                if not rule.spam:
                     return verdict
         # From another sender only spam is followed, since a forgery is a near-copy of good mail. For the same
         # reason, a dragged forgery must not take with it the real mail of a sender whom the user reads.
-        if verdict.spam or (share := self.junked_like(own)) < NEAR_COPY or reads_sender():
+        if (
+            verdict.spam
+            or (share := self.junked_like(signature(document.terms))) < NEAR_COPY
+            or reads_sender()
+        ):
             return verdict
         return verdict.leaning("NEAR_COPY", True, _DECISIVE if share >= _SURE_COPY else 20 * (share - 0.4))
+
+    def _of_sender(self, sender: bytes, own: Signatures) -> _Rule | None:
+        rows = self._rows[self._rows["sender"] == np.void(sender)][-COMPARED_CORRECTIONS:]
+        text, route = likeness(own, rows["signature"]).T
+        if copies := rows["spam"][(text >= _SURE_COPY) & (route >= _SAME_ROUTE)].tolist():
+            return _Rule("NEAR_COPY", copies[-1], _DECISIVE)
+        if not (drags := rows["spam"][route >= _SAME_ROUTE][:-4:-1].tolist()):
+            return None
+        in_a_row = [*drags, not drags[0]].index(not drags[0])
+        return _Rule("CORRECTED_SENDER", drags[0], _SENDER_REACH[drags[0]][in_a_row - 1])
 
     def _set(self, data: bytes) -> None:
         self._data = data

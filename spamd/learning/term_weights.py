@@ -28,7 +28,8 @@ class TermWeights:
         values = self.offsets.take(d.slots)
         values += _UNSEEN
         values *= d.values
-        return Vector(d.slots, values).unit()
+        values *= np.float32((float(values.dot(values)) or 1.0) ** -0.5)
+        return Vector(d.slots, values)
 
     def count(self, slots: NDArray[np.intp], c: int) -> None:
         if self.documents[c] >= _MOST_DOCUMENTS:

@@ -1,9 +1,9 @@
 """A message: its bytes, its header fields, and its readable content. Any bytes at all make a message."""
 
 import re
-from functools import cached_property
 
 from spamd.mail.charsets import decode_header
+from spamd.mail.lazy import lazy
 from spamd.mail.mime import CONTENT_FIELDS, Content, read_content
 
 MAX_HEADER_BYTES = 512 * 1024
@@ -16,7 +16,8 @@ _FIELD = re.compile(rb"^(%s)[ \t]*+:[ \t]*+(%s)" % (_NAME, _VALUE), re.MULTILINE
 _FIELDS = re.compile(rb"(?:%s[ \t]*+:%s(?:\n|\Z))*+" % (_NAME, _VALUE))
 _PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf)?(?:From (?![ \t]*:).*\n)?")
 _BLANK_LINE = re.compile(rb"\n\r?\n")
-_ADDRESS = re.compile(r"<\s*([^<>\s]+@[^<>\s]+)\s*>\s*(?:\([^()]*\))?$|([^\s<>()\",;]+@[^\s<>()\",;]+)")
+_IN_BRACKETS = re.compile(rb"<\s*+([^<>\s@]++@[^<>\s]++)\s*+>\s*+(?:\([^()]*+\)\s*+)?$")
+_BARE = re.compile(rb"(?<![^\s<>()\",;])([^\s<>()\",;@]++@[^\s<>()\",;]++)")
 
 
 class Message:
@@ -42,18 +43,18 @@ class Message:
         wanted = name.encode()
         return [self._text(value) for found, value in self.fields if found == wanted]
 
-    @cached_property
+    @lazy
     def subject(self) -> str:
         return self.header("subject")
 
-    @cached_property
+    @lazy
     def sender(self) -> str:
         """The address in From, in lower case, or ""."""
-        value = self.first.get(b"from", b"")[-400:].decode(errors="replace").strip()
-        found = _ADDRESS.findall(value)
-        return "".join(found[-1]).lower() if found else ""
+        value = self.first.get(b"from", b"")[-400:]
+        found = _IN_BRACKETS.search(value) or _BARE.search(value)
+        return found[1].decode(errors="replace").lower() if found else ""
 
-    @cached_property
+    @lazy
     def content(self) -> Content:
         raw, start, fields = self.raw, self.body_start, self.first
         if not raw.startswith((b"\n", b"\r\n"), start) and not raw.startswith(b"--", start):

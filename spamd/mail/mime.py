@@ -10,6 +10,8 @@ from fast_mail_parser import ParseError, PyLazyMimePart, parse_email_tree
 from spamd.mail.charsets import decode, decode_base64
 from spamd.mail.html import Link, read_html
 
+MAX_BODY_BYTES = 16 * 1024 * 1024
+"""A body is read up to here."""
 MAX_PARTS = 1000
 """Parts past this are not read."""
 MAX_TEXT_BYTES = 1024 * 1024
@@ -87,7 +89,9 @@ def read_content(fields: Mapping[bytes, bytes], body: memoryview) -> Content:
     content = Content()
     try:
         content.add_part(
-            parse_email_tree(b"".join([b"MIME-Version: 1.0\n", *header, blank, body]), mode="lazy")
+            parse_email_tree(
+                b"".join([b"MIME-Version: 1.0\n", *header, blank, body[:MAX_BODY_BYTES]]), mode="lazy"
+            )
         )
     except ParseError:
         pass

@@ -6,6 +6,7 @@ from functools import lru_cache
 
 from spamd.mail.message import header_end, header_start
 
+_PIECE_BYTES = 1 << 20
 _INDENTED = re.compile(rb"(?:[ \t].*+\n)++")
 _SUBJECT = re.compile(rb"^subject[ \t]*:[ \t]?", re.IGNORECASE | re.MULTILINE)
 
@@ -32,7 +33,9 @@ def splice(
         elif not header.startswith(tag, subject.end()):
             header = b"%s%s %s" % (header[: subject.end()], tag, header[subject.end() :])
     added = [f"{name}: {value}".encode().replace(b"\n", line_end) + line_end for name, value in add]
-    return b"".join([raw[:start], *added, header, memoryview(raw)[end:]])
+    # In pieces, since copying a large body in one step would keep every other thread waiting.
+    body = [raw[at : at + _PIECE_BYTES] for at in range(end, len(raw), _PIECE_BYTES)]
+    return b"".join([raw[:start], *added, header, *body])
 
 
 @lru_cache(maxsize=8)

@@ -27,20 +27,13 @@ Terms = NDArray[np.intp]
 
 _SHORT_CHANNEL = 50
 """Added to a channel's count of terms, so that a handful cannot weigh as much as a full channel."""
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_GOLDEN = np.uint32(0x9E3779B1)
 
 
 class Channel(NamedTuple):
     start: int
     bits: int
     weight: float
-
-    def slots(self, keys: pieces.Keys) -> NDArray[np.uint64]:
-        """Multiplicative hashing: the top bits of the product depend on every bit of the key."""
-        slots = np.multiply(keys, _GOLDEN, dtype=np.uint64)
-        slots >>= 64 - self.bits
-        slots += self.start
-        return slots
 
 
 CHANNELS = HEADER, TEXT, WORDS, HEADING, LINKS, PLUGINS = (
@@ -52,38 +45,48 @@ CHANNELS = HEADER, TEXT, WORDS, HEADING, LINKS, PLUGINS = (
     Channel(0xF0000, 16, 1.0),
 )
 _EDGES = np.array([*(channel.start for channel in CHANNELS), DIMENSIONS])
-_WEIGHTS = np.array([channel.weight for channel in CHANNELS])
+_SHIFTS_AND_STARTS = np.array([(32 - it.bits, it.start) for it in CHANNELS], dtype=np.uint32).T.copy()
 
 
 def extract(message: Message, extra: Iterable[str] = ()) -> Terms:
     """The terms of a message, with those that plugins add."""
-    slots = np.concatenate(cut(read_sources(message), extra), dtype=np.uint32, casting="unsafe")
+    slots = hashed(cut(read_sources(message), extra))
     slots.sort()
     distinct = np.empty(len(slots), dtype=bool)
     distinct[:1] = True
-    np.not_equal(slots[1:], slots[:-1], out=distinct[1:])
+    np.not_equal(slots[1:], slots[:-1], distinct[1:])
     return slots.compress(distinct).astype(np.intp)
 
 
-def cut(sources: Sources, extra: Iterable[str]) -> list[NDArray[np.uint64]]:
-    """The slot of every piece, in the order of the text, for each channel in turn."""
-    slots = [
-        HEADER.slots(pieces.byte_grams(sources.header)),
-        TEXT.slots(pieces.character_grams(both_ends(sources.text, GRAM_CHARACTERS))),
-        WORDS.slots(pieces.words(sources.text)),
-        HEADING.slots(pieces.character_grams(sources.heading)),
-        LINKS.slots(pieces.byte_grams(sources.links)),
+def cut(sources: Sources, extra: Iterable[str]) -> list[pieces.Keys]:
+    """The pieces of each channel, in the order of the text."""
+    return [
+        pieces.grams(sources.header),
+        pieces.grams(pieces.narrow(both_ends(sources.text, GRAM_CHARACTERS))),
+        pieces.words(sources.text),
+        pieces.grams(pieces.narrow(sources.heading)),
+        pieces.grams(sources.links),
+        np.array([crc32(term.encode(errors="replace")) for term in extra], dtype=np.uint32),
     ]
-    if added := [crc32(term.encode(errors="replace")) for term in extra]:
-        slots.append(PLUGINS.slots(np.array(added, dtype=np.uint32)))
+
+
+def hashed(by_channel: list[pieces.Keys]) -> NDArray[np.uint32]:
+    """The slot of each piece. The top bits of a product depend on every bit of the key."""
+    shifts, starts = _SHIFTS_AND_STARTS.repeat([len(keys) for keys in by_channel], axis=1)
+    slots = np.concatenate(by_channel)
+    slots *= _GOLDEN
+    slots >>= shifts
+    slots += starts
     return slots
 
 
 def vector(terms: Terms) -> Vector:
     """The terms, scaled so that a long channel does not drown a short one."""
-    edges = terms.searchsorted(_EDGES)
-    counts = edges[1:] - edges[:-1]
-    return Vector(terms, (_WEIGHTS / np.sqrt(counts + _SHORT_CHANNEL)).astype(np.float32).repeat(counts))
+    edges = terms.searchsorted(_EDGES).tolist()
+    values = np.empty(len(terms), dtype=np.float32)
+    for channel, start, end in zip(CHANNELS, edges, edges[1:], strict=False):
+        values[start:end] = channel.weight / (end - start + _SHORT_CHANNEL) ** 0.5
+    return Vector(terms, values)
 
 
 def pack(terms: Terms) -> bytes:

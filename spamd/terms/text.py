@@ -23,16 +23,20 @@ _WORD = re.compile(r"\w+")
 
 def plain(text: str) -> str:
     """Both ends of a text, in lower case, with single spaces."""
-    if not text.isascii():
-        text = _INVISIBLE.sub("", text)
+    ends = _spaced_ends(text)
+    if ends.isascii():
+        return ends.lower()
+    if _INVISIBLE.search(ends):
+        ends = _spaced_ends(_INVISIBLE.sub("", text))
+    text = unicodedata.normalize("NFKC", ends).lower()
+    return _WORD.sub(_in_one_script, text) if _MIXED.search(text) else text
+
+
+def _spaced_ends(text: str) -> str:
     words = text.split(None, _FIRST_WORDS)
     if len(words) > _FIRST_WORDS:
         words[-1:] = words[-1].rsplit(None, _LAST_WORDS)[-_LAST_WORDS:]
-    text = both_ends(" ".join(words), _MOST_CHARACTERS)
-    if text.isascii():
-        return text.lower()
-    text = unicodedata.normalize("NFKC", text).lower()
-    return _WORD.sub(_in_one_script, text) if _MIXED.search(text) else text
+    return both_ends(" ".join(words), _MOST_CHARACTERS)
 
 
 def both_ends(text: str, length: int) -> str:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from spamd.mail.charsets import decode_header
 from spamd.mail.message import Message
 from spamd.terms import pieces
-from spamd.terms.channels import GRAM_CHARACTERS, Terms, cut
+from spamd.terms.channels import GRAM_CHARACTERS, Terms, cut, hashed
 from spamd.terms.sources import read_sources
 from spamd.terms.text import both_ends
 
@@ -26,17 +26,17 @@ def attribute(
     """Share out each term's points among the words, links and fields that it occurs in."""
     sources = read_sources(message)
     sender: Origin = ("header", "from: " + message.header("from"))
-    subject_length = len(pieces.utf16(sources.subject)) // 2
+    subject_length = len(pieces.narrow(sources.subject))
     origins = [
         _of_bytes(sources.header, b"\n", "header"),
         _of_characters(both_ends(sources.text, GRAM_CHARACTERS)),
         [_word(word.decode(errors="replace")) for word in pieces.spaced(sources.text).split()],
-        _of_characters(sources.heading)[:subject_length] + [sender] * 2 * len(sources.heading),
+        _of_characters(sources.heading)[:subject_length] + [sender] * 4 * len(sources.heading),
         _of_bytes(sources.links, b" ", "link"),
         [("plugin", term) for term in extra],
     ]
     by_channel = cut(sources, extra)
-    which = terms.searchsorted(np.concatenate(by_channel).astype(np.intp))
+    which = terms.searchsorted(hashed(by_channel))
     shares = points[which] / np.bincount(which)[which]
     in_order = (
         origin for slots, named in zip(by_channel, origins, strict=False) for origin in named[: len(slots)]
@@ -61,7 +61,7 @@ def _of_bytes(data: bytes, separator: bytes, kind: str) -> list[Origin]:
 def _of_characters(text: str) -> list[Origin]:
     def each() -> Iterator[Origin]:
         for piece in _PIECE.findall(text):
-            yield from [_word(piece)] * (len(pieces.utf16(piece)) // 2)
+            yield from [_word(piece)] * len(pieces.narrow(piece))
 
     return list(each())[1:]
 

@@ -1,0 +1,93 @@
+"""bogofilter and Rspamd beside us, on one stream: `python -m benchmarks.peer_accuracy CORPUS`."""
+
+import json
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+
+import click
+import numpy as np
+
+from benchmarks.accuracy import run
+from benchmarks.peers.bogofilter import Bogofilter
+from benchmarks.peers.isolation import leave_the_network
+from benchmarks.peers.rspamd import Rspamd
+from spamd.filter.document import Document
+from spamd.filter.feedback import Teaching
+from spamd.lesson import Kind
+from spamd.replay.corpus import Corpus, open_corpus
+from spamd.replay.measures import Results, mcnemar
+from spamd.replay.run import Outcome, replay
+from spamd.replay.user import Behaviour, User
+
+
+class Peer:
+    def __init__(self, program: Bogofilter | Rspamd) -> None:
+        self.program = program
+
+    def judge(self, document: Document) -> tuple[bool, float]:
+        return self.program.judge(document.message.raw)
+
+    def teach(self, document: Document, teaching: Teaching, when: float) -> None:
+        if teaching.kind in (Kind.CORRECTION, Kind.CONFIRMATION):
+            self.program.learn(document.message.raw, teaching.spam)
+
+
+def replay_peer(program: Bogofilter | Rspamd, corpus: Corpus, behaviour: Behaviour) -> Iterator[Outcome]:
+    return replay(
+        corpus, lambda message: Document(message, np.zeros(0, np.intp)), User(Peer(program), behaviour)
+    )
+
+
+def at_best_threshold(outcomes: list[Outcome]) -> list[Outcome]:
+    """The threshold with the fewest errors, chosen in hindsight."""
+    results = Results(outcomes)
+    ham, spam, candidates = (
+        np.sort(results.scores[~results.spam]),
+        np.sort(results.scores[results.spam]),
+        results.scores,
+    )
+    best = candidates[np.argmin(len(ham) - ham.searchsorted(candidates) + spam.searchsorted(candidates))]
+    return [outcome._replace(judged_spam=outcome.score >= best) for outcome in outcomes]
+
+
+def _row(title: str, results: Results, ours: Results) -> str:
+    counts = "{errors:,} | {ham_misfiled:,} | {spam_missed:,}".format(**results.counts())
+    area, p = results.estimates()["one_minus_roca_percent"].value, mcnemar(ours.wrong, results.wrong)
+    significance = "" if results is ours else f"{p:.0e}" if p > 1e-300 else "below 1e-300"
+    return f"| {title} | {counts} | {area:.4f} | {significance} |"
+
+
+@click.command(help=__doc__)
+@click.argument("path", metavar="CORPUS", type=click.Path(exists=True, path_type=Path))
+@click.option("--feedback", type=click.Choice(["drags", "full"]), default="drags", show_default=True)
+@click.option(
+    "--keep", type=click.Path(path_type=Path), help="A folder in which the peers' replays are kept."
+)
+def main(path: Path, feedback: str, keep: Path | None) -> None:
+    leave_the_network()
+    behaviour, peers = Behaviour(feedback), {}
+    with open_corpus(path) as corpus:
+        for kind in (Bogofilter, Rspamd):
+            with ExitStack() as stack:
+                folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+                kept = (keep or folder) / f"{kind.name}-{path.name}-{feedback}.json"
+                if not kept.exists():
+                    own = folder / kind.name
+                    program = (
+                        Bogofilter(own) if kind is Bogofilter else stack.enter_context(Rspamd.running(own))
+                    )
+                    kept.write_text(json.dumps(list(replay_peer(program, corpus, behaviour))))
+                peers[kind.name] = [Outcome(*outcome) for outcome in json.loads(kept.read_text())]
+        ours = run(corpus, behaviour)
+    print("| Filter | Errors | Ham misfiled | Spam missed | (1-ROCA)% | McNemar's p |")
+    print("|---|--:|--:|--:|--:|--:|")
+    print(_row("spamd", ours, ours))
+    for name, outcomes in peers.items():
+        print(_row(f"{name}, default threshold", Results(outcomes), ours))
+        print(_row(f"{name}, best threshold", Results(at_best_threshold(outcomes)), ours))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,118 @@
+"""Each of our listeners beside Rspamd and SpamAssassin, taking turns on the same messages."""
+
+import statistics
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import psutil
+
+from benchmarks.peers import spamassassin
+from benchmarks.peers.rspamd import Rspamd
+from benchmarks.speed import clients
+from tests.running import ANY_PORT
+from tests.servers.sink import Sink
+from tests.web.client import WebDaemon
+
+CONNECTIONS = 4
+ROUNDS = 3
+_RSPAMD, _SPAMASSASSIN = "Rspamd, Bayes only", "SpamAssassin"
+
+
+class Target(NamedTuple):
+    processes: list[psutil.Process]
+    client: Any
+    arguments: tuple[Any, ...]
+
+    def family(self) -> list[psutil.Process]:
+        return [each for process in self.processes for each in (process, *process.children(recursive=True))]
+
+    def cpu(self) -> float:
+        return sum(sum(process.cpu_times()[:4]) for process in self.family())
+
+
+def load(target: Target, mail: Sequence[bytes]) -> list[float]:
+    """CPU a message in ms, messages a second, p50 and p99 in ms, and memory in MB."""
+    requests = iter([target.client.prepare(raw) for raw in mail])
+
+    def converse(_: int) -> list[float]:
+        latencies = []
+        with closing(target.client(*target.arguments)) as client:
+            for request in requests:
+                began = time.perf_counter()
+                client.ask(request)
+                latencies.append(time.perf_counter() - began)
+        return latencies
+
+    cpu, began = target.cpu(), time.perf_counter()
+    with ThreadPoolExecutor(CONNECTIONS) as pool:
+        latencies = np.concatenate(list(pool.map(converse, range(CONNECTIONS))))
+    seconds = time.perf_counter() - began
+    time.sleep(1)  # Work that is put off, such as storing the history, counts too.
+    memory = sum(process.memory_full_info().pss for process in target.family()) / 1e6
+    p50, p99 = 1000 * np.percentile(latencies, [50, 99])
+    return [1000 * (target.cpu() - cpu) / len(mail), len(mail) / seconds, p50, p99, memory]
+
+
+def compare(targets: dict[str, Target], mail: Sequence[bytes], after_each: Callable[[], None]) -> None:
+    """Each round has messages of its own, so that no cache helps anyone."""
+    measured = defaultdict(list)
+    for turn in range(ROUNDS):
+        share = mail[turn::ROUNDS]
+        for name, target in targets.items():
+            # SpamAssassin is a hundred times slower, so it is timed on a sample.
+            measured[name].append(load(target, share[:: 25 if name == _SPAMASSASSIN else 1]))
+            after_each()
+    medians = {
+        name: [statistics.median(it) for it in zip(*rows, strict=True)] for name, rows in measured.items()
+    }
+    print("| | CPU, ms | Of Rspamd's | A second | p50, ms | p99, ms | Memory, MB |")
+    print("|---|--:|--:|--:|--:|--:|--:|")
+    for name, (cpu, rate, p50, p99, memory) in medians.items():
+        share = f"{cpu / medians[_RSPAMD][0]:.2f}"
+        print(
+            f"| {name} | {cpu:.2f} | {share} | {rate:,.0f} | {p50:.1f} | {p99:.1f} | {memory:.0f} |",
+            flush=True,
+        )
+
+
+def run(folder: Path, taught: Sequence[tuple[bytes, bool]], sets: dict[str, Sequence[bytes]]) -> None:
+    """`folder` has the taught mail in ham/ and spam/."""
+    with ExitStack() as stack:
+        sink = stack.enter_context(Sink(lmtp=True))
+        ports = dict.fromkeys(("lmtp", "milter", "spamc"), ANY_PORT)
+        ours = WebDaemon(folder / "daemon", relay=sink.url, maildir="", **ports)
+        ours.command("train", "--ham", folder / "ham", "--spam", folder / "spam")
+        stack.enter_context(ours)
+        rspamd = stack.enter_context(Rspamd.running(folder / "rspamd"))
+        for raw, spam in taught:
+            rspamd.learn(raw, spam)
+        address, process = stack.enter_context(spamassassin.running())
+        own = [psutil.Process(ours.process.pid)]
+        targets = {
+            "SMTP proxy": Target(own, clients.Smtp, (ours.addresses["smtp"],)),
+            "LMTP proxy": Target(own, clients.Lmtp, (ours.addresses["lmtp"],)),
+            "milter": Target(own, clients.Milter, (ours.addresses["milter"],)),
+            "spamc": Target(own, clients.Spamc, (ours.addresses["spamc"],)),
+            "HTTP": Target(own, clients.Http, (ours.addresses["web"], ours.token)),
+            _RSPAMD: Target(rspamd.processes, clients.RspamdScan, (rspamd.address,)),
+            _SPAMASSASSIN: Target([process], clients.Spamc, (address,)),
+        }
+        for title, mail in sets.items():
+            print(f"\n{title}\n")
+            compare(targets, mail, sink.mail.clear)
+
+
+def scale(folder: Path, mail: Sequence[bytes]) -> None:
+    print("\n| Workers | CPU, ms | A second | Memory, MB |\n|---|--:|--:|--:|")
+    for workers in (1, 2):
+        with WebDaemon(folder / "daemon", milter=ANY_PORT, maildir="", listen="", workers=workers) as ours:
+            time.sleep(3)
+            target = Target([psutil.Process(ours.process.pid)], clients.Milter, (ours.addresses["milter"],))
+            cpu, rate, _, _, memory = np.median([load(target, mail) for _ in range(ROUNDS)], axis=0)
+        print(f"| {workers} | {cpu:.2f} | {rate:,.0f} | {memory:.0f} |", flush=True)
