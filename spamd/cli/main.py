@@ -8,6 +8,7 @@ import click
 
 from spamd import __version__
 from spamd.errors import SpamdError
+from spamd.settings.loading import nearest
 
 COMMANDS = (
     *("run", "train", "classify", "filter", "explain", "evaluate", "campaigns"),
@@ -19,9 +20,9 @@ class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
         if cmd_name not in COMMANDS:
-            return None
+            raise click.UsageError(f'there is no command "{cmd_name}"{nearest(cmd_name, COMMANDS)}')
         command: click.Command = importlib.import_module(f"spamd.cli.{cmd_name}").command
         return command
 

@@ -128,6 +128,9 @@ class Knowledge:
         d = channels.vector(terms)
         margin = self.model.margin(d)
         standing.note(lesson, margin)
+        if lesson.kind is Kind.TRAINING and lesson.user != SITE and (-margin if lesson.spam else margin) > 1:
+            # Where a user's sorted mail differs from the shared model, it is as good as a drag.
+            self._tastes.setdefault(lesson.user, Taste()).add(lesson, terms)
         identity = lesson.identity[:8]
         if lesson.kind in (Kind.CONFIRMATION, Kind.PROVISIONAL) and identity in self._taught:
             return

@@ -136,10 +136,11 @@ def test_a_message_is_confirmed_once_and_not_after_a_correction():
     assert probe() == corrected
 
 
-def test_a_personal_lesson_leaves_the_shared_model_alone():
+@pytest.mark.parametrize("kind", [Kind.CORRECTION, Kind.TRAINING])
+def test_a_personal_lesson_leaves_the_shared_model_alone(kind):
     filter = trained_filter()
     before = judge(filter, edition(1), "bob").score
-    teach(filter, edition(1), True, "ann", personal=True)
+    teach(filter, edition(1), True, "ann", kind, personal=True)
     assert judge(filter, edition(1), "ann").spam
     assert judge(filter, edition(1), "bob").score == before
 
