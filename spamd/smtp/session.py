@@ -52,6 +52,7 @@ class Session(SMTP):
         self._xforward: list[list[str]] = []
         self._transaction: Transaction | None = None
         self._held = ""
+        self._next_reset = 0.0
         super().__init__(
             _NoHooks(),
             enable_SMTPUTF8=True,
@@ -77,9 +78,10 @@ class Session(SMTP):
 
     async def push(self, status: str) -> None:  # type: ignore[override]
         replies, self._held = f"{self._held}{status}\r\n", ""
-        if not self._writer.is_closing():
-            self._writer.write(replies.encode(errors="replace"))
-            await self._writer.drain()
+        if not (transport := self._writer.transport).is_closing():
+            transport.write(replies.encode(errors="replace"))
+            if transport.get_write_buffer_size():
+                await self._writer.drain()
         if self._gate.stopping:
             self.dismiss()
 
@@ -208,6 +210,12 @@ class Session(SMTP):
         if self._transaction:
             self._transaction.close()
         self._transaction, self._xforward = None, []
+
+    def _reset_timeout(self, duration: float | None = None) -> None:
+        """A new timer for each command is dear, and the idle limit need only be right to a hundredth."""
+        if (now := self.loop.time()) >= self._next_reset:
+            self._next_reset = now + self._timeout_duration / 100
+            super()._reset_timeout(duration)
 
     def _timeout_cb(self) -> None:
         self._hang_up("421 4.4.2 Idle for too long")

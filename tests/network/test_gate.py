@@ -1,3 +1,4 @@
+import time
 from contextlib import suppress
 from types import SimpleNamespace
 
@@ -82,6 +83,14 @@ def test_a_silent_client_is_dropped(way):
         sock.makefile("rb") as said,
     ):
         assert said.read().endswith(b"421 4.4.2 Idle for too long\r\n" if way == "smtp" else b"")
+
+
+def test_a_client_that_keeps_talking_outlasts_the_idle_limit():
+    with proxy(network={"idle_seconds": 1.5}) as (client, _, _):
+        until = time.monotonic() + 2
+        while time.monotonic() < until:
+            assert client.say("NOOP") == "250 OK"
+            time.sleep(0.02)
 
 
 def test_a_client_that_is_turned_away_is_told_to_try_again():

@@ -5,7 +5,6 @@ import itertools
 import json
 import random
 import re
-import time
 from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
 
@@ -98,6 +97,12 @@ def drag_and_see(site, user, by):
     words = random.Random(next(_serials)).randbytes(200).hex(" ", 3)
     sender = f"news@{words[:6]}.example.com"
     copies = (mailbag.compose(words, words[:20], sender, serial=serial) for serial in _serials)
+
+    def next_copy_if_in(folder):
+        """The process that judges hears of a lesson a moment after it is logged."""
+        copy = next(copies)
+        return deliver(site, copy, user, mailbox) == folder and copy
+
     with site.dovecot.login(user) as mailbox:
         message = next(copies)
         source = deliver(site, message, user, mailbox)
@@ -106,9 +111,7 @@ def drag_and_see(site, user, by):
             taught = site.daemon.log.count("lesson=correction")
             mailbox.move(message, source, target, by)
             site.daemon.await_log("lesson=correction", taught + 1)
-            message, source = next(copies), target
-            time.sleep(0.3)  # For the process that judges to hear of the lesson.
-            assert deliver(site, message, user, mailbox) == target
+            message, source = eventually(functools.partial(next_copy_if_in, target), 10), target
 
 
 @at("after", "before", "milter")

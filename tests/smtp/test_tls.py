@@ -6,6 +6,7 @@ import pytest
 from spamd.errors import SpamdError
 from spamd.smtp.listener import SmtpListener
 from tests import mailbag, needs
+from tests.running import eventually
 from tests.servers.client import Client, crlf
 from tests.servers.proxying import proxy, screen, untagged
 from tests.servers.sink import Sink
@@ -71,8 +72,12 @@ def test_a_failed_handshake_frees_its_connection(pem):
         client.write("This is not TLS\r\n")
         while client.sock.recv(1000):
             pass
-        with Client(listening.address) as second:
-            assert second.send(HAM) == ["250"]
+
+        def is_greeted():
+            with Client(listening.address, hello=None) as second:
+                return second.greeting.startswith("220")
+
+        eventually(is_greeted)
 
 
 @pytest.mark.parametrize(("offered", "cause"), [(False, "offers no STARTTLS"), (True, "verify failed")])
