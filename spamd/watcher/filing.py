@@ -43,7 +43,7 @@ def file_spam(visit: Visit, copies: Collection[Copy]) -> None:
 
 def sweep(visit: Visit, dragged: Collection[File]) -> None:
     """Let unread mail follow the spam of its campaign. The drags must have been learned."""
-    from spamd.campaigns.sweep import followers
+    from spamd.campaigns.sweep import followers, is_suspect
 
     inboxes = [folder for folder in visit.ledger.folders() if visit.roles.of(folder) is Role.INBOX]
     dated = (found for folder in inboxes for found in visit.maildir.dated_files(folder))
@@ -63,7 +63,7 @@ def sweep(visit: Visit, dragged: Collection[File]) -> None:
             with contextlib.suppress(OSError):
                 unread[copy] = visit.document(copy.file)
                 visit.state.pace()
-    spam = {id(d) for d in unread.values() if visit.state.filter.judge(d, visit.user).spam}
+    spam = {id(d) for d in unread.values() if is_suspect(visit.state.filter, d, visit.user)}
     candidates = list(unread)
     chosen: set[Copy] = set()
     for file in dragged if spam else ():

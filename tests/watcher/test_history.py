@@ -11,6 +11,7 @@ from spamd.mail.message import Message
 from spamd.store import records
 from spamd.terms import channels
 from spamd.watcher import history
+from spamd.watcher.events import Hints
 from spamd.watcher.resync import resync
 from tests.mailbag import ham, spam
 from tests.mailclient import Client
@@ -90,6 +91,7 @@ def test_drags_made_while_the_history_is_still_being_learned_count(rig, monkeypa
         if users:
             ada.move(ada.find(spam(0), ".Junk"), "")
             ada.move(ada.find(ham(0)), ".Junk")
+            until(lambda: len(rig.watcher._events._hints.get("ada", Hints()).files) == 4)
             while not site.state.database.rows("SELECT 1 FROM records"):
                 yield
 
