@@ -12,7 +12,7 @@ from benchmarks.papers.runs import Runs
 _PARTS = {
     part.__name__: part
     for part in (
-        *(fixed_set.table1, fixed_set.source, fixed_set.shipped, streams.streaming, streams.classes),
+        *(fixed_set.reuters, fixed_set.trec, fixed_set.shipped, streams.streaming, streams.classes),
         *(fixed_set.errors, fixed_set.rates, fixed_set.stopwords, clustering.artc),
     )
 }

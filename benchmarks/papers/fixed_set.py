@@ -28,34 +28,17 @@ _TABLE_1 = {
 """The paper's F1 in training, and its precision, recall and F1 in testing."""
 
 
-def table1(runs: Runs, plots: Path) -> None:
-    for corpus, published in _TABLE_1.items():
-        found = runs.outcomes(Run(model, corpus, fold) for model in published for fold in range(FOLDS))
-        lines = []
-        for model, theirs in published.items():
-            folds = [found[Run(model, corpus, fold)] for fold in range(FOLDS)]
-            training, trained = _scores([fold.training for fold in folds])
-            testing, tested = _scores([fold.testing for fold in folds])
-            ours = [f"{it:.3f} (0{their})" for it, their in zip((training.f1, *testing), theirs, strict=True)]
-            lines.append([model, *ours, trained, tested])
-        selection = getattr(runs.corpora, corpus)
-        table(
-            f"Table 1, {_CORPORA[corpus]}: {len(selection.labels):,} documents, {selection.classes} classes",
-            ["Classifier", "Training F1", "Precision", "Recall", "F1", "Training micro-F1", "Micro-F1"],
-            lines,
-        )
-    with plot(plots / "learning-curves.png", "Passes", "Accuracy", list(_CORPORA.values())) as panels:
-        for panel, corpus in zip(panels, _CORPORA, strict=True):
-            found = runs.outcomes(Run(model, corpus) for model in (THREELM, ONLINE))
-            for n, (run, (learned, unseen)) in enumerate(found.items()):
-                panel.plot(_PASSES, learned.accuracies, f"C{n}--", label=f"{run.model}, training")
-                panel.plot(_PASSES, unseen.accuracies, f"C{n}-", label=f"{run.model}, testing")
+def reuters(runs: Runs, plots: Path) -> None:
+    _table1(runs, "reuters")
+    _learning_curves(runs, "reuters", plots)
 
 
-def source(runs: Runs, plots: Path) -> None:
+def trec(runs: Runs, plots: Path) -> None:
+    _table1(runs, "trec")
+    _learning_curves(runs, "trec", plots)
     found = runs.outcomes(Run(BATCH, "trec_source", fold) for fold in range(FOLDS))
     scores, _ = _scores([outcome.testing for outcome in found.values()])
-    table("The batch centroid on the undecoded messages of TREC07p", ["Precision", "Recall", "F1"], [scores])
+    table("The batch centroid on the undecoded messages", ["Precision", "Recall", "F1"], [scores])
 
 
 def shipped(runs: Runs, plots: Path) -> None:
@@ -78,9 +61,9 @@ def errors(runs: Runs, plots: Path) -> None:
         ["Wrong labels", *(f"{share:.0%}" for share in shares)],
         [[model, *line] for model, line in accuracies.items()],
     )
-    with plot(plots / "feedback-errors.png", "Wrong labels, %", "Testing accuracy", ["Feedback errors"]) as (
-        panel,
-    ):
+    with plot(
+        plots / "feedback-errors.png", "Feedback errors", "Wrong labels, %", "Testing accuracy"
+    ) as panel:
         for model, line in accuracies.items():
             panel.plot(100 * np.array(shares), line, "o-", label=model)
 
@@ -97,6 +80,32 @@ def stopwords(runs: Runs, plots: Path) -> None:
     _compare(runs, named, "4.4.3", "Stop words", plots / "stop-words.png")
 
 
+def _table1(runs: Runs, corpus: str) -> None:
+    published = _TABLE_1[corpus]
+    found = runs.outcomes(Run(model, corpus, fold) for model in published for fold in range(FOLDS))
+    lines = []
+    for model, theirs in published.items():
+        folds = [found[Run(model, corpus, fold)] for fold in range(FOLDS)]
+        training, trained = _scores([fold.training for fold in folds])
+        testing, tested = _scores([fold.testing for fold in folds])
+        ours = [f"{it:.3f} (0{their})" for it, their in zip((training.f1, *testing), theirs, strict=True)]
+        lines.append([model, *ours, trained, tested])
+    selection = getattr(runs.corpora, corpus)
+    table(
+        f"Table 1, {_CORPORA[corpus]}: {len(selection.labels):,} documents, {selection.classes} classes",
+        ["Classifier", "Training F1", "Precision", "Recall", "F1", "Training micro-F1", "Micro-F1"],
+        lines,
+    )
+
+
+def _learning_curves(runs: Runs, corpus: str, plots: Path) -> None:
+    found = runs.outcomes(Run(model, corpus) for model in (THREELM, ONLINE))
+    with plot(plots / f"learning-{corpus}.png", _CORPORA[corpus], "Passes", "Accuracy") as panel:
+        for n, (run, (training, testing)) in enumerate(found.items()):
+            panel.plot(_PASSES, training.accuracies, f"C{n}--", label=f"{run.model}, training")
+            panel.plot(_PASSES, testing.accuracies, f"C{n}-", label=f"{run.model}, testing")
+
+
 def _compare(runs: Runs, named: dict[str, Run], section: str, title: str, file: Path) -> None:
     found = dict(zip(named, runs.outcomes(named.values()).values(), strict=True))
     table(
@@ -107,7 +116,7 @@ def _compare(runs: Runs, named: dict[str, Run], section: str, title: str, file: 
             for name, it in found.items()
         ],
     )
-    with plot(file, "Passes", "Testing accuracy", [title]) as (panel,):
+    with plot(file, title, "Passes", "Testing accuracy") as panel:
         for name, outcome in found.items():
             panel.plot(_PASSES, outcome.testing.accuracies, label=name)
 

@@ -20,18 +20,13 @@ def table(title: str, head: Sequence[str], rows: Iterable[Sequence[object]]) -> 
 
 
 @contextmanager
-def plot(file: Path, x: str, y: str, titles: Sequence[str]) -> Iterator[list[Axes]]:
-    """Yields a panel for each title, and saves them side by side."""
-    figure = Figure((1.4 + 3.8 * len(titles), 3.2), layout="constrained")
-    panels = [
-        figure.add_subplot(1, len(titles), n, title=title, xlabel=x, ylabel=y)
-        for n, title in enumerate(titles, 1)
-    ]
-    yield panels
-    for panel in panels:
-        panel.spines[["top", "right"]].set_visible(False)
-        panel.grid(alpha=0.25)
-        if panel.get_legend_handles_labels()[0]:
-            panel.legend(frameon=False, fontsize="small")
+def plot(file: Path, title: str, x: str, y: str) -> Iterator[Axes]:
+    figure = Figure((5.2, 3.2), layout="constrained")
+    panel = figure.add_subplot(title=title, xlabel=x, ylabel=y)
+    yield panel
+    panel.spines[["top", "right"]].set_visible(False)
+    panel.grid(alpha=0.25)
+    if panel.get_legend_handles_labels()[0]:
+        panel.legend(frameon=False, fontsize="small")
     file.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(file, dpi=90)

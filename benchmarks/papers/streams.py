@@ -34,7 +34,7 @@ def streaming(runs: Runs, plots: Path) -> None:
         ["Articles learned", "On the stream", "On real testing articles"],
         [[f"{learned[n]:,}", *measured[n]] for n in (0, 9, -1)],
     )
-    with plot(plots / "streaming.png", "Articles learned, thousands", "Accuracy", ["Streaming"]) as (panel,):
+    with plot(plots / "streaming.png", "Streaming", "Articles learned, thousands", "Accuracy") as panel:
         panel.plot(learned / 1000, measured, label=["The stream", "Real testing articles"])
 
 
@@ -61,8 +61,8 @@ def classes(runs: Runs, plots: Path) -> None:
         lines[1:],
     )
     with plot(
-        plots / "added-classes.png", "Articles learned, thousands", "Training accuracy", ["Added classes"]
-    ) as (panel,):
+        plots / "added-classes.png", "Added classes", "Articles learned, thousands", "Training accuracy"
+    ) as panel:
         panel.plot(*zip(*curve, strict=True))
 
 
