@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Protocol
 
+from spamd.daemon.allocator import release_freed_memory
 from spamd.daemon.chores import Chores
 from spamd.daemon.logbook import Logbook
 from spamd.daemon.sockets import Sockets
@@ -38,6 +39,7 @@ async def serving(
     settings: Settings, sockets: Sockets, logbook: Logbook, keeper: bool
 ) -> AsyncIterator[State]:
     """Mail is taken within this. Leaving it finishes the open transactions."""
+    release_freed_memory()
     state = State(settings)
     state.database.outage.logs = True
     state.screen.observers += [logbook.verdict, state.history.observe, lambda _: state.pace.note_mail()]

@@ -12,7 +12,7 @@ from spamd.filter.state import State
 from spamd.store import erasing, lessons, snapshots
 from spamd.store.journal import locked
 from spamd.store.lessons import Entry
-from spamd.store.site import read_site
+from spamd.store.site import Site, read_site
 from spamd.terms import channels
 
 
@@ -69,12 +69,7 @@ def _rewrite(
         undone = _split(entries, site.base)
         with suppress(OvertakenError):
             moments = [site.base, site.head] if scrub and site.base else [site.head]
-            rebuilt = {}
-            for seq in moments:
-                knowledge = recall(database, site, seq, state.pace, {entry.seq for entry in undone.lessons})
-                if scrub:
-                    scrub(knowledge)
-                rebuilt[seq] = list(snapshots.cut(knowledge.dump()))
+            rebuilt = {seq: _snapshot(state, site, seq, undone.lessons, scrub) for seq in moments}
             with locked(database, channels.VERSION) as journal:
                 check(site, journal.site, site.base)
                 journal.take_back(undone.lessons)
@@ -88,3 +83,12 @@ def _rewrite(
             state.follower.catch_up()
             return undone
     return Undone([], [])
+
+
+def _snapshot(
+    state: State, site: Site, seq: int, without: list[Entry], scrub: Callable[[Knowledge], None] | None
+) -> list[snapshots.Part]:
+    knowledge = recall(state.database, site, seq, state.pace, {entry.seq for entry in without})
+    if scrub:
+        scrub(knowledge)
+    return list(snapshots.cut(knowledge.dump()))

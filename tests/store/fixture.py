@@ -15,6 +15,7 @@ from spamd.settings.root import Settings
 from spamd.store import lessons
 from spamd.terms import channels
 from tests import mailbag
+from tests.mailclient import Client
 from tests.running import Daemon
 from tests.store.teaching import mail
 from tests.trained import judge
@@ -37,7 +38,8 @@ def write(target):
         daemon.start(cwd=folder)
         try:
             daemon.send(mailbag.ham(50))
-            daemon.drag(daemon.inbox(maildir=folder / "Maildir")[0], ".Junk", folder / "Maildir")
+            user = Client(folder / "Maildir")
+            user.move(user.files()[0], ".Junk")
             daemon.await_log("lesson=correction")
         finally:
             daemon.stop()
