@@ -24,7 +24,9 @@ def vote(cosines: NDArray[np.floating], links: NDArray[np.float64], k: int) -> N
     nearest = np.argpartition(-cosines, k - 1, axis=-1)[..., :k]
     voting = np.take_along_axis(cosines, nearest, axis=-1)[..., None] > 0
     voters = voting.sum(axis=-2)
-    return np.where(voters, (links[nearest] * voting).sum(axis=-2) / voters.clip(1), links.mean(axis=0))
+    mean: NDArray[np.float64] = (links[nearest] * voting).sum(axis=-2) / voters.clip(1)
+    np.copyto(mean, links.mean(axis=0), where=voters == 0)
+    return mean
 
 
 class Patterns(NamedTuple):
