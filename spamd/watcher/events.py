@@ -11,6 +11,7 @@ import logging
 import os
 import sys
 import threading
+import time
 from collections.abc import Container
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
@@ -25,6 +26,8 @@ log = logging.getLogger(__name__)
 
 MOST_HINTS = 3000
 """Past this many waiting names, a mailbox is scanned instead. So memory stays flat."""
+ARRIVAL_SECONDS = 0.25
+"""Mere deliveries wait this long for company, since a transaction costs as much as eight of them."""
 
 
 @dataclass
@@ -34,6 +37,8 @@ class Hints:
     scan: bool = False
     """A folder came or went, or there was too much to keep."""
     lost: bool = False
+    ripe: float = 0.0
+    """When they are to be taken, by the monotonic clock."""
 
 
 class _Place(NamedTuple):
@@ -90,10 +95,11 @@ class Events:
                 watch(folder, holder)
         return all(done)
 
-    def take(self, busy: Container[str]) -> dict[str, Hints]:
-        """The hints for all users who are not `busy`."""
+    def take(self, busy: Container[str], now: float) -> dict[str, Hints]:
+        """The hints that are ripe, for all users who are not `busy`."""
         with self._lock:
-            return {user: self._hints.pop(user) for user in list(self._hints) if user not in busy}
+            ripe = [user for user, hints in self._hints.items() if hints.ripe <= now and user not in busy]
+            return {user: self._hints.pop(user) for user in ripe}
 
     def on_event(self, event: "InotifyEvent") -> None:
         place = self._places.get(event.wd)
@@ -108,7 +114,8 @@ class Events:
             )
         elif name in HOLDERS or is_folder_name(name):
             with self._lock:
-                self._hints.setdefault(place.user, Hints()).scan = True
+                hints = self._hints.setdefault(place.user, Hints())
+                hints.scan, hints.ripe = True, 0.0
         self._wake.set()
 
     def on_watch_deleted(self, wd: int) -> None:
@@ -123,7 +130,9 @@ class Events:
 
     def _hint(self, user: str, file: File, created: bool) -> None:
         with self._lock:
-            hints = self._hints.setdefault(user, Hints())
+            hints = self._hints.setdefault(user, Hints(ripe=time.monotonic() + ARRIVAL_SECONDS))
+            if not created or file.holder != "new":
+                hints.ripe = 0.0
             if len(hints.files) >= MOST_HINTS:
                 self._hints[user] = Hints(scan=True, lost=True)
             elif not hints.lost and not file.name.startswith("."):

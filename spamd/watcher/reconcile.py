@@ -19,7 +19,7 @@ STEP_LESSONS = 25
 MISSED_SECONDS = 2.0
 """The other end of a move whose first file we missed comes within this time."""
 LULL_SECONDS = 0.2
-"""What follows from a correction waits until the user has stopped dragging for this long."""
+"""After several corrections at once more may be on their way, so what follows from them waits this long."""
 MOST_SWEEPS = 20
 
 Work = Generator[None, None, bool]
@@ -29,7 +29,7 @@ Work = Generator[None, None, bool]
 @dataclass
 class _Corrections:
     first: float
-    last: float = 0.0
+    ripe: float = 0.0
     spam: list[File] = field(default_factory=list)
 
 
@@ -100,7 +100,7 @@ class Reconciler:
         now = time.monotonic()
         for user, corrections in list(self._corrections.items()):
             # A user who never pauses is followed up all the same.
-            if now - corrections.last < LULL_SECONDS and now - corrections.first < 25 * LULL_SECONDS:
+            if now < corrections.ripe and now - corrections.first < 25 * LULL_SECONDS:
                 continue
             del self._corrections[user]
             with self.site.visit(user) as visit:
@@ -128,7 +128,7 @@ class Reconciler:
                 file_spam(visit, step.to_file)
         if step.corrections:
             corrections = self._corrections.setdefault(user, _Corrections(time.monotonic()))
-            corrections.last = time.monotonic()
+            corrections.ripe = time.monotonic() + LULL_SECONDS * (len(step.corrections) > 1)
             corrections.spam = [*corrections.spam, *(file for file, spam in step.corrections if spam)][
                 -MOST_SWEEPS:
             ]

@@ -65,6 +65,7 @@ class Rounds:
         for user in new:
             with contextlib.suppress(OSError):
                 self._watch(user)
+            site.state.pace()
             yield
         untaught = [user for user in new if known[user].taught_terms != channels.VERSION]
         late = [user for user in untaught if known[user].late and not known[user].taught_terms]
@@ -74,6 +75,7 @@ class Rounds:
                 yield from teach_history(site, [user], late=True)
             self.users[user] = inodes[user]
             yield from self.keep_up(user, None, renew=False)
+            site.state.pace()
             yield
         # An empty root is more likely an unmounted one.
         for user in known.keys() - users if users else ():

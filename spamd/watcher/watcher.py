@@ -4,6 +4,7 @@ No failure ends it or loses a drag: the mailboxes and the records say what is le
 """
 
 import logging
+import math
 import socket
 import threading
 import time
@@ -82,7 +83,7 @@ class Watcher:
     def _turn(self, last: bool) -> None:
         if last or self._is_time("events", BATCH_SECONDS):
             self._wake.clear()
-            for user, hints in self._events.take(busy=self._jobs).items():
+            for user, hints in self._events.take(self._jobs, math.inf if last else time.monotonic()).items():
                 self._jobs[user] = self._rounds.keep_up(user, hints)
         if self._is_time("tick", TICK_SECONDS) or last:
             self._tick(last)

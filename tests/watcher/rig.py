@@ -13,7 +13,7 @@ from spamd.settings.loading import validate
 from spamd.settings.root import Settings
 from spamd.store import records
 from spamd.verdict import Verdict
-from spamd.watcher import reconcile, watcher
+from spamd.watcher import events, reconcile, watcher
 from tests import mailbag
 from tests.mailclient import Client
 
@@ -125,6 +125,7 @@ def rig(tmp_path, monkeypatch):
     monkeypatch.setattr(watcher, "BATCH_SECONDS", 0.005)
     monkeypatch.setattr(watcher, "GATHER_SECONDS", 0.002)
     monkeypatch.setattr(watcher, "TICK_SECONDS", 0.05)
+    monkeypatch.setattr(events, "ARRIVAL_SECONDS", 0.005)
     monkeypatch.setattr(reconcile, "LULL_SECONDS", 0.01)
     rig = Rig(tmp_path)
     yield rig
