@@ -54,6 +54,9 @@ class Consultation:
             log.warning(
                 'plugin "%s" gave no answer in %g s and was skipped', guard.name, guard.plugin.deadline
             )
+            # The cancelled task's traceback holds the message, which must not live on through this.
+            future = self._asked[guard] = concurrent.futures.Future()
+            future.set_result(None)
         return None if future.cancelled() else future.result()
 
 

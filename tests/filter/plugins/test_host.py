@@ -14,6 +14,7 @@ from spamd.mail.message import Message
 from spamd.plugin import Decision, Plugin, Points, SpamdError
 from tests import mailbag, trained
 from tests.plugged import reasons, screen_with, settings, untrained
+from tests.running import eventually
 
 
 def ruling(screen, raw, user="ada"):
@@ -192,6 +193,21 @@ def test_explaining_a_verdict_does_not_ask_again_or_keep_the_message(monkeypatch
     trained.judge(filter, mailbag.ham(2))
     gc.collect()
     assert message() is None
+
+
+def test_a_message_whose_plugin_missed_the_deadline_is_not_kept(monkeypatch):
+    class Late(Plugin):
+        deadline = 0.05
+
+        async def consult(self, case):
+            await asyncio.sleep(60)
+
+    filter = screen_with(monkeypatch, Late).filter
+    document = filter.read(Message(mailbag.ham(1)))
+    filter.judge(document)
+    message = weakref.ref(document.message)
+    del document
+    eventually(lambda: (gc.collect(), message() is None)[1], 5)
 
 
 @pytest.mark.parametrize("blocking", [False, True])
