@@ -29,10 +29,8 @@ def _in_junk(database: Database, deliveries: Sequence[Entry]) -> list[bool]:
         return []
     identities = list({entry.identity for entry in deliveries})
     said = [(it.identity, it.user, it.spam) for it in lessons.last_labels(database, identities).values()]
-    marks = ", ".join("?" * len(identities))
-    sql = f'SELECT identity, "user", junked FROM records WHERE junked IS NOT NULL AND identity IN ({marks})'
     known: dict[tuple[bytes, str | None], bool] = {}
-    for identity, user, junked in (*said, *database.rows(sql, *identities)):
+    for identity, user, junked in (*said, *verdicts.junked(database, identities)):
         # A shared verdict names no user, so anyone's copy speaks for it.
-        known[identity, user] = known[identity, None] = bool(junked)
+        known[identity, user] = known[identity, None] = junked
     return [known.get((entry.identity, entry.user), entry.spam) for entry in deliveries]

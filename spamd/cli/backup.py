@@ -18,12 +18,12 @@ from spamd.store.database import Database
 def command(settings: Settings, file: Path) -> None:
     """Write the whole state to one file. The daemon may keep running."""
     target = file.resolve()
-    if (target.exists() and not target.is_file()) or target == (settings.state_folder / "state.db").resolve():
-        raise SpamdError(f"{file} cannot be replaced by a backup; name a file of its own")
+    # SQLite's own files come and go, and can be empty.
+    beside_state = target.parent == settings.state_folder.resolve() and target.name.startswith("state.db")
+    if beside_state or not backup.may_replace(target):
+        raise SpamdError(f"{file} is no earlier backup, and is not replaced; name a file of its own")
     with Database(settings) as database:
-        # An empty backup, made with the wrong settings, must not replace a good one.
-        if not database.exists:
-            raise SpamdError(f"there is no state in {database.driver.name} to back up")
+        database.require()
         with tqdm(desc="Backing up", unit="B", unit_scale=True, leave=False, disable=None) as bar:
             try:
                 backup.write(database, target, bar.update)

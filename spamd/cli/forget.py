@@ -5,7 +5,7 @@ import re
 import click
 
 from spamd.cli.options import user_option, with_settings
-from spamd.cli.undo import report
+from spamd.cli.undo import report, unknown_user
 from spamd.cli.users import find_user
 from spamd.filter.state import State
 from spamd.filter.undo import forget_messages, forget_user
@@ -14,6 +14,7 @@ from spamd.mail.message import Message
 from spamd.mail.paths import find_messages
 from spamd.mail.printable import printable
 from spamd.settings.root import Settings
+from spamd.store.overview import has_user
 
 
 @click.command("forget")
@@ -32,9 +33,15 @@ def command(settings: Settings, paths: tuple[str, ...], ids: tuple[str, ...], us
     if not all(re.fullmatch("[0-9a-fA-F]{32}", given) for given in ids):
         raise click.BadParameter("an id is 32 hexadecimal digits", param_hint="--id")
     identities = [*map(bytes.fromhex, ids), *(identity(Message(it.read())) for it in find_messages(paths))]
-    whose = None if user is None else find_user(settings, user)
+    whose = None if user is None else find_user(settings, user, exact=True)
     with State.open(settings) as state:
+        state.database.require()
+        known = whose is None or has_user(state.database, whose)
         if whose and not (paths or ids):
-            report(forget_user(state, whose), f"Forgot {printable(whose)}, and took back")
+            # Even for a name in no table: the snapshots outlast a user's mailbox, lessons and verdicts.
+            verb, undone = f"Forgot {printable(whose)}, and took back", forget_user(state, whose)
         else:
-            report(forget_messages(state, identities, whose), "Took back")
+            verb, undone = "Took back", forget_messages(state, identities, whose)
+    if whose and not known:
+        raise unknown_user(whose)
+    report(undone, verb)

@@ -24,7 +24,7 @@ def command(settings: Settings, as_json: bool) -> None:
         try:
             site, state = read_site(database), overview(database, time.time(), settings.mode == "observe")
         except StoreError as error:
-            raise StoreError(f"{error} (the daemon is {'running' if daemons else 'not running'})") from error
+            raise StoreError(f"{error}{' (the daemon is running)' if daemons else ''}") from error
     if as_json:
         head = {
             "running": bool(daemons),

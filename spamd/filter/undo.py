@@ -2,21 +2,24 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple
-
-from sqlalchemy import Connection
+from typing import TYPE_CHECKING, NamedTuple
 
 from spamd.filter.knowledge import Knowledge
 from spamd.filter.recall import OvertakenError, check, recall
 from spamd.filter.state import State
-from spamd.store import erasing, lessons, snapshots
-from spamd.store.journal import locked
+from spamd.store import lessons, snapshots
 from spamd.store.lessons import Entry
 from spamd.store.site import Site, read_site
+from spamd.store.tallies import TEACHING
 from spamd.terms import channels
+
+if TYPE_CHECKING:
+    from spamd.store.journal import Journal
 
 
 class Undone(NamedTuple):
+    """Only lessons that move the model are listed. The other kinds are taken back with them."""
+
     lessons: list[Entry]
     too_old: list[Entry]
     """These are part of the oldest snapshot, so what they taught the shared model stays."""
@@ -24,64 +27,79 @@ class Undone(NamedTuple):
 
 def undo(state: State, user: str, since: float, dry_run: bool = False) -> Undone:
     """Take back a user's lessons. Their keys stay in the journal, so a rescan cannot give them again."""
-    found = lessons.find(state.database, user=user, since=since)
-    site = read_site(state.database)
-    undone = _split(found, site.base if site else 0)
-    return undone if dry_run or not undone.lessons else _rewrite(state, found)
+
+    def find() -> list[Entry]:
+        return lessons.find(state.database, user=user, since=since)
+
+    site, found = read_site(state.database), find()
+    base = site.base if site else 0
+    if dry_run or all(entry.seq <= base for entry in found):
+        return _listed(found, base)
+    return _rewrite(state, find)
 
 
 def forget_user(state: State, user: str) -> Undone:
     """Take back a user's lessons, and erase all that is kept under their name."""
-    found = lessons.find(state.database, user=user)
-    return _rewrite(state, found, lambda it: it.forget_user(user), lambda it: erasing.erase_user(it, user))
+    return _rewrite(
+        state,
+        lambda: lessons.find(state.database, user=user),
+        lambda knowledge: knowledge.forget_user(user),
+        lambda journal: journal.erase_user(user),
+    )
 
 
 def forget_messages(state: State, identities: list[bytes], user: str | None) -> Undone:
     """Take back one user's or every user's lessons on some messages, and erase what is kept of those."""
 
+    def find() -> list[Entry]:
+        each = (lessons.find(state.database, user, identity=identity) for identity in set(identities))
+        return sorted(entry for entries in each for entry in entries)
+
     def scrub(knowledge: Knowledge) -> None:
         for identity in identities:
             knowledge.forget_message(identity, user)
 
-    def erase(connection: Connection) -> None:
+    def erase(journal: "Journal") -> None:
         for identity in identities:
-            erasing.erase_message(connection, identity, user)
+            journal.erase_message(identity, user)
 
-    found = [
-        it for identity in set(identities) for it in lessons.find(state.database, user, identity=identity)
-    ]
-    return _rewrite(state, sorted(found), scrub, erase)
+    return _rewrite(state, find, scrub, erase)
 
 
-def _split(entries: list[Entry], base: int) -> Undone:
-    return Undone([it for it in entries if it.seq > base], [it for it in entries if it.seq <= base])
+def _listed(entries: list[Entry], base: int) -> Undone:
+    teaching = [entry for entry in entries if entry.kind in TEACHING]
+    return Undone([it for it in teaching if it.seq > base], [it for it in teaching if it.seq <= base])
 
 
 def _rewrite(
     state: State,
-    entries: list[Entry],
+    find: Callable[[], list[Entry]],
     scrub: Callable[[Knowledge], None] | None = None,
-    erase: Callable[[Connection], None] | None = None,
+    erase: Callable[["Journal"], None] | None = None,
 ) -> Undone:
     """The replay holds no lock. Its result replaces the old past in one transaction, or it is done again."""
+    from spamd.store.journal import locked
+
     database = state.database
     while site := read_site(database):
-        undone = _split(entries, site.base)
+        # Found anew each time: after a restore, the same numbers are other lessons.
+        entries = find()
+        recent = [entry for entry in entries if entry.seq > site.base]
         with suppress(OvertakenError):
             moments = [site.base, site.head] if scrub and site.base else [site.head]
-            rebuilt = {seq: _snapshot(state, site, seq, undone.lessons, scrub) for seq in moments}
+            rebuilt = {seq: _snapshot(state, site, seq, recent, scrub) for seq in moments}
             with locked(database, channels.VERSION) as journal:
                 check(site, journal.site, site.base)
-                journal.take_back(undone.lessons)
+                journal.take_back(recent)
                 if erase:
-                    erase(journal.connection)
+                    erase(journal)
                 journal.drop_recent_snapshots()
                 for seq, parts in rebuilt.items():
                     journal.add_snapshot(seq, parts)
                 journal.revise()
             database.shrink()
             state.follower.catch_up()
-            return undone
+            return _listed(entries, site.base)
     return Undone([], [])
 
 

@@ -55,6 +55,14 @@ def write(database: Database, path: Path, progress: Callable[[int], object]) -> 
         draft.replace(path)
 
 
+def may_replace(path: Path) -> bool:
+    """Whether there is nothing at `path` but an earlier backup, or an empty file as from mktemp."""
+    if not path.is_file():
+        return not path.exists()
+    with path.open("rb") as file:
+        return file.read(len(_FORMAT_NAME)) in (b"", _FORMAT_NAME)
+
+
 def read(path: Path) -> Iterator[Header | Rows]:
     """The header, and then the rows. Only at the end is it known that they are sound."""
     with path.open("rb") as file:

@@ -12,6 +12,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from spamd.errors import SpamdError
 from spamd.settings.root import Settings
 from spamd.store.drivers import Sqlite, driver_for
 from spamd.store.outage import DamagedError, NewerError, Outage
@@ -31,7 +32,7 @@ class Database:
     def __init__(self, settings: Settings) -> None:
         """Nothing is opened until it is needed, and nothing is created until it is written to."""
         self.driver = driver_for(settings)
-        self.outage = Outage(self.driver.name)
+        self.outage = Outage(self.driver.name, self.driver.advice)
         self._lock = threading.RLock()
         self._readers: list[Any] = []
         """Idle connections. With one for all, a slow query would hold up the follower."""
@@ -58,6 +59,11 @@ class Database:
     def engine(self) -> "Engine":
         self.open(create=True)
         return self.bare_engine
+
+    def require(self) -> None:
+        """For commands that would seem to have worked, if wrong settings led them to no state."""
+        if not self.exists:
+            raise SpamdError(f"there is no state in {self.driver.name}; check --config and --state")
 
     def open(self, create: bool) -> bool:
         """Connect, and bring the schema up to date. Returns whether there is a state."""

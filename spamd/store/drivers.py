@@ -1,7 +1,9 @@
 """How SQLite and PostgreSQL are reached. A driver is imported only when it is used."""
 
 import os
+import pwd
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +25,8 @@ class Sqlite:
     def __init__(self, path: Path) -> None:
         import sqlite3
 
+        if sqlite3.sqlite_version_info < (3, 35):  # It brought RETURNING and floor().
+            raise SpamdError(f"this Python has SQLite {sqlite3.sqlite_version}; spamd needs 3.35 or later")
         self.path = path.absolute()
         self.name = str(self.path)
         self.api: Any = sqlite3
@@ -33,6 +37,14 @@ class Sqlite:
             return self.path.stat().st_ino
         except FileNotFoundError:
             return None
+
+    def advice(self) -> str:
+        """An ending for an error, if the state is another user's. SQLite only says that it cannot open it."""
+        for path in (self.path, self.path.parent):
+            with suppress(OSError, KeyError):
+                if os.geteuid() not in (0, owner := path.stat().st_uid):
+                    return f"; {path} belongs to {pwd.getpwuid(owner).pw_name}: run as that user, or chown it"
+        return ""
 
     def create(self) -> None:
         """SQLite would make the file readable to all. Its journals take this file's mode and owner."""
@@ -71,19 +83,27 @@ class Postgresql:
         try:
             import psycopg
         except ImportError as error:
-            raise SpamdError("PostgreSQL needs its driver: pip install 'spamd-3lm[postgresql]'") from error
+            raise SpamdError("PostgreSQL needs its driver: pip install 'psycopg[binary]'") from error
         self.api: Any = psycopg
         try:
             parts = psycopg.conninfo.conninfo_to_dict(self._url)
         except psycopg.Error:
-            # The driver's own words could quote the password.
-            raise SpamdError('setting "database" is not postgresql://USER:PASSWORD@HOST/NAME') from None
+            parts = None  # The driver's own words could quote the password.
+        # After a bare @ or / in a password, libpq takes the rest of it for the host, the port or the name.
+        if parts is None or any("@" in str(parts.get(key, "")) for key in ("host", "port", "dbname")):
+            raise SpamdError(
+                'setting "database" is not postgresql://USER:PASSWORD@HOST/NAME; '
+                "in a password, write @ as %40, / as %2F and % as %25"
+            )
         port = f":{parts['port']}" if "port" in parts else ""
         self.name = f"postgresql://{parts.get('host', '')}{port}/{parts.get('dbname', '')}"
         """The URL less its password."""
 
     def place(self) -> int | None:
         return 0
+
+    def advice(self) -> str:
+        return ""
 
     def create(self) -> None:
         """The administrator makes the database."""

@@ -15,11 +15,12 @@ import zstandard
 from sqlalchemy import Connection, delete, insert, select, update
 
 from spamd.lesson import Kind, Lesson
+from spamd.store import records
 from spamd.store.counting import count
 from spamd.store.database import Database
 from spamd.store.lessons import Entry
 from spamd.store.outage import NewerError
-from spamd.store.schema import lessons, site, snapshots
+from spamd.store.schema import lessons, site, snapshots, verdicts
 from spamd.store.site import Site
 from spamd.store.snapshots import Part
 from spamd.store.tallies import event
@@ -83,6 +84,20 @@ class Journal:
             self.connection,
             Counter(event(entry.time, f"undone.{entry.kind}", entry.spam) for entry in entries),
         )
+
+    def erase_user(self, user: str) -> None:
+        """Erase what any table holds under a user's name."""
+        for table in (lessons, verdicts):
+            self.connection.execute(delete(table).where(table.c.user == user))
+        records.forget_user(self.connection, user)
+
+    def erase_message(self, identity: bytes, user: str | None) -> None:
+        """For one user or for all. The lessons' keys stay, so that a rescan cannot give them again."""
+        emptying = update(lessons).values(body=None, terms=None)
+        for table, statement in ((lessons, emptying), (verdicts, delete(verdicts))):
+            whose = [] if user is None else [table.c.user == user]
+            self.connection.execute(statement.where(table.c.identity == identity, *whose))
+        records.forget_message(self.connection, identity, user)
 
     def revise(self) -> None:
         """Say that the past has changed."""

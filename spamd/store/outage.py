@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+from collections.abc import Callable
 
 from spamd.errors import SpamdError
 
@@ -29,10 +30,11 @@ class NewerError(StoreError):
 class Outage:
     """It lasts until each activity that failed has succeeded again: a full disk can still be read."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, advice: Callable[[], str]) -> None:
         self.logs = False
         """A daemon logs outages. A command reports the exception instead."""
         self._name = name
+        self._advice = advice
         self._troubles: dict[str, str] = {}
         self._logged = False
         self._damage_known_until = 0.0
@@ -65,7 +67,7 @@ class Outage:
                 self._logged = False
 
     def _explained(self, doing: str, cause: Exception) -> StoreError:
-        reason = str(cause).strip().partition("\n")[0]
+        reason = (getattr(cause, "strerror", None) or str(cause)).strip().partition("\n")[0]
         if getattr(cause, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
             return DamagedError(self._name, reason)
-        return StoreError(f"cannot {doing} the state in {self._name}: {reason}")
+        return StoreError(f"cannot {doing} the state in {self._name}: {reason}{self._advice()}")

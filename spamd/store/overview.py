@@ -1,4 +1,4 @@
-"""The state at a glance, for `spamd status`. It reads counts, and never the model."""
+"""The state at a glance, for the commands. It reads counts, and never the model."""
 
 from collections import Counter
 
@@ -11,7 +11,6 @@ from spamd.store.reports import Report, watching
 from spamd.verdict import label
 
 RECENT_DAYS = 7
-_TAUGHT = (Kind.CORRECTION, Kind.CONFIRMATION, Kind.PROVISIONAL, Kind.TRAINING)
 
 
 class Classes(Struct):
@@ -44,7 +43,7 @@ class Overview(Struct):
 
 def overview(database: Database, now: float, observing: bool) -> Overview:
     ever, lately = tallies.totals(database), tallies.totals(database, now - RECENT_DAYS * tallies.DAY)
-    lessons = {kind.value: _standing(ever, kind) for kind in _TAUGHT}
+    lessons = {kind.value: _standing(ever, kind) for kind in tallies.TEACHING}
     return Overview(
         bytes=sum(size for (size,) in database.rows(database.driver.size)),
         watching=watching(database, now),
@@ -56,6 +55,12 @@ def overview(database: Database, now: float, observing: bool) -> Overview:
         recently_corrected=_standing(lately, Kind.CORRECTION),
         trial=_trial(database) if observing else None,
     )
+
+
+def has_user(database: Database, user: str) -> bool:
+    """Whether a mailbox, a lesson or a verdict is kept under this name."""
+    tables = ("mailboxes", "lessons", "verdicts")
+    return any(database.rows(f'SELECT 1 FROM {table} WHERE "user" = ? LIMIT 1', user) for table in tables)
 
 
 def _standing(counts: Counter[str], what: str) -> Classes:

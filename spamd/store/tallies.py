@@ -5,11 +5,14 @@ Events have names such as "verdict.ham", "correction.spam" and "undone.correctio
 
 from collections import Counter, defaultdict
 
+from spamd.lesson import Kind
 from spamd.store.database import Database
 from spamd.verdict import label
 
 HOUR = 3600
 DAY = 24 * HOUR
+TEACHING = (Kind.CORRECTION, Kind.CONFIRMATION, Kind.PROVISIONAL, Kind.TRAINING)
+"""The kinds of lesson that move the model, and so are shown."""
 
 
 def event(time: float, what: str, spam: bool) -> tuple[int, str]:

@@ -46,17 +46,24 @@ def last(database: Database, identity: bytes, user: str) -> Entry | None:
     return max(map(_entry, rows), key=lambda entry: entry.time, default=None)
 
 
+def junked(database: Database, identities: Sequence[bytes]) -> list[tuple[bytes, str, bool]]:
+    """For each copy of some messages that a watcher has seen: its user, and whether it is in Junk."""
+    marks = ", ".join("?" * len(identities))
+    sql = f'SELECT identity, "user", junked FROM records WHERE junked IS NOT NULL AND identity IN ({marks})'
+    return [(identity, user, bool(in_junk)) for identity, user, in_junk in database.rows(sql, *identities)]
+
+
 def histogram(database: Database, since: float) -> dict[int, int]:
     """How many scores there were from each whole number up to the next."""
     sql = "SELECT floor(score), count(*) FROM verdicts WHERE time >= ? GROUP BY 1 ORDER BY 1"
     return {int(score): count for score, count in database.rows(sql, since)}
 
 
-def by_user(database: Database, since: float) -> dict[str | None, tuple[int, int, float]]:
-    """How much ham and spam each user has had, and when the last came. None stands for shared verdicts."""
-    sql = """SELECT "user", count(*) FILTER (WHERE NOT spam), count(*) FILTER (WHERE spam), max(time)
+def by_user(database: Database, since: float) -> dict[str | None, tuple[int, int]]:
+    """How much ham and spam each user has had. None stands for shared verdicts."""
+    sql = """SELECT "user", count(*) FILTER (WHERE NOT spam), count(*) FILTER (WHERE spam)
              FROM verdicts WHERE time >= ? GROUP BY 1"""
-    return {user: (ham, spam, latest) for user, ham, spam, latest in database.rows(sql, since)}
+    return {user: (ham, spam) for user, ham, spam in database.rows(sql, since)}
 
 
 def _entry(row: Any) -> Entry:

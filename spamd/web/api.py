@@ -17,6 +17,7 @@ from msgspec.structs import replace
 
 from spamd.errors import SpamdError
 from spamd.filter.correcting import correct
+from spamd.filter.naming import named_user
 from spamd.filter.state import State
 from spamd.filter.undo import undo
 from spamd.lesson import SITE
@@ -96,12 +97,12 @@ class Api:
 
     async def undo(self, request: web.Request) -> Json:
         query = _query(request, Undoing)
-        user = self._user(query.user)
+        user = named_user(self.state.screen.mailboxes, query.user, exact=True)
         undone = await self.in_thread(undo, self.state, user, query.since, query.dry_run)
-        counts = Counter((it.kind, label(it.spam)) for it in undone.lessons if it.kind in figures.TEACHING)
+        counts = Counter((it.kind, label(it.spam)) for it in undone.lessons)
         return {
             "lessons": [{"kind": kind, "label": to, "count": n} for (kind, to), n in sorted(counts.items())],
-            "too_old": sum(it.kind in figures.TEACHING for it in undone.too_old),
+            "too_old": len(undone.too_old),
         }
 
     async def overview(self, request: web.Request) -> Json:
@@ -120,10 +121,8 @@ class Api:
         return self._campaigns[1]
 
     def _user(self, name: str | None) -> str | None:
-        user = self.state.screen.mailboxes.user_for(name)
-        if user is None and name is not None:
-            raise SpamdError(f'"{name}" can be no user by the setting "maildir"')
-        return user
+        mailboxes = self.state.screen.mailboxes
+        return mailboxes.user_for(None) if name is None else named_user(mailboxes, name)
 
     async def _message(self, request: web.Request) -> bytes:
         if request.content_length and request.content_length > request.client_max_size:

@@ -3,17 +3,15 @@
 import time
 from typing import Any
 
+from spamd.campaigns.recent import recent_campaigns
 from spamd.filter.explanation import Clue
 from spamd.filter.state import State
-from spamd.lesson import Kind
 from spamd.mail.printable import printable
 from spamd.store import lessons, reports, tallies, verdicts
 from spamd.verdict import REQUIRED, label
 
 Json = dict[str, Any]
 
-TEACHING = (Kind.CORRECTION, Kind.CONFIRMATION, Kind.PROVISIONAL, Kind.TRAINING)
-"""The kinds of lesson that move the model, and so are shown."""
 MOST_CAMPAIGNS = 100
 
 _COUNTS = {
@@ -31,7 +29,7 @@ def overview(state: State, hours: int) -> Json:
     mail, corrections = verdicts.by_user(database, since), lessons.corrections_by_user(database, since)
     users = [
         {"user": user}
-        | dict(zip(_COUNTS, (*mail.get(user, (0, 0))[:2], *corrections.get(user, (0, 0))), strict=True))
+        | dict(zip(_COUNTS, (*mail.get(user, (0, 0)), *corrections.get(user, (0, 0))), strict=True))
         for user in sorted(filter(None, {*mail, *corrections}))
     ]
     problems = [report.describe() for report in reports.watching(database, now) if report.problem]
@@ -56,8 +54,6 @@ def recent_verdicts(state: State, limit: int, user: str | None) -> Json:
 
 
 def campaigns(state: State) -> Json:
-    from spamd.campaigns.recent import recent_campaigns  # It brings scipy, which costs memory.
-
     return {"campaigns": recent_campaigns(state)[:MOST_CAMPAIGNS]}
 
 

@@ -13,7 +13,6 @@ from prometheus_client.registry import Collector
 from spamd import __version__
 from spamd.store import reports, tallies
 from spamd.store.database import Database, StoreError
-from spamd.web.figures import TEACHING
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
@@ -43,7 +42,7 @@ class Metrics(Collector):
         lessons = CounterMetricFamily("spamd_lessons", "Lessons committed.", labels=["kind", "label"])
         for label in _LABELS:
             verdicts.add_metric([label], totals[f"verdict.{label}"])
-            for kind in TEACHING:
+            for kind in tallies.TEACHING:
                 lessons.add_metric([kind, label], totals[f"{kind}.{label}"])
         yield verdicts
         yield lessons

@@ -6,11 +6,13 @@ import sys
 import time
 from datetime import UTC, datetime
 
+import click
 import pytest
 from click.testing import CliRunner
 
 from spamd.cli.main import spamd
 from spamd.cli.undo import parse_time
+from spamd.errors import SpamdError
 from spamd.filter import training
 from spamd.filter.state import State
 from spamd.lesson import SITE
@@ -42,6 +44,12 @@ def write(folder, ham, spam):
         (folder / name).mkdir(exist_ok=True)
         for n in range(count):
             (folder / name / f"{n:04}").write_bytes(getattr(mailbag, name)(n))
+
+
+def refusal(name, *arguments):
+    result = CliRunner().invoke(spamd, [name, "--state", "state", *arguments], standalone_mode=False)
+    assert isinstance(result.exception, SpamdError | click.UsageError), result.output
+    return str(result.exception)
 
 
 def opened():
@@ -123,9 +131,25 @@ def test_a_dry_run_lists_lessons_by_the_id_that_forget_takes(run):
 def test_commands_with_nothing_to_do_create_no_state(run, tmp_path):
     assert "none yet" in run("status")
     assert json.loads(run("status", "--json"))["learned"] == {"ham": 0, "spam": 0}
-    assert "0 lessons" in run("undo", "--since", "1d")
-    assert "0 lessons" in run("forget", "--user", "ada")
+    assert "no state" in refusal("undo", "--since", "1d")
+    assert "no state" in refusal("forget", "--user", "default")
     assert not (tmp_path / "state").exists()
+
+
+@pytest.mark.parametrize("command", [["undo", "--since", "1d"], ["forget"], ["forget", "spam/0000"]])
+def test_a_wrong_name_is_refused_and_takes_nothing_back(run, command):
+    run("train", "--spam", "spam")
+    run("train", "--config", "tree.toml", "--ham", "ham", "--user", "ada")
+    for name in ("ada", "defualt"):
+        assert 'has only "default"' in refusal(*command, "--user", name)
+    assert "check the name" in refusal(*command, "--config", "tree.toml", "--user", "adda")
+    assert refusal(*command, "--user", "")
+    assert json.loads(run("status", "--json"))["learned"] == {"ham": 12, "spam": 6}
+
+
+def test_a_time_in_the_future_is_refused(run):
+    for since in (f"@{time.time() * 1000:.0f}", "202601311400", "9000-01-31"):
+        assert "in the future" in refusal("undo", "--since", since)
 
 
 @pytest.mark.parametrize(

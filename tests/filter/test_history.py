@@ -55,7 +55,7 @@ def test_the_queries_agree_with_what_was_judged(settings):
         assert newest.subject == r"nul\x00 and \x1b[2J"
         assert newest.sketch and newest.why
         assert verdicts.histogram(state.database, 0) == {-1: 2, 9: 1}
-        assert verdicts.by_user(state.database, 0) == {"ada": (1, 1, NOW), "bruno": (1, 0, NOW - 2)}
+        assert verdicts.by_user(state.database, 0) == {"ada": (1, 1), "bruno": (1, 0)}
         assert tallies.totals(state.database, NOW - 2) == {"verdict.ham": 2, "verdict.spam": 1}
 
 

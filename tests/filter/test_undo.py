@@ -6,7 +6,7 @@ from spamd.filter.state import State
 from spamd.filter.undo import forget_messages, forget_user, undo
 from spamd.mail.message import Message
 from spamd.store import lessons as journal
-from spamd.store import snapshots, verdicts
+from spamd.store import restore, snapshots, verdicts
 from spamd.store.tallies import DAY
 from tests.store.databases import new_settings, on_both_databases  # noqa: F401
 from tests.store.teaching import lessons, mail, scores, teach
@@ -60,6 +60,22 @@ def test_lessons_and_another_undo_during_the_replay_are_respected(settings, tmp_
         monkeypatch.setattr(undoing, "recall", interrupted)
         undo(state, "bruno", 0)
         assert scores(state, "ada") == replayed(tmp_path, kept, late)
+
+
+def test_an_undo_that_a_restore_overtakes_leaves_other_users_lessons(tmp_path, monkeypatch):
+    with State.open(new_settings(tmp_path / "a")) as state, State.open(new_settings(tmp_path / "b")) as other:
+        teach(state, range(6), user="bruno")
+        teach(other, range(6))
+        recall = undoing.recall
+
+        def interrupted(*arguments):
+            monkeypatch.undo()
+            restore.overwrite(state.database, other.database)
+            return recall(*arguments)
+
+        monkeypatch.setattr(undoing, "recall", interrupted)
+        assert undo(state, "bruno", 0).lessons == []
+        assert scores(state, "ada") == scores(other, "ada")
 
 
 def test_old_lessons_expire_without_changing_a_score_and_are_too_old_to_undo(settings, tmp_path):

@@ -100,14 +100,17 @@ def test_a_newer_backup_is_refused_and_nothing_is_created(tmp_path, monkeypatch,
     assert not (tmp_path / "old").exists()
 
 
-def test_a_backup_replaces_neither_the_state_nor_a_good_backup_with_nothing(tmp_path):
+def test_a_backup_replaces_only_an_earlier_backup_and_never_with_nothing(tmp_path):
+    def failure(file, folder=tmp_path):
+        return CliRunner().invoke(spamd, ["backup", "--state", str(folder), str(tmp_path / file)]).exception
+
     with State.open(new_settings(tmp_path)) as state:
         teach(state, [1])
-    (tmp_path / "good").write_text("kept")
-    for folder, file, reason in [
-        (tmp_path, "state.db", "of its own"),
-        (tmp_path / "typo", "good", "no state"),
-    ]:
-        result = CliRunner().invoke(spamd, ["backup", "--state", str(folder), str(tmp_path / file)])
-        assert reason in str(result.exception)
-    assert (tmp_path / "good").read_text() == "kept"
+    (tmp_path / "mbox").write_text("kept")
+    (tmp_path / "good").touch()
+    assert (failure("good"), failure("good")) == (None, None)
+    good = (tmp_path / "good").read_bytes()
+    for file in ("state.db", "state.db-wal", "mbox"):
+        assert "of its own" in str(failure(file))
+    assert "no state" in str(failure("good", tmp_path / "typo"))
+    assert ((tmp_path / "good").read_bytes(), (tmp_path / "mbox").read_text()) == (good, "kept")

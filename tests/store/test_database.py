@@ -1,4 +1,5 @@
 import logging
+import os
 import sqlite3
 import stat
 from concurrent.futures import ThreadPoolExecutor
@@ -105,9 +106,26 @@ def test_errors_do_not_show_the_password(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "url", ["mysql://db/spamd", "postgresql://spamd:hunter2%zz@/x", "postgresql://[::1/x"]
+    "url",
+    [
+        *("mysql://db/spamd", "postgresql://spamd:hunter2%zz@/x", "postgresql://[::1/x"),
+        *(f"postgresql://spamd:{password}@db/x" for password in ("a@hunter2", "a/hunter2", "a@b:hunter2")),
+    ],
 )
 def test_a_wrong_url_is_refused_at_once(url):
     with pytest.raises(SpamdError, match='setting "database"') as error:
         Database(Settings(database=url))
     assert "hunter2" not in str(error.value)
+
+
+def test_an_error_names_the_owner_of_another_users_state(tmp_path, monkeypatch):
+    (tmp_path / "state.db").mkdir()  # Unlike a mode, this stops root too.
+    monkeypatch.setattr(os, "geteuid", lambda: os.getuid() + 1)
+    with pytest.raises(StoreError, match=f"belongs to {tmp_path.owner()}"):
+        read_site(Database(new_settings(tmp_path)))
+
+
+def test_an_sqlite_that_is_too_old_is_named(tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
+    with pytest.raises(SpamdError, match=r"needs 3\.35"):
+        Database(new_settings(tmp_path))

@@ -132,6 +132,13 @@ def test_undo_takes_back_only_what_its_dry_run_showed(site):
     assert site.api("judge?user=hiro", raw) == before
 
 
+def test_undo_in_a_single_mailbox_needs_its_users_own_name(tmp_path):
+    with WebDaemon(tmp_path, maildir=tmp_path / "Maildir") as site:
+        site.api("teach?label=spam&user=anyone", mailbag.spam(1))
+        assert site.request("/api/undo?user=anyone&since=0", b"").status == 400
+        assert site.api("undo?user=default&since=0", b"")["lessons"]
+
+
 def test_the_overview_and_the_history_show_a_users_mail(site):
     site.api("judge?user=farid", mailbag.spam(4, subject="For Farid", sender="x@blocked.example"))
     site.api("teach?label=ham&user=farid", mailbag.ham(4))
