@@ -37,7 +37,7 @@ def run(load: Callable[[], Settings], service: bool) -> None:
     undecided = service and not settings.relay
     wanted = replace(settings, listen="", lmtp="") if undecided else settings
     with Logbook.open() as logbook, listening(wanted) as sockets:
-        if undecided:
+        if undecided and (settings.listen or settings.lmtp or dict(sockets).keys() & _PROXIES):
             log.warning('no proxy is started until "relay" is set, to the next hop or to "local"')
             sockets = [(way, sock) for way, sock in sockets if way not in _PROXIES]
         uvloop.run(_serve(settings, load, sockets, logbook, started, service))
@@ -98,6 +98,8 @@ def _reload(load: Callable[[], Settings], state: State, workers: Workers, servic
         changed = [name for name in _FIXED if getattr(old, name) != getattr(new, name)]
         if old.delivers_locally != new.delivers_locally or (service and bool(old.relay) != bool(new.relay)):
             changed.append("relay")
+        if old.watching.enabled != new.watching.enabled:
+            changed.append("watching.enabled")
         if changed:
             raise SpamdError(f'this change of "{changed[0]}" needs a restart')
         if not new.delivers_locally:

@@ -34,9 +34,9 @@ def present(folder: Path, daemon: Daemon) -> Iterator[None]:
             for other in folder.glob("daemon-*.json"):
                 if not _holder(other):
                     other.unlink(missing_ok=True)
-            draft.touch(0o600)
             stack.callback(draft.unlink, missing_ok=True)
             note = stack.enter_context(draft.open("wb", buffering=0))
+            draft.chmod(0o644)  # It holds no secret, and the folder's owner must be able to read root's.
             fcntl.flock(note, fcntl.LOCK_EX)
             note.write(msgspec.json.encode(daemon))
             draft.rename(path)

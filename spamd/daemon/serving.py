@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import importlib
 import signal
 import socket
 import sys
@@ -44,15 +45,21 @@ async def serving(
     state.database.outage.logs = True
     state.screen.observers += [logbook.verdict, state.history.observe, lambda _: state.pace.note_mail()]
     state.observers.append(logbook.lesson)
-    listeners = [(_listener(way, state), sock) for way, sock in sockets]
+    listeners = [(_listener(way, state), sock) for way, sock in sockets if way != "web"]
     chores = Chores(state, keeper)
     chores.start()
     started = []
     try:
+        sys.setswitchinterval(_SWITCH_SECONDS)
         for listener, sock in listeners:
             await listener.start(sock)
             started.append(listener)
-        sys.setswitchinterval(_SWITCH_SECONDS)
+        # SQLAlchemy and aiohttp take longer to import than all that mail needs, so mail does not wait.
+        await asyncio.to_thread(importlib.import_module, "spamd.store.journal")
+        for sock in (sock for way, sock in sockets if way == "web"):
+            listener = await asyncio.to_thread(_listener, "web", state)
+            await listener.start(sock)
+            started.append(listener)
         gc.freeze()  # A full collection would otherwise stop all mail while it walks through the imports.
         yield state
     finally:

@@ -69,5 +69,6 @@ def _bind_unix(address: str, stack: ExitStack) -> socket.socket:
                 path.unlink()  # A daemon that was killed left it behind.
     sock = socket.create_server(str(path), family=socket.AF_UNIX, backlog=_BACKLOG)
     stack.callback(path.unlink, missing_ok=True)
-    path.chmod(0o666)  # As open as a loopback port. The folder's mode says who may connect.
+    # Whoever connects can relay and teach. A folder that not all may enter already says who may.
+    path.chmod(0o660 if path.parent.stat().st_mode & stat.S_IXOTH else 0o666)
     return sock

@@ -2,6 +2,7 @@ import json
 import re
 import smtplib
 import socket
+import stat
 import subprocess
 import sys
 from contextlib import closing
@@ -9,6 +10,9 @@ from contextlib import closing
 import psutil
 import pytest
 
+from spamd.daemon import presence
+from spamd.daemon.sockets import listening
+from spamd.settings.root import Settings
 from tests import mailbag
 from tests.running import ANY_PORT, Daemon, eventually
 
@@ -60,6 +64,7 @@ def test_sighup_takes_right_settings_and_keeps_the_old_for_wrong_ones(tmp_path):
         assert daemon.reload(mode="observe")
         assert not daemon.reload(mode="obsreve")
         assert not daemon.reload(mode="filter", workers=2)
+        assert not daemon.reload(workers=1, watching={"enabled": False})
         assert 'did you mean "observe"' in daemon.log
         assert '"workers" needs a restart' in daemon.log
         daemon.send(mailbag.ham(1))
@@ -94,6 +99,27 @@ def test_a_unix_socket_is_taken_over_from_a_dead_daemon_but_not_from_a_live_one(
             client.sendmail("ada@example.org", "a@t.test", mailbag.ham(1))
     assert len(daemon.inbox()) == 1
     assert not (folder / "s").exists()
+
+
+@pytest.mark.parametrize(("folder_mode", "socket_mode"), [(0o755, 0o660), (0o750, 0o666)])
+def test_a_unix_socket_is_never_open_to_all(tmp_path_factory, folder_mode, socket_mode):
+    folder = tmp_path_factory.mktemp("unix")
+    folder.chmod(folder_mode)
+    with listening(Settings(listen=str(folder / "s"))):
+        assert stat.S_IMODE((folder / "s").stat().st_mode) == socket_mode
+
+
+def test_the_note_of_a_daemon_that_root_started_can_be_read_by_the_states_owner(tmp_path):
+    with presence.present(tmp_path, presence.Daemon(1, 0, "", 1, {})):
+        assert [bool(note.stat().st_mode & stat.S_IROTH) for note in tmp_path.iterdir()] == [True]
+
+
+def test_the_ways_in_for_mail_leave_the_slow_imports_for_later():
+    ways = ", ".join(f"spamd.{way}.listener" for way in ("smtp", "milter", "spamc"))
+    check = (
+        f"import sys, spamd.daemon.daemon, {ways}\nassert not {{'sqlalchemy', 'aiohttp'}} & {{*sys.modules}}"
+    )
+    subprocess.run([sys.executable, "-c", check], check=True)
 
 
 @pytest.mark.parametrize(("flag", "value"), [("--listen", "10024"), ("--relay", "mail.example.org")])

@@ -87,3 +87,8 @@ def test_a_service_with_no_relay_starts_no_proxy_and_logs_for_journald(tmp_path)
     assert all(line.startswith("<") for line in daemon.log.splitlines())
     assert "token" not in daemon.log
     assert not daemon.maildir.exists()
+
+
+def test_a_service_that_wants_no_proxy_is_not_told_to_set_a_relay(tmp_path):
+    with Daemon(tmp_path, "--service", listen="", milter=ANY_PORT) as daemon:
+        assert "relay" not in daemon.log.replace(str(tmp_path), "")
