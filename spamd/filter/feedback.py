@@ -32,6 +32,8 @@ class Whereabouts(Struct, frozen=True):
     read: bool = False
     marked: bool = False
     """Answered or flagged."""
+    arrived: bool = False
+    """A good copy has only just come. Another may have left meanwhile, so their number need not show it."""
 
 
 class Teaching(NamedTuple):
@@ -50,7 +52,7 @@ def decide(
     record: Record, where: Whereabouts, habits: Habits, now: float, rules: Learning, watched: bool = True
 ) -> Decision:
     """What follows from a message's being `where` it is. `watched` is false if it got there unobserved."""
-    arrived_in_good = where.good_copies > record.good_copies
+    arrived_in_good = where.arrived or where.good_copies > record.good_copies
     if where.good_copies != record.good_copies:
         record = replace(record, good_copies=where.good_copies)
     settle = rules.settle_hours * 3600
@@ -87,9 +89,17 @@ def decide(
     return Decision(record, habits, None)
 
 
-def filed(record: Record, now: float) -> Record:
+def filed(record: Record, now: float, good_copies: int = 0) -> Record:
     """The record of a message that we, or delivery, put into Junk. That teaches nothing."""
-    return replace(record, junked=True, since=now, good_copies=0)
+    return replace(record, junked=True, since=now, good_copies=good_copies)
+
+
+def recorded(record: Record, where: Whereabouts, now: float, restored: bool) -> Record:
+    """The record of a message that no user put where it is. That teaches nothing, and it confirms nothing."""
+    junked = where.junk if where.junk or where.good_copies else record.junked
+    if restored or junked != record.junked:
+        record = replace(record, judged_spam=None, junked=junked, since=now, returned=None)
+    return replace(record, good_copies=where.good_copies)
 
 
 def _left_in_good(

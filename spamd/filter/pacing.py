@@ -5,7 +5,7 @@ import time
 
 _BUSY_SECONDS = 0.25
 """Mail counts as flowing for this long after a verdict."""
-_SHARE = 0.15
+_SHARE = 1 / 3
 """The most of a core that one background thread takes while mail flows."""
 _LONGEST_REST = 0.02
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor
 from contextlib import contextmanager
 from itertools import chain, islice
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
@@ -25,6 +25,8 @@ from spamd.store import lessons as journal
 _BATCH = 250
 _MOST_WORKERS = 4
 """The one process that learns keeps up with no more."""
+
+T = TypeVar("T")
 
 Made = Lesson | str
 """A message's lesson, or why it has none."""
@@ -52,7 +54,7 @@ class Course(NamedTuple):
         return made
 
 
-def interleave(ham: Sequence[Source], spam: Sequence[Source]) -> list[tuple[Source, bool]]:
+def interleave(ham: Sequence[T], spam: Sequence[T]) -> list[tuple[T, bool]]:
     """Each class in its own order, spread evenly through the other."""
     placed = [
         ((n + 0.5) / len(sources), label, source)

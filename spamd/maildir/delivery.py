@@ -5,20 +5,24 @@ import errno
 import os
 from collections.abc import Iterator
 
+from spamd.mail.message import Message
 from spamd.maildir.files import fresh_name
 from spamd.maildir.mailboxes import ONLY_USER, Mailboxes
 from spamd.maildir.maildir import Maildir
 from spamd.maildir.roles import Role, Roles, encoded
-from spamd.maildir.tree import open_mailbox, root_of
+from spamd.maildir.tree import open_mailbox, root_status
 from spamd.settings.folders import Folders
 
 _PIECE_BYTES = 256 * 1024
+_STATUS, _MARK = "X-Spam-Status", " delivery=local"
 
 
 class Delivery:
     def __init__(self, mailboxes: Mailboxes, folders: Folders) -> None:
         self._mailboxes = mailboxes
         self._roles = Roles(folders)
+        self._root: os.stat_result | None = None
+        """The root in which a mailbox was last found."""
 
     def prepare(self) -> None:
         """Make the single mailbox, with a Junk folder to drag mail to. In a tree, nothing is made."""
@@ -33,11 +37,17 @@ class Delivery:
     def exists(self, user: str) -> bool:
         """False only if the user surely has no mailbox: during an outage, mail must wait and not bounce."""
         try:
+            root = root_status(self._mailboxes)
+        except OSError:
+            return True
+        try:
             with open_mailbox(self._mailboxes, user):
+                self._root = root
                 return True
         except OSError as error:
-            absent = error.errno in (errno.ENOENT, errno.ENAMETOOLONG)
-            return not (absent and os.path.isdir(root_of(self._mailboxes)))
+            # Unmounting leaves another directory in the place of the root, with nobody in it.
+            replaced = self._root is not None and not os.path.samestat(root, self._root)
+            return replaced or error.errno not in (errno.ENOENT, errno.ENAMETOOLONG)
 
     def deliver(self, user: str, raw: bytes, junk: bool) -> None:
         """Store a message with LF line ends. It is durable when this returns, or else OSError is raised."""
@@ -46,8 +56,8 @@ class Delivery:
             if junk and not self._roles.is_tag_only(user):
                 # A symlink in the place of Junk must not keep mail from its user.
                 with contextlib.suppress(NotADirectoryError):
-                    return _store(maildir, junk_folder(maildir, self._roles), pieces, junk=True)
-            return _store(maildir, self._inbox(maildir), pieces, junk=False)
+                    return _store(maildir, junk_folder(maildir, self._roles), pieces)
+            return _store(maildir, self._inbox(maildir), pieces)
 
     def _inbox(self, maildir: Maildir) -> str:
         """The mailbox itself, unless it has an INBOX beside the other folders, as mbsync lays it out."""
@@ -55,6 +65,19 @@ class Delivery:
             os.stat("new", dir_fd=maildir.descriptor)
             return ""
         return next((folder for folder in maildir.folders() if self._roles.of(folder) is Role.INBOX), "")
+
+
+def marked(fields: tuple[tuple[str, str], ...]) -> tuple[tuple[str, str], ...]:
+    """Our fields, for a message that we deliver ourselves.
+
+    The mark tells the watcher where the message began, however soon it is dragged, and even after a kill.
+    """
+    return tuple((name, value + _MARK if name == _STATUS else value) for name, value in fields)
+
+
+def is_marked(message: Message) -> bool:
+    """Anyone can write the mark, so it counts only in a message that has our stamp."""
+    return _MARK.encode() in message.first.get(_STATUS.lower().encode(), b"")
 
 
 def junk_folder(maildir: Maildir, roles: Roles) -> str:
@@ -77,8 +100,8 @@ def _with_line_feeds(raw: bytes) -> Iterator[bytes]:
         start = end
 
 
-def _store(maildir: Maildir, folder: str, pieces: list[bytes], junk: bool) -> None:
-    name = fresh_name(sum(map(len, pieces)), junk)
+def _store(maildir: Maildir, folder: str, pieces: list[bytes]) -> None:
+    name = fresh_name(sum(map(len, pieces)))
     try:
         _write(maildir, folder, pieces, name)
     except FileNotFoundError:

@@ -10,7 +10,6 @@ from typing import NamedTuple
 Key = tuple[str, str]
 """A folder, and the lasting part of a name in it."""
 
-_JUNKED = re.compile(r"\d+\.M\d+P\d+Q\d+J\.")
 _deliveries = itertools.count(1)
 
 
@@ -48,19 +47,14 @@ class File(NamedTuple):
         """Waiting for an expunge, as the source of a client's COPY does."""
         return "T" in self.flags
 
-    @property
-    def delivered_to_junk(self) -> bool:
-        """Our own delivery put it into Junk, wherever it is now."""
-        return bool(_JUNKED.match(self.name))
-
     def moved_to(self, folder: str) -> "File":
         """Without what means something else there: mbsync's UID, and Dovecot's keyword letters."""
         unique, mark, flags = self.name.partition(":2,")
         return File(folder, self.holder, re.sub(r",U=\d+", "", unique) + mark + re.sub("[a-z]", "", flags))
 
 
-def fresh_name(size: int, junk: bool) -> str:
+def fresh_name(size: int) -> str:
     """A name that no other delivery has, with the size that Dovecot's quota reads from it."""
     seconds, microseconds = divmod(time.time_ns() // 1000, 1_000_000)
     host = re.sub(r"[^\w.-]", "_", socket.gethostname())
-    return f"{seconds}.M{microseconds}P{os.getpid()}Q{next(_deliveries)}{'J' * junk}.{host},S={size}"
+    return f"{seconds}.M{microseconds}P{os.getpid()}Q{next(_deliveries)}.{host},S={size}"

@@ -3,10 +3,13 @@
 import logging
 import time
 
+from msgspec.structs import replace
+
 from spamd.filter.ruling import Ruling
 from spamd.filter.screen import Screen
 from spamd.filter.stamp import read_stamp
 from spamd.mail.message import Message
+from spamd.maildir.delivery import marked
 from spamd.network.bulk import in_bulk
 from spamd.network.gate import REFUSAL
 from spamd.smtp.envelope import Origin, Path, Recipient, Reply, Route
@@ -47,6 +50,8 @@ class Transaction:
             if ruling.refuse:
                 answers = [REFUSAL] * len(places)
             else:
+                if self._screen.settings.delivers_locally:
+                    ruling = replace(ruling, add=marked(ruling.add))
                 message = await in_bulk(len(raw), ruling.apply, raw)
                 recipients = [self.recipients[place] for place in places]
                 answers = await self._transfer.send(recipients, message, ruling.junk)

@@ -3,7 +3,7 @@
 import fcntl
 import os
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, NamedTuple
 
 import msgspec
@@ -19,6 +19,8 @@ from spamd.store.database import Database
 from spamd.store.drivers import Sqlite
 from spamd.store.records import files, folders, put, records
 from spamd.store.schema import upsert
+
+Transaction = AbstractContextManager[Connection]
 
 _MOST_VALUES = 500
 _FILE = 'SELECT folder, holder, stem, info, delivery FROM files WHERE "user" = ? AND '
@@ -140,6 +142,13 @@ class Ledger:
         sql = """SELECT delivery FROM records WHERE "user" = ? AND untaught_in = ? AND since < ?
                  ORDER BY since DESC LIMIT ?"""
         return [row[0] for row in self.database.rows(sql, self.user, Role.INBOX.value, before, limit)][::-1]
+
+    @contextmanager
+    def saving(self, mailbox: Mailbox) -> Iterator[Connection]:
+        """A transaction that ends by saving `mailbox`."""
+        with self.database.transaction() as connection:
+            yield connection
+            self.save_mailbox(connection, mailbox)
 
     def save_mailbox(self, connection: Connection, mailbox: Mailbox) -> None:
         put(connection, tables.mailboxes, [{"user": self.user, "body": msgspec.msgpack.encode(mailbox)}])

@@ -10,6 +10,7 @@ from spamd.filter.stamp import Stamp, read_stamp
 from spamd.mail.identity import IDENTITY_BYTES, delivery, identity
 from spamd.mail.message import Message
 from spamd.mail.printable import printable
+from spamd.maildir.delivery import is_marked
 from spamd.maildir.files import File
 from spamd.maildir.roles import GOOD, Role
 from spamd.record import Record
@@ -32,6 +33,8 @@ class Sighting(NamedTuple):
     """Empty if the file cannot be read as mail."""
     identity: bytes = b""
     stamp: Stamp | None = None
+    ours: bool = False
+    """We delivered it ourselves, so we know the folder in which it began."""
 
     @property
     def recent(self) -> bool:
@@ -48,7 +51,8 @@ def sight(visit: Visit, file: File) -> Sighting:
         return Sighting(file, stored.status)
     message = Message(stored.raw)
     stamp = read_stamp(visit.state.screen.key, message)
-    return Sighting(file, stored.status, delivery(message), identity(message), stamp)
+    ours = stamp is not None and is_marked(message)
+    return Sighting(file, stored.status, delivery(message), identity(message), stamp, ours)
 
 
 def was_there(visit: Visit, seen: Sighting) -> bool:
@@ -73,10 +77,12 @@ def first_entry(visit: Visit, seen: Sighting, where: Whereabouts, changes: Chang
     tagged = _tagged(visit, seen)
     if _left_junk_early(visit, seen, changes):
         return Entry(seen.identity, filed(Record(tagged), visit.now))
+    if seen.ours and where.junk and not tagged:
+        return Entry(seen.identity, Record(False, junked=False, since=visit.now))
     if not where.good_copies:
-        if where.junk and tagged is None and seen_arriving(changes):
+        if where.junk and tagged is None and _seen_arriving(changes):
             return Entry(seen.identity, Record(_judged(visit, seen)))
-        if where.junk and tagged and seen_arriving(changes) and visit.files_spam:
+        if where.junk and tagged and not seen.ours and _seen_arriving(changes) and visit.files_spam:
             mailbox.delivery_filed = visit.now
         return Entry(seen.identity, Record(tagged))
 
@@ -85,10 +91,8 @@ def first_entry(visit: Visit, seen: Sighting, where: Whereabouts, changes: Chang
             mailbox.delivery_filed is not None and visit.now - mailbox.delivery_filed < TRUST_SECONDS
         )
         # Tagged spam that we saw arrive here, or find in another folder, was placed by a rule of the user's.
-        unobserved = not changes.watched and (
-            (delivery_files and where.home) or _delivered_by_us(visit, seen)
-        )
-        if unobserved or seen.file.delivered_to_junk or Role.JUNK in changes.missed:
+        unobserved = not changes.watched and delivery_files and where.home
+        if unobserved or Role.JUNK in changes.missed or _we_junked(visit, seen):
             return Entry(seen.identity, filed(Record(True), visit.now))
         if delivery_files:
             return Entry(seen.identity, Record(True))
@@ -97,13 +101,19 @@ def first_entry(visit: Visit, seen: Sighting, where: Whereabouts, changes: Chang
     return Entry(seen.identity, Record(spam), moving)
 
 
-def seen_arriving(changes: Changes) -> bool:
-    """Whether what is first seen in Junk came straight there. If not, a user may have dragged it."""
-    return changes.watched and changes.missed.isdisjoint(GOOD)
+def is_nobodys_drag(visit: Visit, seen: Sighting | None, changes: Changes) -> bool:
+    """Whether what is first seen in Junk was put there by a rule or a migration."""
+    migrated = seen is not None and visit.mailbox.recorded and not seen.stamp and not seen.recent
+    return migrated or _seen_arriving(changes)
 
 
 def is_recent(when: float) -> bool:
     return time.time() - when < NEW_SECONDS
+
+
+def _seen_arriving(changes: Changes) -> bool:
+    """Whether what is first seen in Junk came straight there. If not, a user may have dragged it."""
+    return changes.watched and changes.missed.isdisjoint(GOOD)
 
 
 def _left_junk_early(visit: Visit, seen: Sighting, changes: Changes) -> bool:
@@ -113,19 +123,16 @@ def _left_junk_early(visit: Visit, seen: Sighting, changes: Changes) -> bool:
 
 
 def _tagged(visit: Visit, seen: Sighting) -> bool | None:
-    """Our verdict on the way in. spamc and Exim leave no stamp, so theirs is found in the history."""
+    """Our verdict on the way in. Where spamc only asked for it, there is no stamp, but the history has it."""
     if seen.stamp:
         return seen.stamp.spam
     verdict = visit.state.history.verdict_for(seen.identity, visit.user)
     return verdict.spam if verdict and abs(seen.status.st_mtime - verdict.time) < NEW_SECONDS else None
 
 
-def _delivered_by_us(visit: Visit, seen: Sighting) -> bool:
-    """Not by procmail after `spamd filter`, nor by a mail server that asked us, which may file nothing."""
-    if not visit.state.settings.delivers_locally:
-        return False
-    verdict = visit.state.history.verdict_for(seen.identity, visit.user)
-    return verdict is not None and verdict.spam and verdict.way in ("smtp", "lmtp")
+def _we_junked(visit: Visit, seen: Sighting) -> bool:
+    """Whether our own delivery put this spam into Junk. It does unless a symlink is in the place of that."""
+    return seen.ours and bool(visit.roles.junk_among(list(visit.maildir.folders())))
 
 
 def _judged(visit: Visit, seen: Sighting) -> bool | None:

@@ -29,16 +29,15 @@ _UNMOVED = (None, Kind.READING, Kind.PROVISIONAL)
 
 def file_spam(visit: Visit, copies: Collection[Copy]) -> None:
     """Move the files of records that are marked `moving`, and clear the marks."""
-    changes = Changes()
+    step = Step(visit, Changes())
     try:
         junk = _junk(visit)
-        for file, _ in copies:
-            if junk and (moved := _move(visit, file, junk)):
-                changes.present.append(moved)
-                changes.gone.add(file.key)
+        for copy in copies:
+            if junk and (moved := _move(visit, copy.file, junk)):
+                step.note_filing(copy, moved)
     except OSError as error:
         _warn_once(visit.user, error.strerror)
-    Step(visit, changes).take(changes.present, changes.gone, {copy.delivery for copy in copies})
+    step.take(due={copy.delivery for copy in copies})
 
 
 def sweep(visit: Visit, dragged: Collection[File]) -> None:

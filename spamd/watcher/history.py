@@ -5,6 +5,7 @@ import heapq
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from spamd.filter.training import interleave
 from spamd.lesson import Kind, Lesson
 from spamd.mail.identity import digest
 from spamd.maildir.files import File
@@ -46,7 +47,8 @@ def teach_history(site: Site, users: list[str], late: bool) -> Iterator[None]:
                     push(chosen, _Choice(-rank, when, user, spam, file))
             readable.append(user)
         yield
-    ordered = _interleaved(chosen)
+    chosen.sort(key=lambda choice: choice.time)
+    ordered = [c for c, _ in interleave([c for c in chosen if not c.spam], [c for c in chosen if c.spam])]
     for at in range(0, len(ordered), _BATCH):
         site.state.filter.teach(*filter(None, (_lesson(site, c, late) for c in ordered[at : at + _BATCH])))
         yield
@@ -89,15 +91,6 @@ def _newest(visit: Visit, roles: tuple[Role, ...], read: bool, most: int) -> lis
     ]
     dated = (found for folder in folders for found in visit.maildir.dated_files(folder))
     return heapq.nlargest(most, ((when, f) for when, f in dated if not f.deleted and (f.read or not read)))
-
-
-def _interleaved(chosen: list[_Choice]) -> list[_Choice]:
-    """Oldest first, with each class spread evenly through the whole."""
-    placed = []
-    for spam in (False, True):
-        alike = sorted((choice for choice in chosen if choice.spam is spam), key=lambda choice: choice.time)
-        placed += [((n + 0.5) / len(alike), choice) for n, choice in enumerate(alike)]
-    return [choice for _, choice in sorted(placed)]
 
 
 def _lesson(site: Site, choice: _Choice, late: bool) -> Lesson | None:

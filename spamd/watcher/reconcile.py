@@ -121,11 +121,14 @@ class Reconciler:
     ) -> None:
         if not (present or gone or due):
             return
+        missed = changes.missed
         with self.site.visit(user) as visit:
             step = Step(visit, changes)
             step.take(present, gone, due)
             if step.to_file:
                 file_spam(visit, step.to_file)
+        if changes.missed != missed:
+            self._recall_missed(user, changes)
         if step.corrections:
             corrections = self._corrections.setdefault(user, _Corrections(time.monotonic()))
             corrections.ripe = time.monotonic() + LULL_SECONDS * (len(step.corrections) > 1)

@@ -8,14 +8,14 @@ from collections.abc import Collection, Iterable
 
 from msgspec.structs import replace
 
-from spamd.filter.feedback import DAY, Teaching, Whereabouts, decide, filed
+from spamd.filter.feedback import DAY, Teaching, Whereabouts, decide, filed, recorded
 from spamd.lesson import Kind, Lesson
 from spamd.mail.identity import digest
 from spamd.maildir.files import File, Key
 from spamd.maildir.roles import GOOD, HOME, Role
 from spamd.record import Record
 from spamd.store.ledger import Copy, Entry
-from spamd.watcher.arrival import Sighting, first_entry, is_history, seen_arriving, sight
+from spamd.watcher.arrival import Sighting, first_entry, is_history, is_nobodys_drag, sight
 from spamd.watcher.changes import Changes
 from spamd.watcher.history import sent_lesson
 from spamd.watcher.visit import Visit
@@ -67,6 +67,11 @@ class Step:
             ledger.save_entries(connection, self._entries)
             if visit.mailbox.habits.visited_junk != visited:
                 ledger.wake_junk(connection, visit.now)
+
+    def note_filing(self, copy: Copy, moved: File) -> None:
+        """Our own move is recorded without another look: the user may already have undone it."""
+        self._copies[copy.file.key] = None
+        self._copies[moved.key] = Copy(moved, copy.delivery)
 
     def _note(self, file: File, was: Copy | None) -> None:
         """Changes may be stale by now, so a file counts only if it is still there."""
@@ -126,7 +131,7 @@ class Step:
 
     def _decide(self, delivery: bytes, was: Entry | None, files: list[File], due: bool) -> None:
         visit, mailbox, now = self.visit, self.visit.mailbox, self.visit.now
-        where, seen = _whereabouts(visit, files), self._sightings.get(delivery)
+        where, seen = _whereabouts(visit, files, self._arrived), self._sightings.get(delivery)
         quiet = self.quiet or self._touched[delivery]
         if was and due and not files:
             self._entries[delivery] = None
@@ -140,17 +145,12 @@ class Step:
             return
         record, retry = entry.record, entry.moving
         if was and was.moving and where.junk:
-            record = replace(filed(record, now), good_copies=where.good_copies)
+            record = filed(record, now, where.good_copies)
         elif quiet:
-            record = _recorded(record, where, now, mailbox.resync)
+            record = recorded(record, where, now, mailbox.resync)
         else:
-            rules, watched = visit.state.settings.learning, seen_arriving(self.changes)
-            # One copy may have left as another came, and `decide` must not take that for no change.
-            stayed = _whereabouts(
-                visit, (file for file in files if file.key not in self._arrived)
-            ).good_copies
-            record = replace(record, good_copies=min(record.good_copies, stayed))
-            decision = decide(record, where, mailbox.habits, now, rules, watched)
+            watched = is_nobodys_drag(visit, seen, self.changes)
+            decision = decide(record, where, mailbox.habits, now, visit.state.settings.learning, watched)
             if not decision.teaching or self._teach(delivery, decision.record, decision.teaching, files):
                 record, mailbox.habits = decision.record, decision.habits
             else:
@@ -179,7 +179,7 @@ class Step:
         return False
 
 
-def _whereabouts(visit: Visit, files: Iterable[File]) -> Whereabouts:
+def _whereabouts(visit: Visit, files: Iterable[File], arrived: set[Key]) -> Whereabouts:
     live = [(file, visit.role(file)) for file in files if not file.deleted]
     good = [file for file, role in live if role in GOOD]
     return Whereabouts(
@@ -188,15 +188,8 @@ def _whereabouts(visit: Visit, files: Iterable[File]) -> Whereabouts:
         home=any(role in HOME for _, role in live),
         read=any(file.read for file in good),
         marked=any(file.marked for file in good),
+        arrived=any(file.key in arrived for file in good),
     )
-
-
-def _recorded(record: Record, where: Whereabouts, now: float, restored: bool) -> Record:
-    """A record that agrees with where the message is. Its verdict goes, since no user left it there."""
-    junked = where.junk if where.junk or where.good_copies else record.junked
-    if restored or junked != record.junked:
-        record = replace(record, judged_spam=None, junked=junked, since=now, returned=None)
-    return replace(record, good_copies=where.good_copies)
 
 
 def _settles(visit: Visit, record: Record) -> float | None:

@@ -7,8 +7,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 
-from sqlalchemy import Connection
-
 from spamd.filter.document import Document
 from spamd.filter.state import State
 from spamd.mail.message import Message
@@ -17,7 +15,7 @@ from spamd.maildir.files import File
 from spamd.maildir.maildir import Maildir
 from spamd.maildir.roles import Role, Roles
 from spamd.maildir.tree import open_mailbox
-from spamd.store.ledger import Ledger, Mailbox
+from spamd.store.ledger import Ledger, Mailbox, Transaction
 from spamd.watcher.clock import Clock
 
 log = logging.getLogger(__name__)
@@ -61,13 +59,9 @@ class Visit:
             log.error("a message of %s cannot be read: %s", self.user, printable(repr(error), 200))
             raise OSError(errno.EBADMSG, "not readable as mail") from error
 
-    @contextmanager
-    def saving(self) -> Iterator[Connection]:
-        """A transaction that also saves `mailbox`."""
+    def saving(self) -> Transaction:
         self.mailbox.clock = self.now
-        with self.state.database.transaction() as connection:
-            yield connection
-            self.ledger.save_mailbox(connection, self.mailbox)
+        return self.ledger.saving(self.mailbox)
 
 
 class Site:

@@ -3,7 +3,7 @@ from itertools import pairwise
 
 import pytest
 
-from spamd.filter.feedback import DAY, Whereabouts, decide, filed
+from spamd.filter.feedback import DAY, Whereabouts, decide, filed, recorded
 from spamd.lesson import Kind
 from spamd.record import Habits, Record
 from spamd.settings.learning import Learning
@@ -11,6 +11,7 @@ from spamd.settings.learning import Learning
 INBOX = Whereabouts(good_copies=1, home=True)
 READ = Whereabouts(good_copies=1, home=True, read=True)
 ANSWERED = Whereabouts(good_copies=1, home=True, read=True, marked=True)
+ANOTHER_IN_INBOX = Whereabouts(good_copies=1, home=True, arrived=True)
 OTHER_FOLDER = Whereabouts(good_copies=1)
 JUNK = Whereabouts(junk=True)
 BOTH = Whereabouts(junk=True, good_copies=1, home=True)
@@ -48,6 +49,7 @@ def lessons(record, steps, habits=None, rules=None):
         (True, [JUNK, OTHER_FOLDER, GONE, SETTLED], []),
         (False, [INBOX, JUNK, INBOX, JUNK], [TO_SPAM, TO_HAM, TO_SPAM]),
         (False, [INBOX, BOTH, INBOX, SETTLED], [TO_SPAM]),
+        (False, [INBOX, BOTH, ANOTHER_IN_INBOX], [TO_SPAM, TO_HAM]),
         (True, [JUNK, GONE, SETTLED], []),
         (False, [INBOX, GONE, SETTLED], []),
         (False, [INBOX, SETTLED], []),
@@ -82,6 +84,12 @@ def test_mail_passed_over_by_a_drag_is_provisional_ham():
 
 def test_our_own_move_teaches_nothing_and_can_be_undone():
     assert lessons(filed(Record(True), 0.0), [JUNK, JUNK, INBOX]) == [TO_HAM]
+
+
+@pytest.mark.parametrize(("where", "other", "lesson"), [(JUNK, INBOX, TO_HAM), (ANSWERED, JUNK, TO_SPAM)])
+def test_restored_mail_teaches_nothing_until_it_is_dragged(where, other, lesson):
+    record = recorded(Record(where.junk, junked=not where.junk), where, 0.0, restored=True)
+    assert lessons(record, [where, SETTLED, other], Habits(0.0, 100.0)) == [lesson]
 
 
 @pytest.mark.parametrize("watched", [True, False])

@@ -1,5 +1,7 @@
 import time
 
+import pytest
+
 from spamd.filter.pacing import Pace
 
 
@@ -18,8 +20,7 @@ def test_background_work_rests_only_while_mail_flows(monkeypatch):
     assert rests == []
     pace.note_mail()
     work(10)
-    assert len(rests) == 9
-    assert min(rests) > 0.003
+    assert rests == pytest.approx([0.002] * 9)
     clock[0] += 1
     work(10)
     assert len(rests) == 9

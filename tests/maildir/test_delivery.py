@@ -69,6 +69,17 @@ def test_a_vanished_root_does_not_make_users_unknown(tmp_path):
     assert delivery(tmp_path / "unmounted/{user}").exists("ada")
 
 
+def test_an_empty_mount_point_does_not_make_users_unknown(tmp_path):
+    (tmp_path / "mail/ada").mkdir(parents=True)
+    tree = delivery(tmp_path / "mail/{user}")
+    assert (tree.exists("ada"), tree.exists("bo")) == (True, False)
+    (tmp_path / "mail").rename(tmp_path / "disk")
+    (tmp_path / "mail").mkdir()
+    assert tree.exists("ada")
+    (tmp_path / "mail/ada").mkdir()
+    assert (tree.exists("ada"), tree.exists("bo")) == (True, False)
+
+
 def test_a_directory_in_mixed_case_gets_its_users_mail(tmp_path):
     (tmp_path / "Example.ORG/Ada").mkdir(parents=True)
     delivery(tmp_path / "{domain}/{user}").deliver("ada@example.org", MESSAGE, False)

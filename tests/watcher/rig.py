@@ -4,11 +4,12 @@ import os
 import time
 
 import pytest
+from msgspec.structs import replace
 
 from spamd.filter.state import State
 from spamd.lesson import SITE, Kind
 from spamd.mail.message import Message
-from spamd.maildir.delivery import Delivery
+from spamd.maildir.delivery import Delivery, marked
 from spamd.settings.loading import validate
 from spamd.settings.root import Settings
 from spamd.store import records
@@ -86,12 +87,12 @@ class Rig:
 
     def tagged(self, raw, spam, user="ada", way="lmtp"):
         """A message as a proxy passes it on, with the verdict that the test wants."""
-        document = self.state.filter.read(Message(raw))
-        return self.state.screen.conclude(document, user, Verdict(9.0 if spam else 0.0), way).apply(raw)
+        return self._ruling(raw, spam, user, way).apply(raw)
 
     def deliver(self, raw, spam, user="ada"):
+        ruling = self._ruling(raw, spam, user, "lmtp")
         delivery = Delivery(self.state.screen.mailboxes, self.state.settings.folders)
-        delivery.deliver(user, self.tagged(raw, spam, user), spam)
+        delivery.deliver(user, replace(ruling, add=marked(ruling.add)).apply(raw), spam)
 
     def settle(self, user="ada"):
         """Wait until the watcher has dealt with all that was done so far: events come in order."""
@@ -113,6 +114,10 @@ class Rig:
         self.settle()
         clock = self.watcher.site.clock
         clock.catch_up(clock.now() + seconds)
+
+    def _ruling(self, raw, spam, user, way):
+        document = self.state.filter.read(Message(raw))
+        return self.state.screen.conclude(document, user, Verdict(9.0 if spam else 0.0), way)
 
     def _idle(self):
         watcher = self.watcher

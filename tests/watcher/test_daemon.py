@@ -50,9 +50,10 @@ def test_a_rescue_just_after_a_kill_is_learned_and_stands(tmp_path):
         eventually(lambda: corrections(daemon)["spam"])
         assert lands_in_junk(daemon, offer(2))
         daemon.kill()
-        daemon.drag(daemon.inbox(".Junk")[-1], "")
+        Client(daemon.maildir).move(daemon.inbox(".Junk")[-1], "")
         daemon.start()
         eventually(lambda: corrections(daemon) == {"ham": 1, "spam": 1})
+        assert len(daemon.inbox()) == 1
         assert not lands_in_junk(daemon, offer(2))
 
 

@@ -1,13 +1,16 @@
 """What moving mail teaches."""
 
 import gzip
+import sys
+from types import SimpleNamespace
 
 import pytest
 import zstandard
 
 from spamd.lesson import Kind
+from spamd.maildir.maildir import Maildir
 from tests.mailbag import ham, spam
-from tests.watcher.rig import DAY, TO_HAM, TO_SPAM
+from tests.watcher.rig import DAY, TO_HAM, TO_SPAM, until
 
 
 def by_move(rig, client, path, folder):
@@ -191,3 +194,71 @@ def test_a_file_name_need_not_be_text(rig, ada):
     path = arrive(rig, ada, spam(1), False)
     path.rename(ada.maildir / ".Junk/cur" / "\udcff\n:2,S")
     assert rig.taught() == [TO_SPAM]
+
+
+@pytest.mark.parametrize(("is_spam", "lesson"), [(False, TO_SPAM), (True, TO_HAM)])
+def test_a_drag_between_finding_a_file_and_reading_it_is_still_a_drag(rig, ada, monkeypatch, is_spam, lesson):
+    read = Maildir.read
+
+    def read_too_late(maildir, file, limit):
+        monkeypatch.setattr(Maildir, "read", read)
+        ada.move(ada.files(file.folder)[0], ".Junk" * (not is_spam))
+        return read(maildir, file, limit)
+
+    monkeypatch.setattr(Maildir, "read", read_too_late)
+    ada.append(rig.tagged(ham(1), is_spam), ".Junk" * is_spam)
+    until(lambda: Maildir.read is read)
+    assert rig.taught() == [lesson]
+    assert not rig.lessons[0].personal
+
+
+@pytest.mark.parametrize(("is_spam", "lesson"), [(False, TO_SPAM), (True, TO_HAM)])
+def test_mail_that_is_not_where_we_delivered_it_was_dragged_though_no_event_tells(rig, is_spam, lesson):
+    ada = rig.client()
+    rig.start(relay="local", watching={"poll": True})
+    with rig.watcher.site.visit("ada"):
+        rig.deliver(ham(1), is_spam)
+        path = ada.move(ada.files(".Junk" * is_spam)[0], ".Junk" * (not is_spam))
+    assert rig.taught() == [lesson]
+    assert not rig.lessons[0].personal
+    assert path.exists()
+
+
+def test_an_untagged_copy_of_spam_that_we_delivered_is_no_rescue(rig):
+    ada = rig.client()
+    rig.start(relay="local").deliver(spam(1), True)
+    rig.settle()
+    rig.stop()
+    ada.append(spam(1))
+    assert rig.start().taught() == []
+
+
+def test_old_mail_that_is_migrated_into_junk_teaches_only_for_its_user(rig, ada):
+    rig.stop()
+    ada.append(spam(1), ".Junk", age=30 * DAY)
+    assert rig.start().taught() == [TO_SPAM]
+    assert rig.lessons[0].personal
+
+
+def test_where_there_is_no_inotify_drags_are_found_by_polling(rig, monkeypatch):
+    monkeypatch.setattr("spamd.watcher.events.sys", SimpleNamespace(platform="darwin", intern=sys.intern))
+    monkeypatch.setitem(sys.modules, "watchdog.observers.inotify_c", None)
+    rig.start()
+    ada = rig.client()
+    ada.move(arrive(rig, ada, spam(1), False), ".Junk")
+    assert rig.taught() == [TO_SPAM]
+
+
+def test_a_forged_mark_of_our_delivery_makes_no_rescue(rig, ada):
+    rig.tagged(spam(1), True, way="spamc")
+    ada.append(spam(1, headers=["X-Spam-Status: Yes delivery=local"]))
+    assert rig.taught() == []
+    assert ada.files() == []
+
+
+def test_spam_that_we_could_not_deliver_to_junk_is_no_rescue(rig):
+    ada = rig.client(folders=[""])
+    (ada.maildir / ".Junk").symlink_to(rig.folder)
+    rig.start(relay="local").deliver(spam(1), True)
+    assert rig.taught() == []
+    assert len(ada.files()) == 1

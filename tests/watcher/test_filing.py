@@ -7,6 +7,7 @@ import pytest
 
 from spamd.lesson import Kind
 from spamd.mail.message import Message
+from spamd.maildir.maildir import Maildir
 from spamd.watcher import filing
 from tests.mailbag import compose, ham, spam
 from tests.mailclient import Client
@@ -173,3 +174,19 @@ def test_a_sweep_moves_unread_mail_of_the_campaign_and_teaches_nothing(rig):
     taught = rig.taught()
     assert TO_HAM in taught
     assert not any(is_spam for _, is_spam in taught)
+
+
+def test_a_rescue_in_the_very_moment_of_filing_stands_and_is_a_correction(rig, ada, monkeypatch):
+    move = Maildir.move
+
+    def move_and_be_undone(maildir, file, folder):
+        monkeypatch.setattr(Maildir, "move", move)
+        moved = move(maildir, file, folder)
+        ada.move(ada.files(".Junk")[0], "")
+        return moved
+
+    monkeypatch.setattr(Maildir, "move", move_and_be_undone)
+    ada.append(spam(1))
+    rig.settle()
+    assert rig.taught() == [TO_HAM]
+    assert contents(ada, "") == [spam(1)]
