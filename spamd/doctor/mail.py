@@ -20,7 +20,7 @@ from spamd.store.reports import Report
 MOST_WATCHES = Path("/proc/sys/fs/inotify/max_user_watches")
 ACCESS = (
     "Run the daemon, and this command, as the user who owns the mail (often vmail). For system users' mail, "
-    "give the service CAP_DAC_READ_SEARCH."
+    "give the service CAP_DAC_READ_SEARCH, and run this command as root."
 )
 _ENOUGH_VERDICTS = 20
 
