@@ -1,19 +1,24 @@
 """Errors for each kind of user, by default settings: `python -m benchmarks.accuracy TREC07P SPAMASSASSIN`."""
 
-import itertools
+import gc
+import multiprocessing
 import random
 import statistics
+from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import click
 
+from spamd.filter.document import Document
 from spamd.filter.filter import Filter
-from spamd.replay.corpus import Corpus, open_corpus
+from spamd.mail.message import Message
+from spamd.replay.corpus import Corpus, Entry, open_corpus
 from spamd.replay.learners import Shipped
 from spamd.replay.measures import Results
-from spamd.replay.run import replay
+from spamd.replay.run import replay_documents
 from spamd.replay.user import Behaviour, User
 from spamd.settings.root import Settings
 
@@ -47,48 +52,61 @@ SCENARIOS = {
 }
 
 
-def run(corpus: Corpus, behaviour: Behaviour) -> Results:
+_documents: dict[tuple[int, str], Document] = {}
+"""Of both corpora, read once and inherited by the processes that replay them."""
+
+
+def run(entries: Sequence[Entry], named: Callable[[str], Document], behaviour: Behaviour) -> Results:
+    return Results(list(replay_documents(entries, named, User(Shipped(Filter(Settings())), behaviour))))
+
+
+def _read(number: int, corpus: Corpus) -> None:
     filter = Filter(Settings())
-    return Results(list(replay(corpus, filter.read, User(Shipped(filter), behaviour))))
+    for entry in corpus.entries:
+        document = _documents[number, entry.name] = filter.read(Message(corpus.read(entry.name)))
+        del document.message.content
 
 
-def scenario_row(paths: tuple[Path, Path], name: str) -> str:
-    scenario = SCENARIOS[name]
-    with open_corpus(paths[scenario.corpus], scenario.index) as corpus:
-        results = run(corpus._replace(entries=corpus.entries[: scenario.limit]), scenario.behaviour)
-    counts, area = results.counts(), results.estimates()["one_minus_roca_percent"]
+def _scenario_row(paths: tuple[Path, Path], name: str) -> str:
+    number, title, behaviour, index, limit = SCENARIOS[name]
+    with open_corpus(paths[number], index) as corpus:
+        results = run(corpus.entries[:limit], lambda name: _documents[number, name], behaviour)
     cells = [
-        f"{paths[scenario.corpus].name}, {scenario.title}",
-        "{errors:,} | {ham_misfiled:,} | {spam_missed:,} of {spam:,}".format(**counts),
-        "{:.4f} ({:.4f} to {:.4f})".format(*area),
+        f"{paths[number].name}, {title}",
+        "{errors:,} | {ham_misfiled:,} | {spam_missed:,} of {spam:,}".format(**results.counts()),
+        "{:.4f} ({:.4f} to {:.4f})".format(*results.estimates()["one_minus_roca_percent"]),
     ]
     return f"| {' | '.join(cells)} |"
 
 
-def first_week_row(path: Path) -> str:
-    with open_corpus(path) as corpus:
+def _first_week_row(paths: tuple[Path, Path], number: int) -> str:
+    with open_corpus(paths[number]) as corpus:
         starts = random.Random(0).sample(range(len(corpus.entries) - FIRST_WEEK), STARTS)
-        weeks = [corpus._replace(entries=corpus.entries[start : start + FIRST_WEEK]) for start in starts]
-        counts = [run(week, Behaviour()).counts() for week in weeks]
+        weeks = [corpus.entries[start : start + FIRST_WEEK] for start in starts]
+    counts = [run(week, lambda name: _documents[number, name], Behaviour()).counts() for week in weeks]
     columns = [[week[name] for week in counts] for name in ("errors", "ham_misfiled", "spam_missed")]
     cells = [f"{statistics.mean(column):.1f} ({min(column)} to {max(column)})" for column in columns]
-    return f"| {path.name} | {' | '.join(cells)} |"
+    return f"| {paths[number].name} | {' | '.join(cells)} |"
 
 
 @click.command(help=__doc__)
 @click.argument("paths", nargs=2, type=click.Path(exists=True, path_type=Path))
 @click.option("--only", multiple=True, type=click.Choice([*SCENARIOS, "week"]), help="Run only these.")
 def main(paths: tuple[Path, Path], only: tuple[str, ...]) -> None:
+    for number, path in enumerate(paths):
+        with open_corpus(path) as corpus:
+            _read(number, corpus)
+    gc.freeze()
     names = [name for name in SCENARIOS if not only or name in only]
-    with ProcessPoolExecutor() as pool:
+    with ProcessPoolExecutor(mp_context=multiprocessing.get_context("fork")) as pool:
         print("| Replay | Errors | Ham misfiled | Spam missed | (1-ROCA)% |\n|---|--:|--:|--:|---|")
-        for row in pool.map(scenario_row, itertools.repeat(paths), names):
+        for row in pool.map(partial(_scenario_row, paths), names):
             print(row, flush=True)
         if not only or "week" in only:
             print(
                 f"\n| First {FIRST_WEEK} messages | Errors | Ham misfiled | Spam missed |\n|---|---|---|---|"
             )
-            print(*pool.map(first_week_row, paths), sep="\n")
+            print(*pool.map(partial(_first_week_row, paths), range(len(paths))), sep="\n")
 
 
 if __name__ == "__main__":

@@ -15,11 +15,14 @@ from benchmarks.peers.isolation import leave_the_network
 from benchmarks.peers.rspamd import Rspamd
 from spamd.filter.document import Document
 from spamd.filter.feedback import Teaching
+from spamd.filter.filter import Filter
 from spamd.lesson import Kind
+from spamd.mail.message import Message
 from spamd.replay.corpus import Corpus, open_corpus
 from spamd.replay.measures import Results, mcnemar
 from spamd.replay.run import Outcome, replay
 from spamd.replay.user import Behaviour, User
+from spamd.settings.root import Settings
 
 
 class Peer:
@@ -80,7 +83,8 @@ def main(path: Path, feedback: str, keep: Path | None) -> None:
                     )
                     kept.write_text(json.dumps(list(replay_peer(program, corpus, behaviour))))
                 peers[kind.name] = [Outcome(*outcome) for outcome in json.loads(kept.read_text())]
-        ours = run(corpus, behaviour)
+        read = Filter(Settings()).read
+        ours = run(corpus.entries, lambda name: read(Message(corpus.read(name))), behaviour)
     print("| Filter | Errors | Ham misfiled | Spam missed | (1-ROCA)% | McNemar's p |")
     print("|---|--:|--:|--:|--:|--:|")
     print(_row("spamd", ours, ours))

@@ -1,5 +1,6 @@
 """The `spamd` command. `spamd NAME` runs `command` in the module of that name, and imports no other."""
 
+import gc
 import importlib
 import os
 import sys
@@ -37,6 +38,7 @@ def main() -> None:
     """Run a command. Whatever goes wrong is told in one line, with a status other than 0."""
     # Our vectors are too short to gain from BLAS threads, which cost start-up time and spin while idle.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(20_000)  # We make next to no cycles, so the default of 700 only wastes time.
     try:
         sys.exit(spamd.main(prog_name="spamd", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:

@@ -12,7 +12,7 @@ from spamd.filter.document import Document
 from spamd.filter.notes import Notes
 from spamd.filter.ring import Ring
 from spamd.filter.standing import DAILY_STEPS, SURE_MARGIN, Standing
-from spamd.filter.taste import NEAR_COPY, Taste
+from spamd.filter.taste import NEAR_COPY, Dumped, Taste
 from spamd.learning.graded import KNOWN_MARGIN, GradedThreeLM
 from spamd.lesson import SITE, Kind, Lesson
 from spamd.mail.identity import digest
@@ -42,7 +42,7 @@ class Knowledge:
         user = user or SITE
         if (standing := self._standings.get(user)) and standing.caution >= 0.05:
             verdict = verdict.adjusted("JUNK_UNSEEN", -standing.caution)
-        for owner in dict.fromkeys((SITE, user)):
+        for owner in (SITE, user) if user else (SITE,):
             if taste := self._tastes.get(owner):
                 verdict = taste.apply(verdict, document, lambda: self.reads_sender(document, user))
         return verdict
@@ -77,6 +77,8 @@ class Knowledge:
         terms = channels.unpack(lesson.terms)
         if lesson.kind is Kind.CORRECTION:
             self._tastes.setdefault(lesson.user, Taste()).add(lesson, terms)
+        elif lesson.kind is Kind.CONFIRMATION and standing.erratic and lesson.user in self._tastes:
+            self._tastes[lesson.user].doubt(lesson)
         if len(terms):
             self._share(lesson, terms, standing)
         else:
@@ -108,7 +110,7 @@ class Knowledge:
     def load(cls, pieces: Iterable[bytes | bytearray]) -> "Knowledge":
         self, pieces = cls(), iter(pieces)
         tastes, self._standings, readers, taught, notes = msgspec.msgpack.decode(
-            next(pieces), type=tuple[dict[str, bytes], dict[str, Standing], bytes, bytes, bytes]
+            next(pieces), type=tuple[dict[str, Dumped], dict[str, Standing], bytes, bytes, bytes]
         )
         self._tastes = {user: Taste(dumped) for user, dumped in tastes.items()}
         self._readers, self._taught = Ring(*_READERS, readers), Ring(*_TAUGHT, taught)

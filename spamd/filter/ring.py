@@ -2,7 +2,8 @@
 
 
 class Ring:
-    """Entries have one size. A match across two of them is as unlikely as a collision of digests."""
+    """Entries have one size, and are also found by a digest that they begin with. A match anywhere else is as
+    unlikely as a collision of digests."""
 
     def __init__(self, size: int, capacity: int, dumped: bytes = b"") -> None:
         self._size = size
@@ -13,7 +14,7 @@ class Ring:
         return self._data.rfind(entry) >= 0
 
     def count(self, start: bytes) -> int:
-        """How many entries begin with `start`, which is itself a digest."""
+        """How many entries begin with `start`."""
         return self._data.count(start)
 
     def add(self, entry: bytes) -> None:
@@ -27,6 +28,8 @@ class Ring:
             del self._data[at : at + self._size]
 
     def discard_ending(self, end: bytes) -> None:
+        if end not in self._data:
+            return
         entries = (self._data[at : at + self._size] for at in range(0, len(self._data), self._size))
         self._data = bytearray().join(entry for entry in entries if not entry.endswith(end))
 

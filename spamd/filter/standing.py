@@ -9,12 +9,12 @@ DAILY_STEPS = 10.0
 SURE_MARGIN = 3.0
 """From this margin on, the model counts as sure."""
 
-_WEIGHT = {Kind.CORRECTION: 1.0, Kind.TRAINING: 1.0, Kind.CONFIRMATION: 1.0, Kind.PROVISIONAL: 0.5}
-_DOUBT = {Kind.CORRECTION: 0.002, Kind.TRAINING: 0.002, Kind.CONFIRMATION: 0.01, Kind.PROVISIONAL: 0.2}
+_WEIGHT = {Kind.CORRECTION: 1.0, Kind.TRAINING: 1.0, Kind.CONFIRMATION: 1.0, Kind.PROVISIONAL: 0.8}
+_DOUBT = {Kind.CORRECTION: 0.005, Kind.TRAINING: 0.005, Kind.CONFIRMATION: 0.15, Kind.PROVISIONAL: 0.35}
 _USUAL_CONTRADICTION = 0.005
 """The share of a careful user's lessons that contradict a sure model."""
 _MOST_CAUTION = 1.2
-_HALF_CAUTION_DRAGS = 40
+_HALF_CAUTION_DRAGS = 50
 
 
 class Standing(Struct, array_like=True):
@@ -43,6 +43,10 @@ class Standing(Struct, array_like=True):
         """The weight of this user's next lesson, and the probability that its label is wrong."""
         excess = max(0.0, self.contradiction - _USUAL_CONTRADICTION)
         return _WEIGHT[kind] / (1 + 30 * excess), min(0.4, _DOUBT[kind] + 1.5 * excess)
+
+    @property
+    def erratic(self) -> bool:
+        return self.contradiction > 4 * _USUAL_CONTRADICTION
 
     @property
     def caution(self) -> float:

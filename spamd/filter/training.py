@@ -69,7 +69,7 @@ def making(settings: Settings, user: str, messages: list[tuple[Source, bool]]) -
     """Lessons that have no keys yet. This forks, so enter it before the state is opened."""
     course = Course(Filter(settings), user, messages)
     starts = range(0, len(messages), _BATCH)
-    workers = min(len(os.sched_getaffinity(0)), _MOST_WORKERS)
+    workers = min(os.cpu_count() or 1, _MOST_WORKERS)
     if len(starts) < 3 or workers < 2:
         yield chain.from_iterable(map(course.make, starts))
         return

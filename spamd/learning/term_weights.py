@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 
 from spamd.learning.vector import Vector
 
-_BASE = 2.0
-_UNSEEN = 4.0
+_BASE = 1.75
+_UNSEEN = np.array(3.75, dtype=np.float32)
 _PSEUDO_COUNT = 0.1
-_COMMON_DISCOUNT = 0.4
+_COMMON_DISCOUNT = 0.5
 _MOST_DOCUMENTS = 60_000
 """At this many of one class every count is halved, which keeps them in 16 bits and lets old ones fade."""
 
@@ -28,7 +28,7 @@ class TermWeights:
         values = self.offsets.take(d.slots)
         values += _UNSEEN
         values *= d.values
-        values *= np.float32((float(values.dot(values)) or 1.0) ** -0.5)
+        values *= (float(values.dot(values)) or 1.0) ** -0.5
         return Vector(d.slots, values)
 
     def count(self, slots: NDArray[np.intp], c: int) -> None:

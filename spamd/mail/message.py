@@ -12,8 +12,9 @@ MAX_HEADER_BYTES = 512 * 1024
 # RFC 5322 2.2, with the white space before the colon that 4.5 allows.
 _NAME = rb"[!-9;-~]++"
 _VALUE = rb".*+(?:\n[ \t].*+)*+"
-_FIELD = re.compile(rb"^(%s)[ \t]*+:[ \t]*+(%s)" % (_NAME, _VALUE), re.MULTILINE)
-_FIELDS = re.compile(rb"(?:%s[ \t]*+:%s(?:\n|\Z))*+" % (_NAME, _VALUE))
+_FIELD = re.compile(rb"(%s)[ \t]*+:[ \t]*+(%s)\n?" % (_NAME, _VALUE))
+_CONTENT_FIELD = re.compile(rb"\n(%s)[ \t]*+:(%s)" % (b"|".join(CONTENT_FIELDS), _VALUE), re.IGNORECASE)
+_NO_FIELD = re.compile(rb"\n(?![ \t]|%s[ \t]*+:)" % _NAME)
 _PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf)?(?:From (?![ \t]*:).*\n)?")
 _BLANK_LINE = re.compile(rb"\n\r?\n")
 _IN_BRACKETS = re.compile(rb"<\s*+([^<>\s@]++@[^<>\s]++)\s*+>\s*+(?:\([^()]*+\)\s*+)?$")
@@ -24,8 +25,7 @@ class Message:
     def __init__(self, raw: bytes) -> None:
         self.raw = raw
         self.start = header_start(raw)
-        fields = _FIELDS.match(raw, self.start, self.start + MAX_HEADER_BYTES)
-        self.body_start = fields.end() if fields else self.start
+        self.body_start = _fields_end(raw, self.start)
         """Where the first line that is no header field begins. Postfix ends the header there too."""
         self.fields: list[tuple[bytes, bytes]] = [
             (name.lower(), value) for name, value in _FIELD.findall(raw, self.start, self.body_start)
@@ -60,13 +60,20 @@ class Message:
         if not raw.startswith((b"\n", b"\r\n"), start) and not raw.startswith(b"--", start):
             # The header runs into lines that are no fields. Clients still honour the fields after those.
             end = min(header_end(raw, start), start + MAX_HEADER_BYTES)
-            late = {name.lower(): value for name, value in _FIELD.findall(raw, start, end)}
-            if not late.keys().isdisjoint(CONTENT_FIELDS):
+            if late := {name.lower(): value for name, value in _CONTENT_FIELD.findall(raw, start, end)}:
                 start, fields = end, late | fields
         return read_content(fields, memoryview(raw)[start:])
 
     def _text(self, value: bytes) -> str:
         return decode_header(value, "" if value.isascii() else self.content.charset)
+
+
+def _fields_end(raw: bytes, start: int) -> int:
+    limit = min(len(raw), start + MAX_HEADER_BYTES)
+    if not _FIELD.match(raw, start, limit):
+        return start
+    end = _NO_FIELD.search(raw, start, limit)
+    return end.end() if end else limit
 
 
 def header_start(raw: bytes) -> int:

@@ -27,17 +27,18 @@ class Model(Protocol):
 class Shipped:
     """The daemon's filter, serving one mailbox."""
 
-    def __init__(self, filter: Filter) -> None:
+    def __init__(self, filter: Filter, user: str = ONLY_USER) -> None:
         self.filter = filter
+        self.user = user
 
     def judge(self, document: Document) -> tuple[bool, float]:
-        verdict = self.filter.judge(document, ONLY_USER)
+        verdict = self.filter.judge(document, self.user)
         return verdict.spam, verdict.score
 
     def teach(self, document: Document, teaching: Teaching, when: float) -> None:
         kind, spam, personal = teaching
         self.filter.teach(
-            self.filter.lesson(document, ONLY_USER, kind, spam, b"", when=when, personal=personal)
+            self.filter.lesson(document, self.user, kind, spam, b"", when=when, personal=personal)
         )
 
 

@@ -1,11 +1,11 @@
 """The replay itself: each message is judged before anything is learned from it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from spamd.filter.document import Document
 from spamd.mail.message import Message
-from spamd.replay.corpus import Corpus
+from spamd.replay.corpus import Corpus, Entry
 from spamd.replay.user import User
 
 
@@ -17,12 +17,18 @@ class Outcome(NamedTuple):
 
 
 def replay(corpus: Corpus, read: Callable[[Message], Document], user: User) -> Iterator[Outcome]:
-    fed_back_later = {entry.name for entry in corpus.entries if not entry.judge}
+    return replay_documents(corpus.entries, lambda name: read(Message(corpus.read(name))), user)
+
+
+def replay_documents(
+    entries: Sequence[Entry], named: Callable[[str], Document], user: User
+) -> Iterator[Outcome]:
+    fed_back_later = {entry.name for entry in entries if not entry.judge}
     waiting: dict[str, tuple[Document, bool]] = {}
-    for entry in corpus.entries:
+    for entry in entries:
         if entry.judge:
             user.count += 1
-            document = read(Message(corpus.read(entry.name)))
+            document = named(entry.name)
             judged_spam, score = user.learner.judge(document)
             yield Outcome(entry.name, entry.spam, judged_spam, score)
         else:

@@ -89,7 +89,8 @@ def next_hop(relay: str) -> NextHop:
             return NextHop(lmtp, url.hostname or "localhost", url.port or (24 if lmtp else 25), path)
     except ValueError:
         pass
+    shown = "...@" + relay.rpartition("@")[2] if "@" in relay else relay  # It may hold a password.
     raise SpamdError(
-        f'setting "relay" cannot be "{relay}": it is smtp://HOST:PORT, lmtp://HOST:PORT, either with the '
+        f'setting "relay" cannot be "{shown}": it is smtp://HOST:PORT, lmtp://HOST:PORT, either with the '
         'path of a socket (lmtp:///run/dovecot/lmtp), or "local"'
     )

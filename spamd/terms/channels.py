@@ -3,9 +3,8 @@
 A message's terms are its distinct slots in ascending order. Hashes are the same on every platform.
 """
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import NamedTuple
-from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,18 +36,18 @@ class Channel(NamedTuple):
 
 
 CHANNELS = HEADER, TEXT, WORDS, HEADING, LINKS, PLUGINS = (
-    Channel(0x00000, 18, 1.2),
-    Channel(0x40000, 18, 0.8),
-    Channel(0x80000, 18, 1.1),
-    Channel(0xC0000, 17, 0.5),
-    Channel(0xE0000, 16, 0.25),
+    Channel(0x00000, 18, 1.35),
+    Channel(0x40000, 18, 0.9),
+    Channel(0x80000, 18, 1.05),
+    Channel(0xC0000, 17, 0.8),
+    Channel(0xE0000, 16, 0.3),
     Channel(0xF0000, 16, 1.0),
 )
 _EDGES = np.array([*(channel.start for channel in CHANNELS), DIMENSIONS])
-_SHIFTS_AND_STARTS = np.array([(32 - it.bits, it.start) for it in CHANNELS], dtype=np.uint32).T.copy()
+_SHIFTS_AND_STARTS = [(np.array(32 - it.bits, np.uint32), np.array(it.start, np.uint32)) for it in CHANNELS]
 
 
-def extract(message: Message, extra: Iterable[str] = ()) -> Terms:
+def extract(message: Message, extra: Sequence[str] = ()) -> Terms:
     """The terms of a message, with those that plugins add."""
     slots = hashed(cut(read_sources(message), extra))
     slots.sort()
@@ -58,25 +57,28 @@ def extract(message: Message, extra: Iterable[str] = ()) -> Terms:
     return slots.compress(distinct).astype(np.intp)
 
 
-def cut(sources: Sources, extra: Iterable[str]) -> list[pieces.Keys]:
+def cut(sources: Sources, extra: Sequence[str]) -> list[pieces.Keys]:
     """The pieces of each channel, in the order of the text."""
-    return [
+    by_channel = [
         pieces.grams(sources.header),
         pieces.grams(pieces.narrow(both_ends(sources.text, GRAM_CHARACTERS))),
-        pieces.words(sources.text),
+        pieces.whole(pieces.words(sources.text)),
         pieces.grams(pieces.narrow(sources.heading)),
         pieces.grams(sources.links),
-        np.array([crc32(term.encode(errors="replace")) for term in extra], dtype=np.uint32),
     ]
+    if extra:
+        by_channel.append(pieces.whole([term.encode(errors="replace") for term in extra]))
+    return by_channel
 
 
 def hashed(by_channel: list[pieces.Keys]) -> NDArray[np.uint32]:
     """The slot of each piece. The top bits of a product depend on every bit of the key."""
-    shifts, starts = _SHIFTS_AND_STARTS.repeat([len(keys) for keys in by_channel], axis=1)
-    slots = np.concatenate(by_channel)
+    slots, end = np.concatenate(by_channel), 0
     slots *= _GOLDEN
-    slots >>= shifts
-    slots += starts
+    for (shift, start), keys in zip(_SHIFTS_AND_STARTS, by_channel, strict=False):
+        own = slots[end : (end := end + len(keys))]
+        own >>= shift
+        own += start
     return slots
 
 

@@ -51,4 +51,4 @@ def _treatment(name: bytes) -> tuple[int, bool]:
     if name.endswith(b"signature"):
         return 80, False
     is_own = bool(_SENDERS_OWN.match(name))
-    return (300 if name == b"received" else 150 if is_own else 100), is_own
+    return (300 if name == b"received" else 200 if is_own else 150), is_own

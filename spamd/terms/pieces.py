@@ -1,4 +1,7 @@
-"""Cutting text into pieces, each read as a number: a few array operations, however long the text."""
+"""Cutting text into pieces, each read as a number: a few calls, however long the text."""
+
+from collections.abc import Collection
+from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,10 +9,9 @@ from numpy.typing import NDArray
 Keys = NDArray[np.uint32]
 
 _FIRST_IDEOGRAPH = 0x2E80
-_SPACE = ord(" ")
-_ONLY_WORDS = bytes(c if chr(c).isalnum() or c > 127 or c in b"$%'" else _SPACE for c in range(256))
-_FIRST_BYTES = np.array([(1 << 8 * length) - 1 for length in range(9)], dtype=np.uint64)
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_ONLY_WORDS = bytes(c if chr(c).isalnum() or c > 127 or c in b"$%'" else ord(" ") for c in range(256))
+_NARROW = np.arange(1 << 16, dtype="<u2")
+_NARROW[128:_FIRST_IDEOGRAPH] = _NARROW[128:_FIRST_IDEOGRAPH] & 0x7F | 0x80
 
 
 def narrow(text: str) -> bytes:
@@ -19,10 +21,11 @@ def narrow(text: str) -> bytes:
     """
     if text.isascii():
         return text.encode()
-    units = np.frombuffer(text.encode("utf-16-le", "replace"), "<u2")
-    letters = units | (units > 127).view(np.uint8) << 7
-    letters &= 0xFF
-    return np.where(units < _FIRST_IDEOGRAPH, letters, units).astype("<u2").tobytes().translate(None, b"\0")
+    return (
+        _NARROW.take(np.frombuffer(text.encode("utf-16-le", "replace"), "<u2"))
+        .tobytes()
+        .translate(None, b"\0")
+    )
 
 
 def grams(data: bytes) -> Keys:
@@ -30,20 +33,9 @@ def grams(data: bytes) -> Keys:
     return np.ndarray((max(0, len(data) - 3),), "<u4", data, 0, (1,))
 
 
-def spaced(text: str) -> bytes:
-    """The text with a space for each byte that is no part of a word, so that a split gives the `words`."""
-    return text.encode(errors="replace").translate(_ONLY_WORDS)
+def words(text: str) -> list[bytes]:
+    return text.encode(errors="replace").translate(_ONLY_WORDS).split()
 
 
-def words(text: str) -> Keys:
-    """A hash of the first eight bytes and the length of each word."""
-    data = b" %s        " % spaced(text)
-    inside = np.frombuffer(data, np.uint8) != _SPACE
-    edges = (inside[1:] != inside[:-1]).nonzero()[0]
-    starts = edges[::2]
-    lengths = edges[1::2] - starts
-    keys = np.ndarray((len(data) - 8,), "<u8", data, 1, (1,))[starts]
-    keys &= _FIRST_BYTES.take(lengths, mode="clip")
-    keys *= _GOLDEN
-    keys >>= 32
-    return np.add(keys, lengths, dtype=np.uint32, casting="unsafe")
+def whole(pieces: Collection[bytes]) -> Keys:
+    return np.fromiter(map(crc32, pieces), np.uint32, len(pieces))

@@ -12,7 +12,7 @@ _STRIDE = 16
 
 def sketch(terms: Terms) -> bytes:
     """Two bytes for each sampled slot."""
-    sample: Terms = terms[terms & (_STRIDE - 1) == 0]
+    sample: Terms = terms.compress(terms & (_STRIDE - 1) == 0)
     return (sample // _STRIDE).astype("<u2").tobytes()
 
 

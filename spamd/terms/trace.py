@@ -30,7 +30,7 @@ def attribute(
     origins = [
         _of_bytes(sources.header, b"\n", "header"),
         _of_characters(both_ends(sources.text, GRAM_CHARACTERS)),
-        [_word(word.decode(errors="replace")) for word in pieces.spaced(sources.text).split()],
+        [_word(word.decode(errors="replace")) for word in pieces.words(sources.text)],
         _of_characters(sources.heading)[:subject_length] + [sender] * 4 * len(sources.heading),
         _of_bytes(sources.links, b" ", "link"),
         [("plugin", term) for term in extra],

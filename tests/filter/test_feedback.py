@@ -82,6 +82,12 @@ def test_mail_passed_over_by_a_drag_is_provisional_ham():
     assert lessons(waiting, [INBOX], Habits(corrected=2 * DAY)) == []
 
 
+@pytest.mark.parametrize(("judged_spam", "where"), [(False, INBOX), (True, JUNK), (True, INBOX)])
+def test_a_mailbox_that_nobody_opens_for_months_teaches_nothing(judged_spam, where):
+    once_attentive = Habits(corrected=0.0, visited_junk=0.0)
+    assert lessons(Record(judged_spam), [where, *[SETTLED] * 200], once_attentive) == []
+
+
 def test_our_own_move_teaches_nothing_and_can_be_undone():
     assert lessons(filed(Record(True), 0.0), [JUNK, JUNK, INBOX]) == [TO_HAM]
 

@@ -2,6 +2,7 @@ import random
 
 import pytest
 
+from spamd.filter import taste
 from spamd.filter.filter import Filter
 from spamd.filter.knowledge import Knowledge
 from spamd.lesson import Kind
@@ -75,6 +76,24 @@ def test_the_last_move_stands():
     for spam in (True, False, True, False):
         teach(filter, edition(1), spam, "ann")
         assert judge(filter, edition(1, serial=9), "ann").spam is spam
+
+
+def test_a_users_old_corrections_still_hold_for_exact_copies(monkeypatch):
+    monkeypatch.setattr(taste, "MOST_ROWS", 5)
+    filter = trained_filter()
+    for n in range(20):
+        teach(filter, mailbag.ham(n), True, "ann", personal=True)
+    assert judge(filter, mailbag.ham(0, serial=99), "ann").spam
+
+
+def test_the_stray_drags_of_an_erratic_user_speak_only_for_exact_copies():
+    filter = trained_filter()
+    for n in range(12):
+        teach(filter, edition(2 * n), True, "ann", personal=True)
+        teach(filter, edition(2 * n + 1), False, "ann", Kind.CONFIRMATION)
+    teach(filter, edition(50), True, "ann", personal=True)
+    assert judge(filter, edition(50, serial=51), "ann").spam
+    assert not judge(filter, edition(50, subject="Gazette 50, again"), "ann").spam
 
 
 def test_two_users_each_get_a_newsletter_where_they_want_it():

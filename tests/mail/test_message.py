@@ -98,6 +98,10 @@ def test_the_sender_is_the_address_and_not_the_name(field, address):
     assert Message(f"From: {field}\n\n".encode()).sender == address
 
 
+def test_a_byte_order_mark_hides_no_field():
+    assert Message(b"\xef\xbb\xbfSubject: Hi\r\n\r\n").subject == "Hi"
+
+
 WORDS = b"These words, of course, must be read whatever else is wrong here!"
 
 
