@@ -9,8 +9,8 @@ DAILY_STEPS = 10.0
 SURE_MARGIN = 3.0
 """From this margin on, the model counts as sure."""
 
-_WEIGHT = {Kind.CORRECTION: 1.0, Kind.TRAINING: 1.0, Kind.CONFIRMATION: 1.0, Kind.PROVISIONAL: 0.8}
-_DOUBT = {Kind.CORRECTION: 0.005, Kind.TRAINING: 0.005, Kind.CONFIRMATION: 0.15, Kind.PROVISIONAL: 0.35}
+_WEIGHT = {Kind.CORRECTION: 1.0, Kind.TRAINING: 1.0, Kind.CONFIRMATION: 1.0, Kind.PROVISIONAL: 0.5}
+_DOUBT = {Kind.CORRECTION: 0.005, Kind.TRAINING: 0.005, Kind.CONFIRMATION: 0.15, Kind.PROVISIONAL: 0.25}
 _USUAL_CONTRADICTION = 0.005
 """The share of a careful user's lessons that contradict a sure model."""
 _MOST_CAUTION = 1.2
