@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-CORPORA = Path(os.environ.get("SPAMD_CORPORA") or Path(__file__).parents[2] / "shared/corpora")
+CORPORA = Path(os.environ.get("SPAMD_CORPORA") or "corpora").resolve()
 
 
 def need(present, reason):
