@@ -4,7 +4,7 @@ import gc
 import multiprocessing
 import random
 import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -56,8 +56,9 @@ _documents: dict[tuple[int, str], Document] = {}
 """Of both corpora, read once and inherited by the processes that replay them."""
 
 
-def run(entries: Sequence[Entry], named: Callable[[str], Document], behaviour: Behaviour) -> Results:
-    return Results(list(replay_documents(entries, named, User(Shipped(Filter(Settings())), behaviour))))
+def _run(number: int, entries: Sequence[Entry], behaviour: Behaviour) -> Results:
+    documents = (_documents[number, entry.name] for entry in entries if entry.judge)
+    return Results(list(replay_documents(entries, documents, User(Shipped(Filter(Settings())), behaviour))))
 
 
 def _read(number: int, corpus: Corpus) -> None:
@@ -70,7 +71,7 @@ def _read(number: int, corpus: Corpus) -> None:
 def _scenario_row(paths: tuple[Path, Path], name: str) -> str:
     number, title, behaviour, index, limit = SCENARIOS[name]
     with open_corpus(paths[number], index) as corpus:
-        results = run(corpus.entries[:limit], lambda name: _documents[number, name], behaviour)
+        results = _run(number, corpus.entries[:limit], behaviour)
     cells = [
         f"{paths[number].name}, {title}",
         "{errors:,} | {ham_misfiled:,} | {spam_missed:,} of {spam:,}".format(**results.counts()),
@@ -83,7 +84,7 @@ def _first_week_row(paths: tuple[Path, Path], number: int) -> str:
     with open_corpus(paths[number]) as corpus:
         starts = random.Random(0).sample(range(len(corpus.entries) - FIRST_WEEK), STARTS)
         weeks = [corpus.entries[start : start + FIRST_WEEK] for start in starts]
-    counts = [run(week, lambda name: _documents[number, name], Behaviour()).counts() for week in weeks]
+    counts = [_run(number, week, Behaviour()).counts() for week in weeks]
     columns = [[week[name] for week in counts] for name in ("errors", "ham_misfiled", "spam_missed")]
     cells = [f"{statistics.mean(column):.1f} ({min(column)} to {max(column)})" for column in columns]
     return f"| {paths[number].name} | {' | '.join(cells)} |"

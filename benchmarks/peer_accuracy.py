@@ -9,7 +9,6 @@ from pathlib import Path
 import click
 import numpy as np
 
-from benchmarks.accuracy import run
 from benchmarks.peers.bogofilter import Bogofilter
 from benchmarks.peers.isolation import leave_the_network
 from benchmarks.peers.rspamd import Rspamd
@@ -19,8 +18,9 @@ from spamd.filter.filter import Filter
 from spamd.lesson import Kind
 from spamd.mail.message import Message
 from spamd.replay.corpus import Corpus, open_corpus
+from spamd.replay.learners import Shipped
 from spamd.replay.measures import Results, mcnemar
-from spamd.replay.run import Outcome, replay
+from spamd.replay.run import Outcome, replay, replay_documents
 from spamd.replay.user import Behaviour, User
 from spamd.settings.root import Settings
 
@@ -38,9 +38,9 @@ class Peer:
 
 
 def replay_peer(program: Bogofilter | Rspamd, corpus: Corpus, behaviour: Behaviour) -> Iterator[Outcome]:
-    return replay(
-        corpus, lambda message: Document(message, np.zeros(0, np.intp)), User(Peer(program), behaviour)
-    )
+    messages = (Message(corpus.read(entry.name)) for entry in corpus.entries if entry.judge)
+    documents = (Document(message, np.zeros(0, np.intp)) for message in messages)
+    return replay_documents(corpus.entries, documents, User(Peer(program), behaviour))
 
 
 def at_best_threshold(outcomes: list[Outcome]) -> list[Outcome]:
@@ -83,8 +83,8 @@ def main(path: Path, feedback: str, keep: Path | None) -> None:
                     )
                     kept.write_text(json.dumps(list(replay_peer(program, corpus, behaviour))))
                 peers[kind.name] = [Outcome(*outcome) for outcome in json.loads(kept.read_text())]
-        read = Filter(Settings()).read
-        ours = run(corpus.entries, lambda name: read(Message(corpus.read(name))), behaviour)
+        filter = Filter(Settings())
+        ours = Results(list(replay(corpus, filter.read, User(Shipped(filter), behaviour))))
     print("| Filter | Errors | Ham misfiled | Spam missed | (1-ROCA)% | McNemar's p |")
     print("|---|--:|--:|--:|--:|--:|")
     print(_row("spamd", ours, ours))

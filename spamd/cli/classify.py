@@ -8,12 +8,13 @@ import msgspec
 from spamd.cli.options import json_option, user_option, with_settings
 from spamd.cli.progress import progress
 from spamd.cli.users import find_user
+from spamd.filter.batches import read_batches
 from spamd.filter.ruling import shown
 from spamd.filter.state import State
-from spamd.mail.message import Message
 from spamd.mail.paths import find_messages
 from spamd.mail.printable import printable
 from spamd.settings.root import Settings
+from spamd.verdict import Verdict
 
 
 @click.command("classify", short_help="Judge messages, and print a line for each.")
@@ -30,12 +31,17 @@ def command(settings: Settings, paths: tuple[str, ...], user: str | None, as_jso
     user = find_user(settings, user)
     sources = list(find_messages(paths))
     with State.open(settings) as state:
-        filter = state.filter
-        for source in sources if sys.stdout.isatty() else progress(sources, "Judging"):
-            verdict = filter.judge(filter.read(Message(source.read())), user)
-            name = printable(source.name)
-            if as_json:
-                line = msgspec.json.encode({"path": name, "verdict": verdict.label, "score": verdict.score})
-                print(line.decode())
-            else:
-                print(f"{verdict.label:<4} {shown(verdict.score):>5} {name}")
+        shown_sources = sources if sys.stdout.isatty() else progress(sources, "Judging")
+        names = (printable(source.name) for source in sources)
+        for documents in read_batches((source.read() for source in shown_sources), state.filter.read):
+            verdicts = [state.filter.judge(document, user) for document in documents]
+            sys.stdout.writelines(_line(next(names), verdict, as_json) for verdict in verdicts)
+
+
+def _line(name: str, verdict: Verdict, as_json: bool) -> str:
+    if as_json:
+        return (
+            msgspec.json.encode({"path": name, "verdict": verdict.label, "score": verdict.score}).decode()
+            + "\n"
+        )
+    return f"{verdict.label:<4} {shown(verdict.score):>5} {name}\n"

@@ -13,6 +13,9 @@ class Ring:
     def __contains__(self, entry: bytes) -> bool:
         return self._data.rfind(entry) >= 0
 
+    def __len__(self) -> int:
+        return len(self._data) // self._size
+
     def count(self, start: bytes) -> int:
         """How many entries begin with `start`."""
         return self._data.count(start)

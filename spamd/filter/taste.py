@@ -101,10 +101,13 @@ class Taste:
         return float(text[nearest]) if latest["spam"][nearest] else 0.0
 
     def apply(self, verdict: Verdict, document: Document, reads_sender: Callable[[], bool]) -> Verdict:
-        if (spam := self.of_copy(document)) is not None:
-            return verdict.leaning("CORRECTED_COPY", spam, _DECISIVE)
         sender = document.sender
-        if sender and sender in self._data and (rule := self._of_sender(sender, signature(document.terms))):
+        known = sender.ljust(8) in self._data
+        # An exact copy has the same sender, so while every correction has a row, few need their digest.
+        may_be_copy = known or len(self._rows) < len(self._ham) + len(self._spam)
+        if may_be_copy and (spam := self.of_copy(document)) is not None:
+            return verdict.leaning("CORRECTED_COPY", spam, _DECISIVE)
+        if known and sender and (rule := self._of_sender(sender, signature(document.terms))):
             verdict = verdict.leaning(*rule)
             if not rule.spam:
                 return verdict

@@ -13,11 +13,11 @@ from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
+from spamd.filter.batches import read_batches
 from spamd.filter.filter import Filter
 from spamd.filter.state import State
 from spamd.lesson import Kind, Lesson
 from spamd.mail.identity import digest
-from spamd.mail.message import Message
 from spamd.mail.paths import Source
 from spamd.settings.root import Settings
 from spamd.store import lessons as journal
@@ -39,18 +39,25 @@ class Course(NamedTuple):
 
     def make(self, start: int) -> list[Made]:
         made: list[Made] = []
-        for source, spam in self.messages[start : start + _BATCH]:
-            try:
-                raw = source.read()
-            except OSError as error:
-                made.append(f"{source.name}: {error.strerror or error}")
-                continue
-            if raw and not raw.isspace():
-                made.append(
-                    self.filter.lesson(self.filter.read(Message(raw)), self.user, Kind.TRAINING, spam, b"")
-                )
-            else:
-                made.append(f"{source.name}: it is empty")
+        labels: deque[bool] = deque()
+
+        def readable() -> Iterator[bytes]:
+            for source, spam in self.messages[start : start + _BATCH]:
+                try:
+                    raw = source.read()
+                except OSError as error:
+                    made.append(f"{source.name}: {error.strerror or error}")
+                    continue
+                if raw and not raw.isspace():
+                    labels.append(spam)
+                    yield raw
+                else:
+                    made.append(f"{source.name}: it is empty")
+
+        for documents in read_batches(readable(), self.filter.read):
+            made += [
+                self.filter.lesson(it, self.user, Kind.TRAINING, labels.popleft(), b"") for it in documents
+            ]
         return made
 
 

@@ -19,7 +19,7 @@ class TermWeights:
     def __init__(self, dimensions: int) -> None:
         self.documents = np.zeros(2)
         """How many documents of each class have been counted."""
-        self.counts = np.zeros((2, dimensions), dtype=np.uint16)
+        self.counts = np.zeros((dimensions, 2), dtype=np.uint16)
         self.offsets = np.zeros(dimensions, dtype=np.float32)
         """Each weight as of the term's last count, less that of an unseen term: zeros take no memory."""
 
@@ -36,10 +36,10 @@ class TermWeights:
             self.documents /= 2
             self.counts >>= 1
         self.documents[c] += 1
-        counts = self.counts.take(slots, axis=1)
-        counts[c] += 1
-        self.counts[c][slots] = counts[c]
-        first, second = np.add(counts, _PSEUDO_COUNT, dtype=np.float32)
+        counts = self.counts.take(slots, axis=0)
+        counts[:, c] += 1
+        self.counts[:, c][slots] = counts[:, c]
+        first, second = (counts.astype(np.float32) + _PSEUDO_COUNT).T
         all_first, all_second = self.documents.tolist()
         log_odds = np.log(second / first) + math.log((all_first + 1) / (all_second + 1))
         rarity = 1 - (first + second) * (_COMMON_DISCOUNT / (all_first + all_second + 5))

@@ -1,16 +1,19 @@
 """The messages at a PATH: one message, an mbox, a Maildir, a folder of messages, or `-`."""
 
+import mmap
 import os
 import re
 import sys
 from collections.abc import Iterable, Iterator
 from io import BytesIO
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
 from spamd.mail.compression import decompress
 
-_FROM_LINE = re.compile(rb"From \S+ .*\d\d?:\d\d.*\d{4}")
+_SMALL_BYTES = 64 * 1024
+_FROM_LINE = re.compile(rb"From \S++ .{0,100}\d:\d\d.{0,30}\d{4}")
+_NEXT_FROM_LINE = re.compile(rb"\n" + _FROM_LINE.pattern)
 _ESCAPED_FROM = re.compile(rb"^>(>*From )", re.MULTILINE)
 
 
@@ -58,23 +61,35 @@ def _in_folder(folder: str) -> Iterator[Source]:
 
 
 def _in_file(path: str, data: bytes | None = None) -> Iterator[Source]:
-    with open(path, "rb") if data is None else BytesIO(data) as file:
-        spans = list(_mbox_spans(file))
+    spans = _mbox_spans(data) if data is not None else _spans_in(path)
     if len(spans) < 2:
         yield Source(path, path, None, data)
     else:
         yield from (Source(f"{path}:{n}", path, span, data) for n, span in enumerate(spans, 1))
 
 
-def _mbox_spans(file: BinaryIO) -> Iterator[tuple[int, int]]:
-    first = file.readline(1000)
-    if not _FROM_LINE.match(first):
-        return
-    start, at, blank = 0, len(first), 0
-    for line in file:
-        if blank and _FROM_LINE.match(line):
-            yield start, at - blank
-            start = at
-        at += len(line)
-        blank = len(line) if line in (b"\n", b"\r\n") else 0
-    yield start, at - blank
+def _spans_in(path: str) -> list[tuple[int, int]]:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        start = os.read(descriptor, _SMALL_BYTES)
+        if len(start) < _SMALL_BYTES or not _FROM_LINE.match(start):
+            return _mbox_spans(start)
+        with mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ) as whole:
+            return _mbox_spans(whole)
+    finally:
+        os.close(descriptor)
+
+
+def _mbox_spans(data: bytes | mmap.mmap) -> list[tuple[int, int]]:
+    """Each message ends with a blank line, which is no part of it."""
+    if not _FROM_LINE.match(data):
+        return []
+    starts = [found.start() + 1 for found in _NEXT_FROM_LINE.finditer(data)]
+    starts = [0, *(start for start in starts if _blank_before(data, start))]
+    ends = [end - _blank_before(data, end) for end in (*starts[1:], len(data))]
+    return list(zip(starts, ends, strict=True))
+
+
+def _blank_before(data: bytes | mmap.mmap, at: int) -> int:
+    before = data[max(0, at - 3) : at]
+    return 2 if before == b"\n\r\n" else int(before.endswith(b"\n\n"))

@@ -1,8 +1,10 @@
 """The replay itself: each message is judged before anything is learned from it."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
+from spamd.filter.batches import read_batches
 from spamd.filter.document import Document
 from spamd.mail.message import Message
 from spamd.replay.corpus import Corpus, Entry
@@ -17,18 +19,20 @@ class Outcome(NamedTuple):
 
 
 def replay(corpus: Corpus, read: Callable[[Message], Document], user: User) -> Iterator[Outcome]:
-    return replay_documents(corpus.entries, lambda name: read(Message(corpus.read(name))), user)
+    raws = (corpus.read(entry.name) for entry in corpus.entries if entry.judge)
+    return replay_documents(corpus.entries, chain.from_iterable(read_batches(raws, read)), user)
 
 
 def replay_documents(
-    entries: Sequence[Entry], named: Callable[[str], Document], user: User
+    entries: Sequence[Entry], documents: Iterator[Document], user: User
 ) -> Iterator[Outcome]:
+    """`documents` has one for each entry that is to be judged."""
     fed_back_later = {entry.name for entry in entries if not entry.judge}
     waiting: dict[str, tuple[Document, bool]] = {}
     for entry in entries:
         if entry.judge:
             user.count += 1
-            document = named(entry.name)
+            document = next(documents)
             judged_spam, score = user.learner.judge(document)
             yield Outcome(entry.name, entry.spam, judged_spam, score)
         else:

@@ -99,4 +99,4 @@ def pack(terms: Terms) -> bytes:
 
 
 def unpack(packed: bytes) -> Terms:
-    return np.frombuffer(packed, "<u4").cumsum(dtype=np.intp)
+    return np.frombuffer(packed, "<u4").astype(np.intp).cumsum()

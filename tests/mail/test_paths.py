@@ -12,9 +12,10 @@ def read(path):
     return [source.read() for source in find_messages([str(path)])]
 
 
+@pytest.mark.parametrize("count", [3, 1000])
 @pytest.mark.parametrize("end", [b"\n", b"\r\n"])
-def test_an_mbox_is_split_and_unescaped(tmp_path, end):
-    messages = [FROM_LINE + mailbag.compose(f"Note {n}\n\nFrom here on, it is text.") for n in range(3)]
+def test_an_mbox_is_split_and_unescaped(tmp_path, end, count):
+    messages = [FROM_LINE + mailbag.compose(f"Note {n}\n\nFrom here on, it is text.") for n in range(count)]
     mbox = b"".join(raw.replace(b"\nFrom here", b"\n>From here") + b"\n" for raw in messages)
     (tmp_path / "mbox").write_bytes(mbox.replace(b"\n", end))
     assert read(tmp_path / "mbox") == [raw.replace(b"\n", end) for raw in messages]
