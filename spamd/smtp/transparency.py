@@ -13,7 +13,7 @@ END = b"\r\n.\r\n"
 
 # Clients that send bare LF double the dot after it, as after any line end. A single dot there is text.
 _STUFFING = re.compile(rb"\n\.(?:(?<=\r\n\.)|(?=\.))")
-_DOT_OR_BARE = re.compile(rb"\n(?:\.|(?<!\r\n))")
+_BARE_LINE_FEED = re.compile(rb"\n(?<!\r\n)")
 
 
 def cut_before(data: bytes | bytearray, limit: int) -> int:
@@ -25,7 +25,8 @@ def cut_before(data: bytes | bytearray, limit: int) -> int:
 
 
 def unstuff(piece: bytes) -> bytes:
-    return _STUFFING.sub(b"\n", piece)
+    # Looking for one byte is many times quicker than for a pattern, and base64 has no dot.
+    return _STUFFING.sub(b"\n", piece) if b"." in piece else piece
 
 
 def stuffed(message: bytes) -> Iterator[bytes]:
@@ -40,6 +41,6 @@ def stuffed(message: bytes) -> Iterator[bytes]:
 
 
 def _stuff(piece: bytes) -> bytes:
-    if not _DOT_OR_BARE.search(piece):
-        return piece
-    return piece.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n").replace(b"\n.", b"\n..")
+    if _BARE_LINE_FEED.search(piece):
+        piece = piece.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
+    return piece.replace(b"\n.", b"\n..") if b"." in piece else piece
