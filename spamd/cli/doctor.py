@@ -11,7 +11,7 @@ from spamd.mail.printable import printable
 from spamd.settings.root import Settings
 
 
-@click.command("doctor")
+@click.command("doctor", short_help="Find what keeps the filter from working.")
 @json_option
 @with_settings
 def command(settings: Settings, as_json: bool) -> None:

@@ -14,7 +14,7 @@ from spamd.store.overview import Classes, Overview, overview
 from spamd.store.site import read_site
 
 
-@click.command("status")
+@click.command("status", short_help="Show whether it is up, and how it is doing.")
 @json_option
 @with_settings
 def command(settings: Settings, as_json: bool) -> None:
