@@ -26,6 +26,7 @@ main {{ display: grid; gap: 2rem; grid-template-columns: repeat(auto-fit, minmax
   margin-top: 1.5rem }}
 table {{ border-collapse: collapse; width: 100%; font-size: .875rem; font-variant-numeric: tabular-nums }}
 th, td {{ border-bottom: 1px solid #e4e8ec; padding: .3rem .4rem; text-align: left; font-weight: normal }}
+td {{ white-space: nowrap }}
 td:nth-child(2) {{ text-align: right; font-weight: 600 }} svg {{ width: 100%; height: auto }}
 </style>
 <h1>Replay of {title}</h1><p>{conditions}</p>

@@ -26,7 +26,7 @@ def rows(counts: dict[str, int], estimates: dict[str, Estimate]) -> list[tuple[s
     ]
     for name, title in _TITLES.items() if estimates else ():
         value, low, high = estimates[name]
-        table.append((title, f"{value:.4f}", f"95% interval {low:.4f} to {high:.4f}"))
+        table.append((title, f"{value:.4f}", f"95%: {low:.4f} to {high:.4f}"))
     return table
 
 
