@@ -41,3 +41,7 @@ class Lesson(Struct, frozen=True):
     """Among several users, keep this lesson away from the shared model."""
     notes: bytes = b""
     """The packed notes of a SENT lesson."""
+
+    def agreement(self, margin: float) -> float:
+        """How far a margin lies on this lesson's side; below 0 where it contradicts it."""
+        return margin if self.spam else -margin

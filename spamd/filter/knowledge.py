@@ -60,7 +60,7 @@ class Knowledge:
         if lesson.kind is Kind.CORRECTION or not lesson.terms:
             return False
         margin = self.model.margin(channels.vector(channels.unpack(lesson.terms)))
-        return (margin if lesson.spam else -margin) >= KNOWN_MARGIN
+        return lesson.agreement(margin) >= KNOWN_MARGIN
 
     def apply(self, lesson: Lesson) -> None:
         self.notes.apply(lesson)
@@ -88,7 +88,7 @@ class Knowledge:
         """Drop all that is kept under a user's name. What they taught the shared model stays."""
         self._tastes.pop(user, None)
         self._standings.pop(user, None)
-        self._readers.discard_ending(_reader(b"", user)[-4:])
+        self._readers.discard_ending(_mark(user))
         self.notes.forget_user(user)
 
     def forget_message(self, identity: bytes, user: str | None) -> None:
@@ -130,7 +130,7 @@ class Knowledge:
         d = channels.vector(terms)
         margin = self.model.margin(d)
         standing.note(lesson, margin)
-        if lesson.kind is Kind.TRAINING and lesson.user != SITE and (-margin if lesson.spam else margin) > 1:
+        if lesson.kind is Kind.TRAINING and lesson.user != SITE and lesson.agreement(margin) < -1:
             # Where a user's sorted mail differs from the shared model, it is as good as a drag.
             self._tastes.setdefault(lesson.user, Taste()).add(lesson, terms)
         identity = lesson.identity[:8]
@@ -172,4 +172,8 @@ class Knowledge:
 
 
 def _reader(sender: bytes, user: str) -> bytes:
-    return sender.ljust(8) + digest(user.encode(errors="replace"))[:4]
+    return sender.ljust(8) + _mark(user)
+
+
+def _mark(user: str) -> bytes:
+    return digest(user.encode(errors="replace"))[:4]

@@ -28,7 +28,7 @@ class Standing(Struct, array_like=True):
 
     def note(self, lesson: Lesson, margin: float | None) -> None:
         """Take in a lesson, of a message with this margin; None if the model knew it well."""
-        against = margin is not None and (-margin if lesson.spam else margin) > SURE_MARGIN
+        against = margin is not None and lesson.agreement(margin) < -SURE_MARGIN
         against = against and lesson.kind is not Kind.PROVISIONAL
         self.contradiction += (against - self.contradiction) / min(self.lessons + 200, 500)
         self.lessons += 1
