@@ -22,6 +22,8 @@ from spamd.verdict import REQUIRED, Verdict
 
 _YOUNG_HAM = 10
 """Until it has learned this much ham, the model cannot tell what all mail shares from what spam does."""
+_EARLY = "/early"
+"""Owns the spam that is known by its near-copies until then. No user has a slash in their name."""
 _SPAM_FOR_EACH_HAM = 10
 _READERS, _TAUGHT = (12, 30_000), (8, 20_000)
 
@@ -42,7 +44,7 @@ class Knowledge:
         user = user or SITE
         if (standing := self._standings.get(user)) and standing.caution >= 0.05:
             verdict = verdict.adjusted("JUNK_UNSEEN", -standing.caution)
-        for owner in (SITE, user) if user else (SITE,):
+        for owner in (_EARLY, SITE, user) if user else (_EARLY, SITE):
             if taste := self._tastes.get(owner):
                 verdict = taste.apply(verdict, document, lambda: self.reads_sender(document, user))
         return verdict
@@ -94,7 +96,7 @@ class Knowledge:
     def forget_message(self, identity: bytes, user: str | None) -> None:
         """Drop what one user, or every user, keeps of a message. What it taught the shared model stays."""
         for owner, taste in self._tastes.items():
-            if user is None or owner in (user, SITE):
+            if user is None or owner in (user, SITE, _EARLY):
                 taste.forget(identity)
 
     def dump(self) -> Iterator[bytes | memoryview]:
@@ -143,12 +145,12 @@ class Knowledge:
             return
         ham, spam = self.model.weights.documents.tolist()
         if ham >= _YOUNG_HAM:
-            self._tastes.pop(SITE, None)
+            self._tastes.pop(_EARLY, None)
         elif lesson.spam:
-            self._tastes.setdefault(SITE, Taste()).add(lesson, terms)
+            self._tastes.setdefault(_EARLY, Taste()).add(lesson, terms)
             if spam >= _SPAM_FOR_EACH_HAM * (ham + 1):
                 return
-        elif taste := self._tastes.get(SITE):
+        elif taste := self._tastes.get(_EARLY):
             taste.forget(lesson.identity)
         step = self.model.learn(d, margin, lesson.spam, weight, doubt)
         if lesson.kind is not Kind.TRAINING:

@@ -5,7 +5,7 @@ import pytest
 from spamd.filter import taste
 from spamd.filter.filter import Filter
 from spamd.filter.knowledge import Knowledge
-from spamd.lesson import Kind
+from spamd.lesson import SITE, Kind
 from spamd.mail.message import Message
 from spamd.settings.root import Settings
 from tests import mailbag
@@ -69,6 +69,14 @@ def test_a_correction_always_takes():
         for make, spam in ((mailbag.ham, True), (mailbag.spam, False)):
             teach(filter, make(n), spam, "ann")
             assert judge(filter, make(n, serial=7777), "ann").spam is spam
+
+
+def test_a_correction_for_the_whole_site_outlasts_later_lessons():
+    filter = trained_filter()
+    teach(filter, mailbag.spam(1), True, "ann")
+    teach(filter, mailbag.ham(1), True, SITE)
+    teach(filter, mailbag.spam(2), True, "ann")
+    assert judge(filter, mailbag.ham(1, serial=99), "bob").spam
 
 
 def test_the_last_move_stands():
