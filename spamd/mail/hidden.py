@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from enum import Enum, auto
 from functools import lru_cache
 from itertools import islice
 
-from lxml import etree
+from turbohtml import Element, Node
 
 _NEAR_WHITE = r"(?:white|#?(?:f[a-f]){3}\b|#fff\b|rgb\(\s*25\d\s*,\s*25\d\s*,\s*25\d\s*\))"
 _INVISIBLE = re.compile(
@@ -19,9 +20,9 @@ _BACKDROP = re.compile(rf"background[-\w]*\s*:\s*+(?!{_NEAR_WHITE})")
 _CONDITIONAL = re.compile(r"@media[^{@]*+\{(?:[^{}]*+\{[^{}]*+\})*+")
 _SIMPLE_SELECTOR = re.compile(r"\s*\w*([.#][-\w]+)\s*")
 _AS_STYLE = {"style": "", "color": "color:", "hidden": "display:none;"}
-_NAMED = etree.XPath("/descendant::*[@class or @id]")
 _LONGEST_STYLE = 1000
 _FURTHEST = 50
+_COST_OF_A_READ = 20
 
 
 class _Look(Enum):
@@ -30,29 +31,51 @@ class _Look(Enum):
     WHITE = auto()
 
 
-def remove_hidden(root: etree._Element) -> None:
-    sheet = " ".join(style.text or "" for style in root.iter("style"))
-    etree.strip_elements(root, "style", "script", "title", "template", with_tail=False)
+class _SpentError(Exception):
+    pass
+
+
+class _Attributes:
+    """Reads attributes up to a total length. A parser repeats an unclosed tag in each later paragraph, so a
+    short page can have a vast amount of them."""
+
+    def __init__(self, room: int) -> None:
+        self._room = room
+
+    def of(self, element: Element, name: str) -> str:
+        value = element.attr(name) or ""
+        self._room -= len(value) + _COST_OF_A_READ
+        if self._room < 0:
+            raise _SpentError
+        return value[:_LONGEST_STYLE]
+
+
+def remove_hidden(root: Node, size: int) -> None:
+    """The work is in proportion to `size`, the length of the page's source."""
+    sheet = " ".join([style.text for style in root.select("style:not(style *)")])
+    root.remove("style,script,title,template")
+    attributes = _Attributes(10 * size + 10_000)
     # Which elements a sheet's backgrounds lie behind is not worked out, so with any, white text is shown.
     on_white = "background" not in sheet
-    for element, look in list(_suspects(root, sheet)):
-        if (
-            look is _Look.INVISIBLE
-            or (look is _Look.TINY and not _overridden(element, "font-size"))
-            or (look is _Look.WHITE and on_white and not _has_backdrop(element) and not len(element))
-        ):
-            element.clear(keep_tail=True)
+    with suppress(_SpentError):
+        for element, look in _suspects(root, sheet, attributes):
+            if (
+                look is _Look.INVISIBLE
+                or (look is _Look.TINY and not _resized_within(element, attributes))
+                or (look is _Look.WHITE and on_white and _lies_on_white(element, attributes))
+            ):
+                element.extract()
 
 
-def _suspects(root: etree._Element, sheet: str) -> Iterator[tuple[etree._Element, _Look]]:
-    for element in root.iter():
-        for name in element.keys():  # noqa: SIM118 (an element is no dict, and iterates over its children)
-            if name in _AS_STYLE and (look := _look(name, element.get(name, "")[:_LONGEST_STYLE])):
+def _suspects(root: Node, sheet: str, attributes: _Attributes) -> Iterator[tuple[Element, _Look]]:
+    for name in _AS_STYLE:
+        for element in root.select(f"[{name}]"):
+            if look := _look(name, attributes.of(element, name)):
                 yield element, look
     if hiding := _hiding_selectors(sheet):
-        for element in _NAMED(root):
-            names = ["#" + element.get("id", ""), *("." + name for name in element.get("class", "").split())]
-            if not hiding.isdisjoint(names):
+        for element in root.select("[class],[id]"):
+            classes = ["." + name for name in attributes.of(element, "class").split()]
+            if not hiding.isdisjoint(["#" + attributes.of(element, "id"), *classes]):
                 yield element, _Look.INVISIBLE
 
 
@@ -79,17 +102,23 @@ def _hiding_selectors(sheet: str) -> set[str]:
     }
 
 
-def _overridden(element: etree._Element, name: str) -> bool:
+def _resized_within(element: Element, attributes: _Attributes) -> bool:
     """Layouts set a font size of 0 on a container, and a real one inside it."""
-    inside = list(islice(element.iterdescendants(), _FURTHEST))
-    return len(inside) == _FURTHEST or any(name in it.get("style", "") or it.get("class") for it in inside)
-
-
-def _has_backdrop(element: etree._Element) -> bool:
-    return any(
-        holder.get("background")
-        or _BACKDROP.search(
-            f"{holder.get('style', '')[:_LONGEST_STYLE]};background:{holder.get('bgcolor', 'white')}".lower()
-        )
-        for holder in (element, *islice(element.iterancestors(), _FURTHEST))
+    inside = list(islice(element.iter_elements(), _FURTHEST))
+    return len(inside) == _FURTHEST or any(
+        "font-size" in attributes.of(it, "style") or attributes.of(it, "class") for it in inside
     )
+
+
+def _lies_on_white(element: Element, attributes: _Attributes) -> bool:
+    """Whether it holds only text, with no backdrop behind it."""
+    if element.find():
+        return False
+    for holder in (element, *islice(element.ancestors, _FURTHEST)):
+        if isinstance(holder, Element):
+            style, colour = attributes.of(holder, "style"), attributes.of(holder, "bgcolor") or "white"
+            if attributes.of(holder, "background") or _BACKDROP.search(
+                f"{style};background:{colour}".lower()
+            ):
+                return False
+    return True

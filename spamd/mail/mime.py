@@ -16,6 +16,8 @@ MAX_PARTS = 1000
 """Parts past this are not read."""
 MAX_TEXT_BYTES = 1024 * 1024
 """Text and HTML are read up to here, over all parts."""
+MAX_TAGS = 8000
+"""HTML tags past this, over all parts, are only stripped: at worst a tree costs the square of their number."""
 
 CONTENT_FIELDS = (b"content-type", b"content-transfer-encoding", b"content-disposition")
 
@@ -43,6 +45,7 @@ class Content:
         """The first charset that a text part declares."""
         self._room = MAX_TEXT_BYTES
         self._parts = 0
+        self._tags = 0
 
     def add_part(self, part: PyLazyMimePart) -> None:
         """Raises ParseError for text that cannot be decoded."""
@@ -72,7 +75,8 @@ class Content:
         self._room -= len(data)
         text = decode(data, charset)
         if html:
-            text, links = read_html(text)
+            text, links, tags = read_html(text, MAX_TAGS - self._tags)
+            self._tags += tags
             self.links += links
         if text and not text.isspace():
             self.texts.append(text)

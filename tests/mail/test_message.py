@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from spamd.mail.message import Message
-from spamd.mail.mime import MAX_PARTS
+from spamd.mail.mime import MAX_PARTS, MAX_TAGS
 from spamd.terms.channels import extract
 from tests import mailbag, needs
 
@@ -127,7 +127,14 @@ WORDS = b"These words, of course, must be read whatever else is wrong here!"
         single(b"<style>" + b"p { color: red }\n" * 10_000 + b"</style><p>" + WORDS, "text/html"),
         single(b"<div>" * 1000 + WORDS, "text/html"),
         single(b"<div>" * 10_000 + WORDS, "text/html"),
+        single(b"<table><tr><td>" * 1000 + WORDS, "text/html"),
+        single(b"<div>" * 100_000 + b"<li>" * 100_000 + WORDS, "text/html"),
         single(b"<html><body>Hi</body></html> " + WORDS, "text/html"),
+        single(
+            b'<style>.q{display:none}</style><p><b class="%s">' % (b"x " * 250_000) + b"<p>x" * 7000 + WORDS,
+            "text/html",
+        ),
+        single(b"<frameset></frameset>" + WORDS, "text/html"),
     ],
     ids=lambda raw: str(len(raw)),
 )
@@ -147,6 +154,12 @@ def test_text_nested_deeper_than_the_parser_goes_is_still_read():
 def test_parts_past_the_limit_are_not_read():
     content = Message(multipart(*[single(b"word")] * (2 * MAX_PARTS))).content
     assert len(content.texts) == MAX_PARTS - 1
+
+
+def test_tags_past_the_limit_are_only_stripped_in_whichever_part_they_are():
+    hidden = b"<p hidden>filler</p>a &amp; b"
+    for count, text in ((MAX_TAGS - 2, "a & b"), (MAX_TAGS, "filler a & b")):
+        assert text_of(multipart(single(b"<br>" * count, "text/html"), single(hidden, "text/html"))) == text
 
 
 def test_of_alternatives_only_the_shown_one_is_read():
