@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 MOST_WAITING = 10_000
 """Past this many unstored verdicts, newer ones are only counted."""
-_BATCH = 200
+_BATCH = 1000
 _CLUES = 5
 _EXPLAINED_AT_ONCE = 20
 _EXPLAINED_EACH_SECOND = 0.5

@@ -4,7 +4,7 @@ import math
 
 from msgspec import Struct
 
-from spamd.mail.splice import splice
+from spamd.mail.splice import Spliced, splice
 from spamd.settings.root import Settings
 from spamd.verdict import REQUIRED, Verdict
 
@@ -25,8 +25,11 @@ class Ruling(Struct, frozen=True):
     """Whoever files the message puts it into Junk."""
     refuse: bool = False
 
-    def apply(self, raw: bytes) -> bytes:
+    def splice(self, raw: bytes) -> Spliced:
         return splice(raw, self.add, self.remove, self.subject_tag)
+
+    def apply(self, raw: bytes) -> bytes:
+        return b"".join(self.splice(raw))
 
 
 def rule(verdict: Verdict | None, stamp: str, settings: Settings) -> Ruling:

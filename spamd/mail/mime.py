@@ -17,7 +17,7 @@ MAX_PARTS = 1000
 MAX_TEXT_BYTES = 1024 * 1024
 """Text and HTML are read up to here, over all parts."""
 MAX_TAGS = 8000
-"""HTML tags past this, over all parts, are only stripped: at worst a tree costs the square of their number."""
+"""HTML tags past this, over all parts, are only stripped: at worst a tree costs their number squared."""
 
 CONTENT_FIELDS = (b"content-type", b"content-transfer-encoding", b"content-disposition")
 

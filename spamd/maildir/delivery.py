@@ -3,7 +3,7 @@
 import contextlib
 import errno
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable
 
 from spamd.mail.message import Message
 from spamd.maildir.files import fresh_name
@@ -13,7 +13,6 @@ from spamd.maildir.roles import Role, Roles, encoded
 from spamd.maildir.tree import open_mailbox, root_status
 from spamd.settings.folders import Folders
 
-_PIECE_BYTES = 256 * 1024
 _STATUS, _MARK = "X-Spam-Status", " delivery=local"
 
 
@@ -49,9 +48,9 @@ class Delivery:
             replaced = self._root is not None and not os.path.samestat(root, self._root)
             return replaced or error.errno not in (errno.ENOENT, errno.ENAMETOOLONG)
 
-    def deliver(self, user: str, raw: bytes, junk: bool) -> None:
+    def deliver(self, user: str, message: Iterable[bytes], junk: bool) -> None:
         """Store a message with LF line ends. It is durable when this returns, or else OSError is raised."""
-        pieces = list(_with_line_feeds(raw))
+        pieces = [piece.replace(b"\r\n", b"\n") for piece in message]
         with open_mailbox(self._mailboxes, user) as maildir:
             if junk and not self._roles.is_tag_only(user):
                 # A symlink in the place of Junk must not keep mail from its user.
@@ -88,16 +87,6 @@ def junk_folder(maildir: Maildir, roles: Roles) -> str:
     names = [encoded(name) for name in roles.folders.junk[0].split("/")]
     nested = folders and not any(folder.startswith(".") for folder in folders)
     return "/".join(names) if nested else "." + ".".join(names)
-
-
-def _with_line_feeds(raw: bytes) -> Iterator[bytes]:
-    """In pieces, so that a huge message does not keep the interpreter from other threads."""
-    start = 0
-    while start < len(raw):
-        end = start + _PIECE_BYTES
-        end += raw[end - 1 : end + 1] == b"\r\n"
-        yield raw[start:end].replace(b"\r\n", b"\n")
-        start = end
 
 
 def _store(maildir: Maildir, folder: str, pieces: list[bytes]) -> None:

@@ -4,8 +4,7 @@ import asyncio
 from collections.abc import Callable
 from typing import TypeVar
 
-PIECE_BYTES = 128 * 1024
-"""As much as is worked on in one turn of the event loop."""
+from spamd.mail.cutting import PIECE_BYTES
 
 T = TypeVar("T")
 

@@ -6,6 +6,8 @@ A reply is one line of SMTP without its line end. Failures are replies too, so e
 import re
 from typing import NamedTuple, Protocol
 
+from spamd.mail.splice import Spliced
+
 Reply = str
 
 ONE_AT_A_TIME = "452 4.5.3 Send this recipient in another transaction"
@@ -42,7 +44,7 @@ class Transfer(Protocol):
     async def add(self, recipient: Recipient, last: bool = False) -> Reply:
         """Whether mail for this recipient will be taken. `last` says that DATA is known to follow."""
 
-    async def send(self, recipients: list[Recipient], message: bytes, junk: bool) -> list[Reply]:
+    async def send(self, recipients: list[Recipient], message: Spliced, junk: bool) -> list[Reply]:
         """Send one version of the message to some of those added. 2xx means that it is safe."""
 
     def close(self) -> None:

@@ -5,6 +5,7 @@ import logging
 from concurrent.futures import ThreadPoolExecutor
 
 from spamd.mail.printable import printable
+from spamd.mail.splice import Spliced
 from spamd.maildir.delivery import Delivery
 from spamd.maildir.mailboxes import Mailboxes
 from spamd.settings.folders import Folders
@@ -36,7 +37,7 @@ class Local:
             return True
         return await asyncio.get_running_loop().run_in_executor(_DISK, self._delivery.exists, user)
 
-    async def deliver(self, user: str, message: bytes, junk: bool) -> Reply:
+    async def deliver(self, user: str, message: Spliced, junk: bool) -> Reply:
         try:
             await asyncio.get_running_loop().run_in_executor(
                 _DISK, self._delivery.deliver, user, message, junk
@@ -62,7 +63,7 @@ class _Transfer:
         self._user = user
         return "250 2.1.5 Ok"
 
-    async def send(self, recipients: list[Recipient], message: bytes, junk: bool) -> list[Reply]:
+    async def send(self, recipients: list[Recipient], message: Spliced, junk: bool) -> list[Reply]:
         """One copy for each user, however many of the addresses are theirs."""
         replies: dict[str | None, Reply] = {}
         for _, user in recipients:

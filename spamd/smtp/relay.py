@@ -10,6 +10,7 @@ import ssl
 from hashlib import blake2b
 
 from spamd.errors import SpamdError
+from spamd.mail.splice import Spliced
 from spamd.settings.network import next_hop
 from spamd.settings.root import Settings
 from spamd.smtp.envelope import ONE_AT_A_TIME, Origin, Path, Recipient, Reply, name_of
@@ -137,7 +138,7 @@ class _Transfer:
             self._added.append(recipient)
         return _final(reply)
 
-    async def send(self, recipients: list[Recipient], message: bytes, junk: bool) -> list[Reply]:
+    async def send(self, recipients: list[Recipient], message: Spliced, junk: bool) -> list[Reply]:
         if recipients != self._added or not self._link or self._link.fault:
             # The recipients get different versions, or the next hop tired of a slow client: start over.
             self.close()

@@ -8,20 +8,23 @@ import asyncio
 import logging
 import ssl
 from collections import defaultdict
+from io import BytesIO
 from typing import NamedTuple, cast
 
+import aiosmtpd.smtp
 from aiosmtpd.smtp import SMTP, TLSSetupException
 
+from spamd.mail.cutting import PIECE_BYTES, cut_before
 from spamd.mail.printable import printable
-from spamd.network.bulk import PIECE_BYTES, in_bulk
 from spamd.network.gate import Gate
 from spamd.smtp.envelope import Origin, Reply, Route, has_control, name_of, parse_path
 from spamd.smtp.transaction import Transaction
-from spamd.smtp.transparency import END, cut_before, unstuff
+from spamd.smtp.transparency import END, unstuff
 
 log = logging.getLogger(__name__)
-# aiosmtpd logs every command, with its addresses.
+# aiosmtpd logs every command, with its addresses, and prepares those lines even if they are not wanted.
 logging.getLogger("mail.log").setLevel(logging.ERROR)
+aiosmtpd.smtp.sanitized_log = lambda *_: None  # type: ignore[assignment]
 
 COMMAND_BYTES = 4096
 _MOST_XFORWARDS = 16
@@ -183,7 +186,7 @@ class Session(SMTP):
         """The message, read in bulk; None if it is too large."""
         # With the line end of DATA put back, the first line is like any other, and may be the last.
         self._unread[:0] = b"\r\n"
-        pieces: list[bytes] = []
+        message = BytesIO()
         size, limit, ended = 0, self._gate.network.max_message_bytes, False
         while not ended:
             try:
@@ -194,8 +197,8 @@ class Session(SMTP):
             piece = unstuff(piece) if size else unstuff(piece)[2:]
             size += len(piece)
             if size <= limit:
-                pieces.append(piece)
-        return await in_bulk(size, b"".join, pieces) if size <= limit else None
+                message.write(piece)
+        return message.getvalue() if size <= limit else None
 
     @property
     def _unread(self) -> bytearray:

@@ -52,7 +52,7 @@ class Transaction:
             else:
                 if self._screen.settings.delivers_locally:
                     ruling = replace(ruling, add=marked(ruling.add))
-                message = await in_bulk(len(raw), ruling.apply, raw)
+                message = await in_bulk(len(raw), ruling.splice, raw)
                 recipients = [self.recipients[place] for place in places]
                 answers = await self._transfer.send(recipients, message, ruling.junk)
             for place, answer in zip(places, answers, strict=True):

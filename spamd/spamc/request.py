@@ -2,6 +2,7 @@
 
 import re
 import zlib
+from io import BytesIO
 
 from spamd.network.conversation import ProtocolError
 
@@ -24,7 +25,7 @@ class Request:
         self._limit = limit
         self._head: bytes | None = b""
         self._length: int | None = None
-        self._pieces: list[bytes] = []
+        self._message = BytesIO()
 
     def feed(self, data: bytes, ended: bool) -> bool:
         """Whether the request is now complete. Without Content-length, the end of the stream ends it."""
@@ -35,7 +36,7 @@ class Request:
         if self._length is not None:
             data = data[: self._length - self.size]
         if self.size < self._limit:
-            self._pieces.append(data[: self._limit - self.size])
+            self._message.write(data[: self._limit - self.size])
         self.size += len(data)
         if ended and self._length not in (None, self.size):
             raise ProtocolError(f"Content-length is {self._length}, but {self.size} bytes came")
@@ -43,8 +44,8 @@ class Request:
 
     def message(self) -> bytes:
         """As much of the message as is within the limit. After this, `whole` says whether that is all."""
-        raw = b"".join(self._pieces)
-        self._pieces.clear()
+        raw = self._message.getvalue()
+        self._message.close()
         self.whole = self.size <= self._limit
         if "compress" in self.headers:
             stream = zlib.decompressobj()

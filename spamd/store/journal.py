@@ -18,6 +18,7 @@ from spamd.lesson import Kind, Lesson
 from spamd.store import records
 from spamd.store.counting import count
 from spamd.store.database import Database
+from spamd.store.inserting import insert_rows
 from spamd.store.lessons import Entry
 from spamd.store.outage import NewerError
 from spamd.store.schema import lessons, site, snapshots, verdicts
@@ -49,7 +50,7 @@ class Journal:
         if new:
             zstd = zstandard.ZstdCompressor(level=1, write_checksum=True)
             rows = [_row(seq, lesson, zstd) for seq, lesson in enumerate(new, self.site.head + 1)]
-            self.connection.execute(insert(lessons), rows)
+            insert_rows(self.connection, lessons, rows)
             count(self.connection, Counter(event(it.time, it.kind, it.spam) for it in new))
             self._set(head=self.site.head + len(new))
         return new
@@ -128,18 +129,11 @@ def locked(database: Database, terms_version: int) -> Iterator[Journal]:
         yield journal
 
 
-def _row(seq: int, lesson: Lesson, zstd: zstandard.ZstdCompressor) -> dict[str, object]:
-    return {
-        "seq": seq,
-        "key": lesson.key,
-        "time": lesson.time,
-        "user": lesson.user,
-        "kind": lesson.kind.value,
-        "spam": lesson.spam,
-        "identity": lesson.identity,
-        "body": msgspec.msgpack.encode(msgspec.structs.replace(lesson, terms=b"")),
-        "terms": zstd.compress(lesson.terms) if lesson.terms else None,
-    }
+def _row(seq: int, lesson: Lesson, zstd: zstandard.ZstdCompressor) -> tuple[object, ...]:
+    body = msgspec.msgpack.encode(msgspec.structs.replace(lesson, terms=b""))
+    terms = zstd.compress(lesson.terms) if lesson.terms else None
+    facts = lesson.key, lesson.time, lesson.user, lesson.kind.value, lesson.spam, lesson.identity
+    return seq, *facts, body, terms
 
 
 def _batches(values: list[Any]) -> Iterator[list[Any]]:

@@ -4,10 +4,11 @@ from collections import Counter
 from collections.abc import Sequence
 
 import msgspec
-from sqlalchemy import Connection, delete, insert, select, update
+from sqlalchemy import Connection, delete, select, update
 
 from spamd.store.counting import count, merge_hours
 from spamd.store.database import Database
+from spamd.store.inserting import insert_rows
 from spamd.store.schema import verdicts
 from spamd.store.tallies import DAY, event
 from spamd.store.verdicts import Entry
@@ -20,12 +21,14 @@ MOST_VERDICTS = 1_000_000
 
 def record(database: Database, entries: Sequence[Entry]) -> None:
     rows = [
-        entry._asdict()
-        | {"sketch": entry.sketch or None, "why": msgspec.msgpack.encode(entry.why) if entry.why else None}
-        for entry in entries
+        (
+            *(it.time, it.identity, it.user, it.spam, it.score, it.way, it.reasons, it.sender, it.subject),
+            *(msgspec.msgpack.encode(it.why) if it.why else None, it.sketch or None),
+        )
+        for it in entries
     ]
     with database.transaction() as connection:
-        connection.execute(insert(verdicts), rows)
+        insert_rows(connection, verdicts, rows)
         count(connection, Counter(event(entry.time, "verdict", entry.spam) for entry in entries))
 
 

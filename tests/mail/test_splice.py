@@ -2,10 +2,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from spamd.mail.splice import splice
+import spamd.mail.splice
 
 ADD = [("X-Spam-Status", "No,\n\tfolded")]
 REMOVE = ("X-Spam-Status", "X-Spam-Flag")
+
+
+def splice(*arguments):
+    return b"".join(spamd.mail.splice.splice(*arguments))
 
 
 @pytest.mark.parametrize("end", [b"\n", b"\r\n"])

@@ -3,6 +3,7 @@ import os
 
 import pytest
 
+from spamd.mail.cutting import in_pieces
 from spamd.maildir.delivery import Delivery
 from spamd.maildir.mailboxes import ONLY_USER, Mailboxes
 from spamd.settings.folders import Folders
@@ -22,8 +23,8 @@ def stored(root):
 def test_ham_goes_to_new_and_spam_to_junk_with_line_feeds(tmp_path):
     single = delivery(tmp_path / "Maildir")
     single.prepare()
-    single.deliver(ONLY_USER, MESSAGE, False)
-    single.deliver(ONLY_USER, MESSAGE, True)
+    single.deliver(ONLY_USER, [MESSAGE], False)
+    single.deliver(ONLY_USER, [MESSAGE], True)
     assert stored(tmp_path) == ["Maildir/.Junk/new", "Maildir/new"]
     (file,) = (tmp_path / "Maildir/new").iterdir()
     assert file.read_bytes() == b"Subject: x\n\nbare\rreturn\n"
@@ -44,13 +45,13 @@ def test_delivery_follows_the_layout_and_the_names_of_the_mailbox(tmp_path, pres
     for folder in present:
         (tmp_path / "ada" / folder / "new").mkdir(parents=True)
     for junk in (True, False):
-        delivery(tmp_path / "{user}").deliver("ada", MESSAGE, junk)
+        delivery(tmp_path / "{user}").deliver("ada", [MESSAGE], junk)
     assert stored(tmp_path / "ada") == sorted(os.path.normpath(f"{folder}/new") for folder in (spam, ham))
 
 
 @pytest.mark.parametrize("start", [b"", b"x", b"xy"])
 def test_line_ends_are_converted_throughout_a_large_message(tmp_path, start):
-    delivery(tmp_path).deliver(ONLY_USER, start + b"\r\r\n" * 400_000, False)
+    delivery(tmp_path).deliver(ONLY_USER, in_pieces(start + b"\r\r\n" * 400_000), False)
     (file,) = (tmp_path / "new").iterdir()
     assert file.read_bytes() == start + b"\r\n" * 400_000
     assert file.name.endswith(f",S={file.stat().st_size}")
@@ -61,7 +62,7 @@ def test_no_mailbox_is_made_in_a_tree(tmp_path):
     tree.prepare()
     assert not tree.exists("ada")
     with pytest.raises(FileNotFoundError):
-        tree.deliver("ada", MESSAGE, False)
+        tree.deliver("ada", [MESSAGE], False)
     assert not list(tmp_path.iterdir())
 
 
@@ -82,13 +83,13 @@ def test_an_empty_mount_point_does_not_make_users_unknown(tmp_path):
 
 def test_a_directory_in_mixed_case_gets_its_users_mail(tmp_path):
     (tmp_path / "Example.ORG/Ada").mkdir(parents=True)
-    delivery(tmp_path / "{domain}/{user}").deliver("ada@example.org", MESSAGE, False)
+    delivery(tmp_path / "{domain}/{user}").deliver("ada@example.org", [MESSAGE], False)
     assert stored(tmp_path) == ["Example.ORG/Ada/new"]
 
 
 def test_a_tag_only_users_spam_stays_in_the_inbox(tmp_path):
     (tmp_path / "ada").mkdir()
-    delivery(tmp_path / "{user}", tag_only=("ada",)).deliver("ada", MESSAGE, True)
+    delivery(tmp_path / "{user}", tag_only=("ada",)).deliver("ada", [MESSAGE], True)
     assert stored(tmp_path) == ["ada/new"]
 
 
@@ -98,9 +99,9 @@ def test_a_symlink_leads_no_delivery_into_another_mailbox(tmp_path):
         (tmp_path / path).mkdir(parents=True)
     (tmp_path / "bo/Maildir/.Junk").symlink_to(tmp_path / "ada/Maildir")
     (tmp_path / "cy/Maildir").symlink_to(tmp_path / "ada/Maildir")
-    tree.deliver("bo", MESSAGE, True)
+    tree.deliver("bo", [MESSAGE], True)
     with pytest.raises(NotADirectoryError):
-        tree.deliver("cy", MESSAGE, False)
+        tree.deliver("cy", [MESSAGE], False)
     assert stored(tmp_path) == ["bo/Maildir/new"]
 
 
@@ -108,7 +109,7 @@ def test_the_file_is_synced_before_it_appears_and_its_folder_after(tmp_path, mon
     single, synced = delivery(tmp_path), []
     single.prepare()
     monkeypatch.setattr(os, "fsync", lambda fd: synced.append((os.fstat(fd).st_ino, stored(tmp_path))))
-    single.deliver(ONLY_USER, MESSAGE, False)
+    single.deliver(ONLY_USER, [MESSAGE], False)
     (file,) = (tmp_path / "new").iterdir()
     assert synced == [(file.stat().st_ino, ["tmp"]), (file.parent.stat().st_ino, ["new"])]
 
@@ -121,7 +122,7 @@ def test_a_full_disk_raises_and_leaves_nothing(tmp_path, monkeypatch):
     single.prepare()
     monkeypatch.setattr(os, "fsync", full)
     with pytest.raises(OSError, match="full"):
-        single.deliver(ONLY_USER, MESSAGE, False)
+        single.deliver(ONLY_USER, [MESSAGE], False)
     assert stored(tmp_path) == []
 
 
@@ -129,5 +130,5 @@ def test_what_root_makes_belongs_to_the_owner_of_the_mailbox(tmp_path):
     needs.root()
     (tmp_path / "ada").mkdir(0o700)
     os.chown(tmp_path / "ada", 5001, 5002)
-    delivery(tmp_path / "{user}").deliver("ada", MESSAGE, True)
+    delivery(tmp_path / "{user}").deliver("ada", [MESSAGE], True)
     assert {(path.stat().st_uid, path.stat().st_gid) for path in tmp_path.rglob("*")} == {(5001, 5002)}

@@ -2,8 +2,10 @@ import random
 
 import pytest
 
-from spamd.smtp import transparency
-from spamd.smtp.transparency import cut_before, stuffed, unstuff
+from spamd.mail import cutting
+from spamd.mail.cutting import cut_before, in_pieces
+from spamd.mail.splice import splice
+from spamd.smtp.transparency import stuffed, unstuff
 from tests.servers.client import on_the_wire
 
 
@@ -14,14 +16,15 @@ def noise(seed):
 
 @pytest.mark.parametrize("piece", [4, 5, 7, 1000])
 def test_stuffing_in_pieces_equals_stuffing_line_by_line(monkeypatch, piece):
-    monkeypatch.setattr(transparency, "PIECE_BYTES", piece)
+    monkeypatch.setattr(cutting, "PIECE_BYTES", piece)
     for seed in range(3000):
         message = noise(seed) + b"\n"
-        assert b"".join(stuffed(message)) == on_the_wire(message)
+        for pieces in (in_pieces(message), splice(message, [], ())):
+            assert b"".join(stuffed(pieces)) == on_the_wire(message)
 
 
 def test_a_last_line_without_an_end_gets_one():
-    assert list(stuffed(b"a")) == [b"a\r\n.\r\n"]
+    assert list(stuffed([b"a"])) == [b"a\r\n.\r\n"]
 
 
 def test_unstuffing_does_not_depend_on_where_the_cut_is():

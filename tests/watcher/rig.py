@@ -92,7 +92,7 @@ class Rig:
     def deliver(self, raw, spam, user="ada"):
         ruling = self._ruling(raw, spam, user, "lmtp")
         delivery = Delivery(self.state.screen.mailboxes, self.state.settings.folders)
-        delivery.deliver(user, replace(ruling, add=marked(ruling.add)).apply(raw), spam)
+        delivery.deliver(user, replace(ruling, add=marked(ruling.add)).splice(raw), spam)
 
     def settle(self, user="ada"):
         """Wait until the watcher has dealt with all that was done so far: events come in order."""

@@ -1,0 +1,20 @@
+"""Cutting a long message into pieces. Work on one piece keeps no other connection or thread waiting."""
+
+from collections.abc import Iterator
+
+PIECE_BYTES = 128 * 1024
+
+
+def cut_before(data: bytes | bytearray, limit: int) -> int:
+    """A place at or just before `limit` that parts no line end from itself or from two bytes after it."""
+    line_feed = data.rfind(b"\n", max(0, limit - 2), limit + 1)
+    if line_feed < 0:
+        return limit
+    return line_feed - data.endswith(b"\r", 0, line_feed)
+
+
+def in_pieces(data: bytes, start: int = 0) -> Iterator[bytes]:
+    """At least one piece."""
+    while len(data) - start > PIECE_BYTES:
+        yield data[start : (start := cut_before(data, start + PIECE_BYTES))]
+    yield data[start:]
