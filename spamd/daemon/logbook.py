@@ -8,23 +8,46 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import lru_cache
+
+from msgspec import Struct
 
 from spamd.filter.ruling import shown
 from spamd.filter.screen import Judged
 from spamd.lesson import Lesson
 from spamd.mail.printable import printable
-from spamd.verdict import label
+from spamd.verdict import Verdict, label
 
 _MOST_WAITING = 50_000
-_BATCH_SECONDS = 0.05
+_BATCH_SECONDS = 0.1
 _PRIORITIES = {logging.INFO: "<6>", logging.WARNING: "<4>"}
 """Prefixes from sd-daemon(3). Anything worse is an error, <3>."""
+
+
+class _VerdictLine(Struct):
+    """It is put into words with its batch, which is quicker than between two messages."""
+
+    verdict: Verdict
+    user: str | None
+    way: str
+    identity: bytes
+
+    def __str__(self) -> str:
+        verdict = self.verdict
+        tests = " tests=" + ",".join([name for name, _ in verdict.reasons]) if verdict.reasons else ""
+        return (
+            f"verdict={verdict.label} score={shown(verdict.score)} user={_word(self.user)} way={self.way} "
+            f"id={self.identity.hex()}{tests}"
+        )
+
+
+_Line = str | _VerdictLine
 
 
 class Logbook(logging.Handler):
     def __init__(self) -> None:
         super().__init__()
-        self._lines: queue.SimpleQueue[tuple[float, int, str] | None] = queue.SimpleQueue()
+        self._lines: queue.SimpleQueue[tuple[float, int, _Line] | None] = queue.SimpleQueue()
         self._lost = 0
         standard_error = os.fstat(2)
         self._journald = (
@@ -47,14 +70,8 @@ class Logbook(logging.Handler):
 
     def verdict(self, judged: Judged) -> None:
         """This skips `logging`, whose record alone costs several times the rest."""
-        document, user, verdict, when, way = judged
-        tests = " tests=" + ",".join([name for name, _ in verdict.reasons]) if verdict.reasons else ""
-        self._add(
-            when,
-            logging.INFO,
-            f"verdict={verdict.label} score={shown(verdict.score)} user={_word(user)} way={way} "
-            f"id={document.identity.hex()}{tests}",
-        )
+        line = _VerdictLine(judged.verdict, judged.user, judged.way, judged.document.identity)
+        self._add(judged.time, logging.INFO, line)
 
     def lesson(self, lesson: Lesson) -> None:
         line = f"lesson={lesson.kind} as={label(lesson.spam)} user={_word(lesson.user)}"
@@ -64,7 +81,7 @@ class Logbook(logging.Handler):
         for line in self.format(record).splitlines():
             self._add(record.created, record.levelno, printable(line, 900))
 
-    def _add(self, when: float, level: int, line: str) -> None:
+    def _add(self, when: float, level: int, line: _Line) -> None:
         if self._lines.qsize() < _MOST_WAITING:
             self._lines.put((when, level, line))
         else:
@@ -87,11 +104,16 @@ class Logbook(logging.Handler):
                 return
             time.sleep(_BATCH_SECONDS)
 
-    def _prefixed(self, when: float, level: int, line: str) -> str:
+    def _prefixed(self, when: float, level: int, line: _Line) -> str:
         if self._journald:
             return f"{_PRIORITIES.get(level, '<3>')}{line}\n"
         severity = "" if level == logging.INFO else f"{logging.getLevelName(level).lower()}: "
-        return f"{time.strftime('%F %T', time.localtime(when))} {severity}{line}\n"
+        return f"{_clock(int(when))} {severity}{line}\n"
+
+
+@lru_cache(maxsize=1)
+def _clock(second: int) -> str:
+    return time.strftime("%F %T", time.localtime(second))
 
 
 def _word(user: str | None) -> str:

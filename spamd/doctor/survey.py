@@ -8,7 +8,8 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from spamd.mail.identity import IDENTITY_BYTES, delivery
+from spamd.mail.digests import IDENTITY_BYTES
+from spamd.mail.identity import delivery
 from spamd.mail.message import Message
 from spamd.maildir.mailboxes import Mailboxes
 from spamd.maildir.maildir import HOLDERS, Maildir

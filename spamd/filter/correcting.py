@@ -3,7 +3,7 @@
 from spamd.filter.document import Document
 from spamd.filter.state import State
 from spamd.lesson import Kind
-from spamd.mail.identity import digest
+from spamd.mail.digests import digest
 from spamd.store import lessons
 
 

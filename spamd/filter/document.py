@@ -1,6 +1,7 @@
 """A message as the filter has read it."""
 
-from spamd.mail.identity import content_digest, digest, identity
+from spamd.mail.digests import digest
+from spamd.mail.identity import content_digest, identity
 from spamd.mail.lazy import lazy
 from spamd.mail.message import Message
 from spamd.terms.channels import Terms

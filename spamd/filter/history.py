@@ -5,6 +5,9 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
+from itertools import islice
+
+from msgspec.structs import replace
 
 from spamd.filter.filter import Filter
 from spamd.filter.screen import INLINE_BYTES, Judged
@@ -45,9 +48,9 @@ class History:
         if len(self._waiting) >= MOST_WAITING:
             self._dropped += 1
             return
-        document, user, verdict, when, way = judged
+        document, user, verdict = judged.document, judged.user and printable(judged.user), judged.verdict
         reasons = ",".join([name for name, _ in verdict.reasons])
-        facts = (when, document.identity, user and printable(user), verdict.spam, verdict.score, way, reasons)
+        facts = (judged.time, document.identity, user, verdict.spam, verdict.score, judged.way, reasons)
         if not self._filter.settings.history.keep_days:
             self._waiting.append(Entry(*facts))
             return
@@ -75,9 +78,9 @@ class History:
 
             whys = self._explain_latest()
             while left:
-                batch = [self._waiting[n] for n in range(min(left, _BATCH))]
+                batch = list(islice(self._waiting.copy(), min(left, _BATCH)))
                 explained = [
-                    it._replace(why=whys[it.time, it.user]) if (it.time, it.user) in whys else it
+                    replace(it, why=whys[it.time, it.user]) if (it.time, it.user) in whys else it
                     for it in batch
                 ]
                 record(self._database, explained)

@@ -15,7 +15,7 @@ from spamd.filter.standing import DAILY_STEPS, SURE_MARGIN, Standing
 from spamd.filter.taste import NEAR_COPY, Dumped, Taste
 from spamd.learning.graded import KNOWN_MARGIN, GradedThreeLM
 from spamd.lesson import SITE, Kind, Lesson
-from spamd.mail.identity import digest
+from spamd.mail.digests import digest
 from spamd.terms import channels
 from spamd.terms.likeness import signature
 from spamd.verdict import REQUIRED, Verdict

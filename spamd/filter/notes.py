@@ -6,7 +6,7 @@ import msgspec
 
 from spamd.filter.ring import Ring
 from spamd.lesson import Kind, Lesson
-from spamd.mail.identity import digest
+from spamd.mail.digests import digest
 
 MOST_NOTES = 8192
 """For each user. Noting something again makes it new."""

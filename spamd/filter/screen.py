@@ -3,7 +3,8 @@
 import logging
 import time
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from spamd.filter.document import Document
 from spamd.filter.filter import Filter
@@ -23,7 +24,7 @@ JUDGING_SECONDS = 20.0
 """After this long a message passes untagged."""
 
 
-class Judged(NamedTuple):
+class Judged(Struct, frozen=True):
     document: Document
     user: str | None
     verdict: Verdict
@@ -48,19 +49,12 @@ class Screen:
 
     async def rule(self, raw: bytes, users: Sequence[str | None], way: str) -> list[Ruling]:
         """A ruling for each user, in order; None stands for the shared verdict."""
-        import asyncio  # Slow to import, and `spamd filter` needs only `conclude`.
-
         try:
-            if len(raw) <= INLINE_BYTES:
-                document = self._read(raw)
-            else:
-                async with asyncio.timeout(JUDGING_SECONDS):
-                    document = await asyncio.to_thread(self._read, raw)
+            document = self._read(raw) if len(raw) <= INLINE_BYTES else await self._read_apart(raw)
             if self.filter.plugins.waits:
-                verdicts = await asyncio.gather(*(self.filter.judge_async(document, user) for user in users))
-            else:
-                verdicts = [self.filter.judge(document, user) for user in users]
-            return [self.conclude(document, *judged, way) for judged in zip(users, verdicts, strict=True)]
+                verdicts = zip(users, await self._consult(document, users), strict=True)
+                return [self.conclude(document, user, verdict, way) for user, verdict in verdicts]
+            return [self.conclude(document, user, self.filter.judge(document, user), way) for user in users]
         except Exception as error:
             log.error("judging failed, so the message passes untagged: %s", printable(repr(error), 200))
             return [rule(None, "", self.settings)] * len(users)
@@ -68,10 +62,22 @@ class Screen:
     def conclude(self, document: Document, user: str | None, verdict: Verdict, way: str) -> Ruling:
         """Announce a verdict, and say what is to be done with the message."""
         now = time.time()
+        judged = Judged(document, user, verdict, now, way)
         for observe in self.observers:
-            observe(Judged(document, user, verdict, now, way))
+            observe(judged)
         self.filter.plugins.announce_verdict(document.message, user, verdict)
         return rule(verdict, make_stamp(self.key, document.message, verdict.spam, now), self.settings)
 
     def _read(self, raw: bytes) -> Document:
         return self.filter.read(Message(raw))
+
+    async def _read_apart(self, raw: bytes) -> Document:
+        import asyncio  # Slow to import, and `spamd filter` needs only `conclude`.
+
+        async with asyncio.timeout(JUDGING_SECONDS):
+            return await asyncio.to_thread(self._read, raw)
+
+    async def _consult(self, document: Document, users: Sequence[str | None]) -> list[Verdict]:
+        import asyncio
+
+        return await asyncio.gather(*(self.filter.judge_async(document, user) for user in users))

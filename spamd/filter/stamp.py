@@ -9,7 +9,6 @@ import re
 from hashlib import blake2b
 from typing import NamedTuple
 
-from spamd.mail.identity import body_digest
 from spamd.mail.message import Message
 
 _STAMP = re.compile(rb"stamp=([sh])\.([0-9a-f]{1,14})\.[0-9a-f]{16}")
@@ -37,5 +36,5 @@ def read_stamp(key: bytes, message: Message) -> Stamp | None:
 def _signed(key: bytes, message: Message, spam: bool, microseconds: int) -> str:
     claim = f"{'s' if spam else 'h'}.{microseconds:x}"
     return (
-        f"stamp={claim}.{blake2b(claim.encode() + body_digest(message), key=key, digest_size=8).hexdigest()}"
+        f"stamp={claim}.{blake2b(claim.encode() + message.body_digest, key=key, digest_size=8).hexdigest()}"
     )

@@ -17,7 +17,7 @@ from spamd.filter.batches import read_batches
 from spamd.filter.filter import Filter
 from spamd.filter.state import State
 from spamd.lesson import Kind, Lesson
-from spamd.mail.identity import digest
+from spamd.mail.digests import digest
 from spamd.mail.paths import Source
 from spamd.settings.root import Settings
 from spamd.store import lessons as journal

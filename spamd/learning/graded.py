@@ -33,15 +33,15 @@ class GradedThreeLM:
         self.threelm = ThreeLM(dimensions, 2)
         self.weights = TermWeights(dimensions)
         self.gain = np.array([_LEAST_GAIN])
+        self._recipe: NDArray[np.float64] | None = None
 
     def margin(self, d: Vector) -> float:
         return self._margin(self.weights.weigh(d))
 
     def contributions(self, d: Vector) -> NDArray[np.float64]:
         """Each term's part of the margin."""
-        heads = self.threelm.vectors.coordinates(d.slots)
-        parts: NDArray[np.float64] = (heads[:, SPAM] - heads[:, HAM]) * self.weights.weigh(d).values
-        parts *= self.gain
+        parts: NDArray[np.float64] = self.threelm.vectors.rows(d.slots).dot(self._to_margin())
+        parts *= self.weights.weigh(d).values
         return parts
 
     def learn(self, d: Vector, margin: float, spam: bool, weight: float, doubt: float) -> float:
@@ -63,10 +63,11 @@ class GradedThreeLM:
         mistaken = wrong if sign * margin < 0 else None
         length = self.threelm.reward(weighed, right, [wrong], step * rate / (2 * gain), mistaken)
         self.gain[0] = min(max(gain * length, _LEAST_GAIN), _MOST_GAIN)
+        self._recipe = None
         return step
 
     def arrays(self) -> list[NDArray[Any]]:
-        """All of the model's state. Filling these arrays restores it."""
+        """All of the model's state. Filling these arrays restores it in a new model."""
         vectors, weights = self.threelm.vectors, self.weights
         return [
             *(vectors.table, vectors.scale, vectors.share, vectors.gram, self.threelm.seen),
@@ -74,8 +75,14 @@ class GradedThreeLM:
         ]
 
     def _margin(self, weighed: Vector) -> float:
-        cosines = self.threelm.cosines(weighed)
-        return float(self.gain.item() * (cosines.item(SPAM) - cosines.item(HAM)))
+        return float(weighed.values.dot(self.threelm.vectors.rows(weighed.slots)).dot(self._to_margin()))
+
+    def _to_margin(self) -> NDArray[np.float64]:
+        """How much of each stored column makes `gain * (spam clusterhead - ham clusterhead)`."""
+        if self._recipe is None:
+            recipes = self.threelm.vectors.recipes()
+            self._recipe = self.gain * (recipes[:, SPAM] - recipes[:, HAM])
+        return self._recipe
 
 
 def _belief(margin: float, doubt: float) -> tuple[float, float]:

@@ -41,11 +41,18 @@ class UnitVectors:
 
     def cosines(self, d: Vector) -> NDArray[np.float64]:
         """The dot product of `d` with each vector."""
-        return self._scaled(d.values.dot(self.table.take(d.slots, axis=0)))
+        return self._scaled(d.values.dot(self.rows(d.slots)))
 
     def coordinates(self, slots: NDArray[np.intp]) -> NDArray[np.float64]:
         """The vectors' values in some slots, a row for each slot."""
-        return self._scaled(self.table.take(slots, axis=0))
+        return self._scaled(self.rows(slots))
+
+    def rows(self, slots: NDArray[np.intp]) -> NDArray[np.float32]:
+        return self.table.take(slots, 0)
+
+    def recipes(self) -> NDArray[np.float64]:
+        """A column for each vector: how much of each of the table's columns it holds."""
+        return self._scaled(np.eye(len(self.scale)))
 
     @contextmanager
     def moving(self, d: Vector) -> Iterator[NDArray[np.float64]]:
@@ -118,7 +125,7 @@ class UnitVectors:
         return scaled
 
     def _read(self) -> None:
-        self._rows = self.table.take(self._d.slots, axis=0)
+        self._rows = self.rows(self._d.slots)
         self._cosines[:] = self._scaled(self._d.values.dot(self._rows))
 
     def _write(self) -> None:

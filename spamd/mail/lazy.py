@@ -12,10 +12,11 @@ class lazy(Generic[T]):
 
     def __init__(self, compute: Callable[[Any], T]) -> None:
         self._compute = compute
+        self._name = compute.__name__
         self.__doc__ = compute.__doc__
 
     def __get__(self, instance: object, owner: type | None = None) -> T:
-        instance.__dict__[self._compute.__name__] = value = self._compute(instance)
+        setattr(instance, self._name, value := self._compute(instance))
         return value
 
     if TYPE_CHECKING:  # At run time the instance's own attribute must win.

@@ -3,6 +3,7 @@
 import re
 
 from spamd.mail.charsets import decode_header
+from spamd.mail.digests import body_digest
 from spamd.mail.lazy import lazy
 from spamd.mail.mime import CONTENT_FIELDS, Content, read_content
 
@@ -12,9 +13,8 @@ MAX_HEADER_BYTES = 512 * 1024
 # RFC 5322 2.2, with the white space before the colon that 4.5 allows.
 _NAME = rb"[!-9;-~]++"
 _VALUE = rb".*+(?:\n[ \t].*+)*+"
-_FIELD = re.compile(rb"(%s)[ \t]*+:[ \t]*+(%s)\n?" % (_NAME, _VALUE))
+_FIELD_OR_REST = re.compile(rb"(%s)[ \t]*+:[ \t]*+(%s)\n?|((?s:.++))" % (_NAME, _VALUE))
 _CONTENT_FIELD = re.compile(rb"\n(%s)[ \t]*+:(%s)" % (b"|".join(CONTENT_FIELDS), _VALUE), re.IGNORECASE)
-_NO_FIELD = re.compile(rb"\n(?![ \t]|%s[ \t]*+:)" % _NAME)
 _PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf)?(?:From (?![ \t]*:).*\n)?")
 _BLANK_LINE = re.compile(rb"\n\r?\n")
 _IN_BRACKETS = re.compile(rb"<\s*+([^<>\s@]++@[^<>\s]++)\s*+>\s*+(?:\([^()]*+\)\s*+)?$")
@@ -24,16 +24,15 @@ _BARE = re.compile(rb"(?<![^\s<>()\",;])([^\s<>()\",;@]++@[^\s<>()\",;]++)")
 class Message:
     def __init__(self, raw: bytes) -> None:
         self.raw = raw
-        self.start = header_start(raw)
-        self.body_start = _fields_end(raw, self.start)
+        self.start = start = header_start(raw)
+        limit = min(len(raw), start + MAX_HEADER_BYTES)
+        found = _FIELD_OR_REST.findall(raw, start, limit)
+        self.body_start = limit - len(found.pop()[2]) if found and found[-1][2] else limit
         """Where the first line that is no header field begins. Postfix ends the header there too."""
-        self.fields: list[tuple[bytes, bytes]] = [
-            (name.lower(), value) for name, value in _FIELD.findall(raw, self.start, self.body_start)
-        ]
+        self.fields: list[tuple[bytes, bytes]] = [(name.lower(), value) for name, value, _ in found]
         """Names in lower case and values as they came, in order."""
         self.first = dict(reversed(self.fields))
         """The topmost value of each name."""
-        self.body_digest: bytes | None = None
 
     def header(self, name: str) -> str:
         """The first field of this lower-case name as text, or ""."""
@@ -55,9 +54,14 @@ class Message:
         return found[1].decode(errors="replace").lower() if found else ""
 
     @lazy
+    def body_digest(self) -> bytes:
+        """Of the start of the body alone, which outlasts a subject tag and the fields that Postfix adds."""
+        return body_digest(self.raw, self.body_start)
+
+    @lazy
     def content(self) -> Content:
         raw, start, fields = self.raw, self.body_start, self.first
-        if not raw.startswith((b"\n", b"\r\n"), start) and not raw.startswith(b"--", start):
+        if not raw.startswith((b"\n", b"\r\n", b"--"), start):
             # The header runs into lines that are no fields. Clients still honour the fields after those.
             end = min(header_end(raw, start), start + MAX_HEADER_BYTES)
             if late := {name.lower(): value for name, value in _CONTENT_FIELD.findall(raw, start, end)}:
@@ -66,14 +70,6 @@ class Message:
 
     def _text(self, value: bytes) -> str:
         return decode_header(value, "" if value.isascii() else self.content.charset)
-
-
-def _fields_end(raw: bytes, start: int) -> int:
-    limit = min(len(raw), start + MAX_HEADER_BYTES)
-    if not _FIELD.match(raw, start, limit):
-        return start
-    end = _NO_FIELD.search(raw, start, limit)
-    return end.end() if end else limit
 
 
 def header_start(raw: bytes) -> int:

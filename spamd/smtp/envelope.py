@@ -4,7 +4,9 @@ A reply is one line of SMTP without its line end. Failures are replies too, so e
 """
 
 import re
-from typing import NamedTuple, Protocol
+from typing import Protocol
+
+from msgspec import Struct
 
 from spamd.mail.splice import Spliced
 
@@ -19,18 +21,18 @@ _PATH = re.compile(
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 
 
-class Path(NamedTuple):
+class Path(Struct, frozen=True):
     address: str
     """Without its brackets; empty for the null sender."""
     parameters: list[str]
 
 
-class Recipient(NamedTuple):
+class Recipient(Struct, frozen=True):
     path: Path
     user: str | None
 
 
-class Origin(NamedTuple):
+class Origin(Struct, frozen=True):
     sender: Path
     xforward: list[list[str]]
     """The attributes of each XFORWARD command."""
@@ -63,10 +65,11 @@ class Route(Protocol):
 
 def parse_path(keyword: str, argument: str | None) -> Path | None:
     """The argument of MAIL (`keyword` FROM) or of RCPT (TO); None if it is malformed."""
-    found = _PATH.fullmatch(argument or "")
-    if not found or found[1].upper() != keyword or has_control(found[0]):
+    found = _PATH.fullmatch(argument) if argument and not has_control(argument) else None
+    if not found:
         return None
-    return Path(found[2] or found[3] or "", found[4].split() if found[4] else [])
+    given, bracketed, bare, parameters = found.groups("")
+    return Path(bracketed or bare, parameters.split()) if given.upper() == keyword else None
 
 
 def has_control(text: str) -> bool:

@@ -66,10 +66,11 @@ class _Transfer:
     async def send(self, recipients: list[Recipient], message: Spliced, junk: bool) -> list[Reply]:
         """One copy for each user, however many of the addresses are theirs."""
         replies: dict[str | None, Reply] = {}
-        for _, user in recipients:
+        users = [recipient.user for recipient in recipients]
+        for user in users:
             if user is not None and user not in replies:
                 replies[user] = await self._local.deliver(user, message, junk)
-        return [replies[user] for _, user in recipients]
+        return [replies[user] for user in users]
 
     def close(self) -> None:
         pass

@@ -24,7 +24,7 @@ from spamd.smtp.transparency import END, unstuff
 log = logging.getLogger(__name__)
 # aiosmtpd logs every command, with its addresses, and prepares those lines even if they are not wanted.
 logging.getLogger("mail.log").setLevel(logging.ERROR)
-aiosmtpd.smtp.sanitized_log = lambda *_: None  # type: ignore[assignment]
+aiosmtpd.smtp.sanitized_log = lambda *_: None
 
 COMMAND_BYTES = 4096
 _MOST_XFORWARDS = 16

@@ -64,15 +64,16 @@ class Transaction:
 
     async def _versions(self, raw: bytes) -> list[tuple[Ruling, list[int]]]:
         """Each distinct ruling, with the places of the recipients that it is for."""
-        users = list(dict.fromkeys(user for _, user in self.recipients))
+        users = list({recipient.user: None for recipient in self.recipients})
         way = "smtp" if self._one_reply else "lmtp"
         if self._one_reply or len(users) == 1:
             [ruling] = await self._screen.rule(raw, users if len(users) == 1 else [None], way)
             return [(ruling, list(range(len(self.recipients))))]
         rulings = dict(zip(users, await self._screen.rule(raw, users, way), strict=True))
         versions: dict[Verdict | None, tuple[Ruling, list[int]]] = {}
-        for place, (_, user) in enumerate(self.recipients):
-            versions.setdefault(rulings[user].verdict, (rulings[user], []))[1].append(place)
+        for place, recipient in enumerate(self.recipients):
+            ruling = rulings[recipient.user]
+            versions.setdefault(ruling.verdict, (ruling, []))[1].append(place)
         return list(versions.values())
 
     def _is_looping(self, raw: bytes) -> bool:

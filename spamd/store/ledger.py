@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import msgspec
 from sqlalchemy import Connection, bindparam, func, select
 
-from spamd.mail.identity import digest
+from spamd.mail.digests import digest
 from spamd.maildir.files import File, Key
 from spamd.maildir.maildir import Mark
 from spamd.maildir.roles import Role

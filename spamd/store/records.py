@@ -22,7 +22,7 @@ from sqlalchemy import (
     text,
 )
 
-from spamd.mail.identity import digest
+from spamd.mail.digests import digest
 from spamd.record import Record
 from spamd.store.database import Database
 from spamd.store.reports import Report

@@ -1,7 +1,7 @@
 """Reading the history of verdicts. `spamd.store.recording` writes it."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
@@ -11,7 +11,7 @@ Why = Sequence[tuple[str, str, float]]
 """The kind, text and points of the clues that weighed most."""
 
 
-class Entry(NamedTuple):
+class Entry(msgspec.Struct, frozen=True):
     time: float
     identity: bytes
     user: str | None

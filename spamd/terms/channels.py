@@ -4,6 +4,7 @@ A message's terms are its distinct slots in ascending order. Hashes are the same
 """
 
 from collections.abc import Sequence
+from operator import sub
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +27,7 @@ Terms = NDArray[np.intp]
 
 _SHORT_CHANNEL = 50
 """Added to a channel's count of terms, so that a handful cannot weigh as much as a full channel."""
-_GOLDEN = np.uint32(0x9E3779B1)
+_GOLDEN = np.array(0x9E3779B1, np.uint32)
 
 
 class Channel(NamedTuple):
@@ -35,13 +36,15 @@ class Channel(NamedTuple):
     weight: float
 
 
-CHANNELS = HEADER, TEXT, WORDS, HEADING, LINKS, PLUGINS = (
-    Channel(0x00000, 18, 1.35),
-    Channel(0x40000, 18, 0.9),
-    Channel(0x80000, 18, 1.05),
-    Channel(0xC0000, 17, 0.8),
-    Channel(0xE0000, 16, 0.3),
-    Channel(0xF0000, 16, 1.0),
+HEADER = Channel(0x00000, 18, 1.35)
+TEXT = Channel(0x40000, 18, 0.9)
+CHANNELS = (
+    HEADER,
+    TEXT,
+    Channel(0x80000, 18, 1.05),  # Words.
+    Channel(0xC0000, 17, 0.8),  # The subject and the sender.
+    Channel(0xE0000, 16, 0.3),  # Links and attachments.
+    Channel(0xF0000, 16, 1.0),  # What plugins add.
 )
 _EDGES = np.array([*(channel.start for channel in CHANNELS), DIMENSIONS])
 _SHIFTS_AND_STARTS = [(np.array(32 - it.bits, np.uint32), np.array(it.start, np.uint32)) for it in CHANNELS]
@@ -85,10 +88,9 @@ def hashed(by_channel: list[pieces.Keys]) -> NDArray[np.uint32]:
 def vector(terms: Terms) -> Vector:
     """The terms, scaled so that a long channel does not drown a short one."""
     edges = terms.searchsorted(_EDGES).tolist()
-    values = np.empty(len(terms), dtype=np.float32)
-    for channel, start, end in zip(CHANNELS, edges, edges[1:], strict=False):
-        values[start:end] = channel.weight / (end - start + _SHORT_CHANNEL) ** 0.5
-    return Vector(terms, values)
+    counts = list(map(sub, edges[1:], edges))
+    values = [it.weight / (count + _SHORT_CHANNEL) ** 0.5 for it, count in zip(CHANNELS, counts, strict=True)]
+    return Vector(terms, np.array(values, np.float32).repeat(counts))
 
 
 def pack(terms: Terms) -> bytes:

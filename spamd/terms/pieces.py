@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 Keys = NDArray[np.uint32]
 
+_KEY = np.dtype("<u4")
 _FIRST_IDEOGRAPH = 0x2E80
 _ONLY_WORDS = bytes(c if chr(c).isalnum() or c > 127 or c in b"$%'" else ord(" ") for c in range(256))
 _NARROW = np.arange(1 << 16, dtype="<u2")
@@ -30,7 +31,7 @@ def narrow(text: str) -> bytes:
 
 def grams(data: bytes) -> Keys:
     """The four bytes from each position on."""
-    return np.ndarray((max(0, len(data) - 3),), "<u4", data, 0, (1,))
+    return np.ndarray((max(0, len(data) - 3),), _KEY, data, 0, (1,))
 
 
 def words(text: str) -> list[bytes]:
@@ -38,4 +39,4 @@ def words(text: str) -> list[bytes]:
 
 
 def whole(pieces: Collection[bytes]) -> Keys:
-    return np.fromiter(map(crc32, pieces), np.uint32, len(pieces))
+    return np.fromiter(map(crc32, pieces), _KEY, len(pieces))

@@ -10,7 +10,7 @@ _MOST_CHARACTERS = 5000
 # Unicode's default ignorable code points, and the blank Braille cell.
 _INVISIBLE = re.compile(
     "[\u00ad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200b-\u200f\u202a-\u202e\u2060-\u206f\u2800"
-    "\u3164\ufe00-\ufe0f\ufeff\uffa0\U000e0000-\U000e0fff]+"
+    "\u3164\ufe00-\ufe0f\ufeff\uffa0\U000e0000-\U000e0fff]"
 )
 _CYRILLIC, _AS_LATIN = "авекмнорстухіјѕԁһԛԝ", "abekmhopctyxijsdhqw"
 _TO_LATIN = str.maketrans(_CYRILLIC + "αβεικνορτυχ", _AS_LATIN + "abeikvoptux")

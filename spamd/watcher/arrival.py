@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from spamd.filter.feedback import DAY, Whereabouts, filed
 from spamd.filter.stamp import Stamp, read_stamp
-from spamd.mail.identity import IDENTITY_BYTES, delivery, identity
+from spamd.mail.digests import IDENTITY_BYTES
+from spamd.mail.identity import delivery, identity
 from spamd.mail.message import Message
 from spamd.mail.printable import printable
 from spamd.maildir.delivery import is_marked

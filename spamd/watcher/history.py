@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from spamd.filter.training import interleave
 from spamd.lesson import Kind, Lesson
-from spamd.mail.identity import digest
+from spamd.mail.digests import digest
 from spamd.maildir.files import File
 from spamd.maildir.roles import GOOD, Role
 from spamd.terms import channels

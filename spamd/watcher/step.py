@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from spamd.filter.feedback import DAY, Teaching, Whereabouts, decide, filed, recorded
 from spamd.lesson import Kind, Lesson
-from spamd.mail.identity import digest
+from spamd.mail.digests import digest
 from spamd.maildir.files import File, Key
 from spamd.maildir.roles import GOOD, HOME, Role
 from spamd.record import Record

@@ -4,7 +4,8 @@ import pytest
 import zstandard
 
 from spamd.mail.compression import decompress
-from spamd.mail.identity import IDENTITY_BYTES, content_digest, delivery, identity
+from spamd.mail.digests import IDENTITY_BYTES
+from spamd.mail.identity import content_digest, delivery, identity
 from spamd.mail.message import Message
 from tests import mailbag
 
