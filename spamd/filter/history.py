@@ -1,6 +1,7 @@
 """The history of verdicts. They are noted in memory on the delivery path, and stored later in batches."""
 
 import logging
+import math
 import threading
 import time
 from collections import deque
@@ -24,8 +25,8 @@ MOST_WAITING = 10_000
 _BATCH = 1000
 _CLUES = 5
 _EXPLAINED_AT_ONCE = 20
-_EXPLAINED_EACH_SECOND = 0.5
-"""An explanation costs as much as dozens of verdicts, so a busy site gets one only for some."""
+_EXPLAINING_SECONDS = 2.0
+"""An explanation costs as much as several verdicts, so in the long run there is one in this time."""
 
 
 class History:
@@ -34,9 +35,9 @@ class History:
         self._filter = filter
         self._pace = pace
         self._waiting: deque[Entry] = deque()
-        self._latest: deque[Judged] = deque(maxlen=_EXPLAINED_AT_ONCE)
+        self._unexplained: deque[Judged] = deque(maxlen=_EXPLAINED_AT_ONCE)
         self._dropped = 0
-        self._explained_until = 0.0
+        self._explained_until = -math.inf
         self._flushing = threading.Lock()
 
     @property
@@ -56,8 +57,10 @@ class History:
             return
         message = document.message
         sender, subject = printable(message.sender, 200), printable(message.subject, 200)
-        if len(message.raw) <= 4 * INLINE_BYTES:
-            self._latest.append(judged)
+        if (now := time.monotonic()) > self._explained_until and len(message.raw) <= 4 * INLINE_BYTES:
+            saved_since = max(self._explained_until, now - _EXPLAINED_AT_ONCE * _EXPLAINING_SECONDS)
+            self._explained_until = saved_since + _EXPLAINING_SECONDS
+            self._unexplained.append(judged)
         rules = [("rule", name, float(points)) for name, points in verdict.reasons]
         self._waiting.append(Entry(*facts, sender, subject, sketch(document.terms), rules))
 
@@ -76,7 +79,7 @@ class History:
                 return
             from spamd.store.recording import record
 
-            whys = self._explain_latest()
+            whys = self._explain()
             while left:
                 batch = list(islice(self._waiting.copy(), min(left, _BATCH)))
                 explained = [
@@ -92,17 +95,11 @@ class History:
                 log.warning("%d verdicts are missing from the history, which fell behind", self._dropped)
                 self._dropped = 0
 
-    def _explain_latest(self) -> dict[tuple[float, str | None], verdicts.Why]:
-        now = time.monotonic()
-        self._explained_until = max(self._explained_until, now - _EXPLAINED_AT_ONCE / _EXPLAINED_EACH_SECOND)
+    def _explain(self) -> dict[tuple[float, str | None], verdicts.Why]:
         whys: dict[tuple[float, str | None], verdicts.Why] = {}
-        while self._latest:
-            judged = self._latest.pop()
-            if self._explained_until < now:
-                self._explained_until += 1 / _EXPLAINED_EACH_SECOND
-                clues = self._filter.explain(judged.document, judged.user, _CLUES).clues
-                whys[judged.time, judged.user] = [
-                    (it.kind, printable(it.text), float(it.points)) for it in clues
-                ]
-                self._pace()
+        while self._unexplained:
+            judged = self._unexplained.popleft()
+            clues = self._filter.explain(judged.document, judged.user, _CLUES).clues
+            whys[judged.time, judged.user] = [(it.kind, printable(it.text), float(it.points)) for it in clues]
+            self._pace()
         return whys
