@@ -84,7 +84,7 @@ def main(path: Path, feedback: str, keep: Path | None) -> None:
                     kept.write_text(json.dumps(list(replay_peer(program, corpus, behaviour))))
                 peers[kind.name] = [Outcome(*outcome) for outcome in json.loads(kept.read_text())]
         filter = Filter(Settings())
-        ours = Results(list(replay(corpus, filter.read, User(Shipped(filter), behaviour))))
+        ours = Results(list(replay(corpus, filter.read_all, User(Shipped(filter), behaviour))))
     print("| Filter | Errors | Ham misfiled | Spam missed | (1-ROCA)% | McNemar's p |")
     print("|---|--:|--:|--:|--:|--:|")
     print(_row("spamd", ours, ours))

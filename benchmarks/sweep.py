@@ -61,7 +61,7 @@ def measure(path: Path, delay: int, sweep: bool) -> Counter[str]:
     filter = Filter(Settings())
     user = SweptUser(filter, Behaviour(correction_delay=delay), sweep)
     with open_corpus(path) as corpus:
-        for outcome in replay(corpus, filter.read, user):
+        for outcome in replay(corpus, filter.read_all, user):
             user.counts["Messages"] += 1
             user.counts["Spam missed" if outcome.spam else "Ham misfiled"] += (
                 outcome.spam != outcome.judged_spam

@@ -79,7 +79,7 @@ def quarters(corpus: Corpus, settings: Settings, passes: int, upkeeps: int = 13)
         user = User(site, Behaviour(confirmation_delay=max(1, count // 91)))
         for number in range(passes):
             errors = 0
-            for n, outcome in enumerate(replay(_renewed(corpus, number), state.filter.read, user), 1):
+            for n, outcome in enumerate(replay(_renewed(corpus, number), state.filter.read_all, user), 1):
                 errors += outcome.spam != outcome.judged_spam
                 site.now += QUARTER / count
                 if (count - n) % -(-count // upkeeps) == 0:

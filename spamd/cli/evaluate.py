@@ -119,7 +119,7 @@ def _replay(corpus: Corpus, model: str, behaviour: Behaviour, settings: Settings
         from spamd.experiments.models import make  # scipy is slow to import.
 
         learner = Compared(make(model))
-    outcomes = replay(corpus, filter.read, User(learner, behaviour))
+    outcomes = replay(corpus, filter.read_all, User(learner, behaviour))
     total = sum(entry.judge for entry in corpus.entries)
     return list(progress(outcomes, "Replaying", total))
 

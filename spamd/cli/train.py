@@ -8,7 +8,7 @@ from spamd.cli.users import find_user
 from spamd.errors import SpamdError
 from spamd.filter.state import State
 from spamd.filter.training import Trainer, interleave, making
-from spamd.mail.paths import find_messages
+from spamd.mail.paths import find_unopened
 from spamd.mail.printable import printable
 from spamd.settings.root import Settings
 
@@ -28,12 +28,12 @@ def command(settings: Settings, ham: tuple[str, ...], spam: tuple[str, ...], use
     """
     if not ham and not spam:
         raise click.UsageError("give --ham PATH, --spam PATH, or both")
-    messages = interleave(list(find_messages(ham)), list(find_messages(spam)))
+    messages = interleave(list(find_unopened(ham)), list(find_unopened(spam)))
     with making(settings, find_user(settings, user), messages) as made, State.open(settings) as state:
         trainer = Trainer(state)
         trainer.teach(progress(made, "Training", len(messages)))
     unread = trainer.unread
-    if unread and len(unread) == len(messages):
+    if unread and not (trainer.taught or trainer.known):
         raise SpamdError(f"nothing could be read: {printable(unread[0])}")
     for reason in unread[:_MOST_NAMED]:
         click.echo(f"spamd: passed over {printable(reason)}", err=True)

@@ -17,6 +17,7 @@ from spamd.mail.message import Message
 from spamd.plugin import Case
 from spamd.settings.root import Settings
 from spamd.terms import channels
+from spamd.terms.sources import Sources, read_sources
 from spamd.verdict import Verdict
 
 Commit = Callable[[Sequence[Lesson]], int]
@@ -39,10 +40,22 @@ class Filter:
         self.settings = settings
 
     def read(self, message: Message) -> Document:
+        return self._document(message, self._sources(message))
+
+    def read_all(self, messages: Sequence[Message]) -> list[Document]:
+        """A stage at a time, so that each stage's code stays in the processor's cache."""
+        for message in messages:
+            _ = message.content
+        return list(map(self._document, messages, list(map(self._sources, messages))))
+
+    def _sources(self, message: Message) -> Sources:
         if tag := self.settings.tagging.subject_tag.strip():
             message.subject = message.subject.removeprefix(tag).lstrip()  # Our own tag must teach nothing.
+        return read_sources(message)
+
+    def _document(self, message: Message, sources: Sources) -> Document:
         extra = self.plugins.terms(message)
-        return Document(message, channels.extract(message, extra), extra)
+        return Document(message, channels.extract(sources, extra), extra)
 
     def judge(self, document: Document, user: str | None = None) -> Verdict:
         """The verdict for a user; for None, the shared one. It never waits for the database.

@@ -18,16 +18,19 @@ from spamd.filter.filter import Filter
 from spamd.filter.state import State
 from spamd.lesson import Kind, Lesson
 from spamd.mail.digests import digest
-from spamd.mail.paths import Source
+from spamd.mail.paths import SmallFile, Source
 from spamd.settings.root import Settings
 from spamd.store import lessons as journal
 
 _BATCH = 250
+_LARGEST_COMMIT = 2000
+"""Commits grow to this. Few are cheaper, but early on each must see what the last one taught."""
 _MOST_WORKERS = 4
 """The one process that learns keeps up with no more."""
 
 T = TypeVar("T")
 
+Labelled = list[tuple[Source | SmallFile, bool]]
 Made = Lesson | str
 """A message's lesson, or why it has none."""
 
@@ -35,7 +38,7 @@ Made = Lesson | str
 class Course(NamedTuple):
     filter: Filter
     user: str
-    messages: list[tuple[Source, bool]]
+    messages: Labelled
 
     def make(self, start: int) -> list[Made]:
         made: list[Made] = []
@@ -44,17 +47,18 @@ class Course(NamedTuple):
         def readable() -> Iterator[bytes]:
             for source, spam in self.messages[start : start + _BATCH]:
                 try:
-                    raw = source.read()
+                    raws = source.read_each() if isinstance(source, SmallFile) else [source.read()]
                 except OSError as error:
                     made.append(f"{source.name}: {error.strerror or error}")
                     continue
-                if raw and not raw.isspace():
-                    labels.append(spam)
-                    yield raw
-                else:
-                    made.append(f"{source.name}: it is empty")
+                for raw in raws:
+                    if raw and not raw.isspace():
+                        labels.append(spam)
+                        yield raw
+                    else:
+                        made.append(f"{source.name}: it is empty")
 
-        for documents in read_batches(readable(), self.filter.read):
+        for documents in read_batches(readable(), self.filter.read_all):
             made += [
                 self.filter.lesson(it, self.user, Kind.TRAINING, labels.popleft(), b"") for it in documents
             ]
@@ -72,7 +76,7 @@ def interleave(ham: Sequence[T], spam: Sequence[T]) -> list[tuple[T, bool]]:
 
 
 @contextmanager
-def making(settings: Settings, user: str, messages: list[tuple[Source, bool]]) -> Iterator[Iterator[Made]]:
+def making(settings: Settings, user: str, messages: Labelled) -> Iterator[Iterator[Made]]:
     """Lessons that have no keys yet. This forks, so enter it before the state is opened."""
     course = Course(Filter(settings), user, messages)
     starts = range(0, len(messages), _BATCH)
@@ -82,7 +86,7 @@ def making(settings: Settings, user: str, messages: list[tuple[Source, bool]]) -
         return
     pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _enrol, (course,))
     # Only a few batches are made ahead, so that memory does not grow with the number of messages.
-    ahead = 3 * workers
+    ahead = 8 * workers
     futures: deque[Future[list[Made]]] = deque(pool.submit(_make, start) for start in starts[:ahead])
 
     def in_order() -> Iterator[Made]:
@@ -112,7 +116,7 @@ class Trainer:
 
     def teach(self, made: Iterable[Made]) -> None:
         made = iter(made)
-        while batch := list(islice(made, _BATCH)):
+        while batch := list(islice(made, min(_BATCH + len(self._seen) // 4, _LARGEST_COMMIT))):
             self.unread += [it for it in batch if isinstance(it, str)]
             self._teach([it for it in batch if isinstance(it, Lesson)])
 
@@ -144,6 +148,7 @@ _course: Course
 def _enrol(course: Course) -> None:
     global _course
     _course = course
+    os.nice(5)  # The process that learns has the most to do, and cannot share it out.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_end_with_parent, daemon=True).start()
 

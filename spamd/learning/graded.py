@@ -6,6 +6,7 @@ fixed, as lifelong learning needs, and old lessons slowly fade.
 """
 
 import math
+from operator import mul
 from typing import Any
 
 import numpy as np
@@ -33,15 +34,17 @@ class GradedThreeLM:
         self.threelm = ThreeLM(dimensions, 2)
         self.weights = TermWeights(dimensions)
         self.gain = np.array([_LEAST_GAIN])
-        self._recipe: NDArray[np.float64] | None = None
+        self._recipe: list[float] | None = None
 
     def margin(self, d: Vector) -> float:
-        return self._margin(self.weights.weigh(d))
+        rows, values = self.threelm.vectors.rows(d.slots), self.weights.weigh(d)
+        along: float = sum(map(mul, values.dot(rows).tolist(), self._to_margin()))
+        return along / (math.sqrt(values.dot(values)) or 1.0)
 
     def contributions(self, d: Vector) -> NDArray[np.float64]:
         """Each term's part of the margin."""
         parts: NDArray[np.float64] = self.threelm.vectors.rows(d.slots).dot(self._to_margin())
-        parts *= self.weights.weigh(d).values
+        parts *= self._weighed(d).values
         return parts
 
     def learn(self, d: Vector, margin: float, spam: bool, weight: float, doubt: float) -> float:
@@ -54,14 +57,13 @@ class GradedThreeLM:
             return 0.0
         if _belief(sign * margin, doubt)[1] > 0.5:
             self.weights.count(d.slots, right)
-        weighed = self.weights.weigh(d)
-        margin = self._margin(weighed)
+            margin = self.margin(d)
         before, after = _belief(sign * margin, doubt)
         step = weight * (after - before)
         rate = _LASTING_RATE + _EARLY_RATE / (1 + self.weights.documents.sum() / _EARLY_STEPS)
         gain = self.gain.item()
         mistaken = wrong if sign * margin < 0 else None
-        length = self.threelm.reward(weighed, right, [wrong], step * rate / (2 * gain), mistaken)
+        length = self.threelm.reward(self._weighed(d), right, [wrong], step * rate / (2 * gain), mistaken)
         self.gain[0] = min(max(gain * length, _LEAST_GAIN), _MOST_GAIN)
         self._recipe = None
         return step
@@ -74,14 +76,14 @@ class GradedThreeLM:
             *(weights.documents, weights.counts, weights.offsets, self.gain),
         ]
 
-    def _margin(self, weighed: Vector) -> float:
-        return float(weighed.values.dot(self.threelm.vectors.rows(weighed.slots)).dot(self._to_margin()))
+    def _weighed(self, d: Vector) -> Vector:
+        return Vector(d.slots, self.weights.weigh(d)).unit()
 
-    def _to_margin(self) -> NDArray[np.float64]:
+    def _to_margin(self) -> list[float]:
         """How much of each stored column makes `gain * (spam clusterhead - ham clusterhead)`."""
         if self._recipe is None:
             recipes = self.threelm.vectors.recipes()
-            self._recipe = self.gain * (recipes[:, SPAM] - recipes[:, HAM])
+            self._recipe = (self.gain * (recipes[:, SPAM] - recipes[:, HAM])).tolist()
         return self._recipe
 
 

@@ -23,23 +23,22 @@ class TermWeights:
         self.offsets = np.zeros(dimensions, dtype=np.float32)
         """Each weight as of the term's last count, less that of an unseen term: zeros take no memory."""
 
-    def weigh(self, d: Vector) -> Vector:
-        """`d` with its terms weighted, as a unit vector."""
+    def weigh(self, d: Vector) -> NDArray[np.float32]:
+        """The values of `d`, weighted."""
         values = self.offsets.take(d.slots)
         values += _UNSEEN
         values *= d.values
-        values *= (float(values.dot(values)) or 1.0) ** -0.5
-        return Vector(d.slots, values)
+        return values
 
     def count(self, slots: NDArray[np.intp], c: int) -> None:
         if self.documents[c] >= _MOST_DOCUMENTS:
             self.documents /= 2
             self.counts >>= 1
         self.documents[c] += 1
-        counts = self.counts.take(slots, axis=0)
-        counts[:, c] += 1
-        self.counts[:, c][slots] = counts[:, c]
-        first, second = (counts.astype(np.float32) + _PSEUDO_COUNT).T
+        counts = self.counts.take(slots, axis=0).T.copy()
+        counts[c] += 1
+        self.counts[:, c][slots] = counts[c]
+        first, second = counts.astype(np.float32) + _PSEUDO_COUNT
         all_first, all_second = self.documents.tolist()
         log_odds = np.log(second / first) + math.log((all_first + 1) / (all_second + 1))
         rarity = 1 - (first + second) * (_COMMON_DISCOUNT / (all_first + all_second + 5))

@@ -35,7 +35,24 @@ class Source(NamedTuple):
             return _ESCAPED_FROM.sub(rb"\1", file.read(self.span[1] - self.span[0]))
 
 
+class SmallFile(NamedTuple):
+    """A file that has not been opened yet. It is one message, or now and then a short mbox."""
+
+    name: str
+
+    def read_each(self) -> list[bytes]:
+        with open(self.name, "rb", buffering=0) as file:
+            data = file.read()
+        return [source.read() for source in _in_file(self.name, data)]
+
+
 def find_messages(paths: Iterable[str]) -> Iterator[Source]:
+    for found in find_unopened(paths):
+        yield from _in_file(found.name) if isinstance(found, SmallFile) else [found]
+
+
+def find_unopened(paths: Iterable[str]) -> Iterator[Source | SmallFile]:
+    """The small files in folders are left for whoever reads them, which saves opening each twice."""
     for path in paths:
         if path == "-":
             yield from _in_file(path, sys.stdin.buffer.read())
@@ -47,7 +64,7 @@ def find_messages(paths: Iterable[str]) -> Iterator[Source]:
             yield from _in_file(path, Path(path).read_bytes())
 
 
-def _in_folder(folder: str) -> Iterator[Source]:
+def _in_folder(folder: str) -> Iterator[Source | SmallFile]:
     """Of a Maildir, its own messages and not its subfolders': Junk is one of those."""
     own = [path for name in ("cur", "new") if os.path.isdir(path := os.path.join(folder, name))]
     for holder in own or [folder]:
@@ -56,8 +73,14 @@ def _in_folder(folder: str) -> Iterator[Source]:
                 continue
             if entry.is_dir(follow_symlinks=False) and not own:
                 yield from _in_folder(entry.path)
-            elif entry.is_file() and "T" not in entry.name.partition(":2,")[2]:
-                yield from [Source(entry.path, entry.path)] if own else _in_file(entry.path)
+            elif not entry.is_file() or "T" in entry.name.partition(":2,")[2]:
+                continue
+            elif own:
+                yield Source(entry.path, entry.path)
+            elif entry.stat().st_size < _SMALL_BYTES:
+                yield SmallFile(entry.path)
+            else:
+                yield from _in_file(entry.path)
 
 
 def _in_file(path: str, data: bytes | None = None) -> Iterator[Source]:

@@ -1,12 +1,11 @@
 """The replay itself: each message is judged before anything is learned from it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple
 
-from spamd.filter.batches import read_batches
+from spamd.filter.batches import ReadAll, read_batches
 from spamd.filter.document import Document
-from spamd.mail.message import Message
 from spamd.replay.corpus import Corpus, Entry
 from spamd.replay.user import User
 
@@ -18,9 +17,9 @@ class Outcome(NamedTuple):
     score: float
 
 
-def replay(corpus: Corpus, read: Callable[[Message], Document], user: User) -> Iterator[Outcome]:
+def replay(corpus: Corpus, read_all: ReadAll, user: User) -> Iterator[Outcome]:
     raws = (corpus.read(entry.name) for entry in corpus.entries if entry.judge)
-    return replay_documents(corpus.entries, chain.from_iterable(read_batches(raws, read)), user)
+    return replay_documents(corpus.entries, chain.from_iterable(read_batches(raws, read_all)), user)
 
 
 def replay_documents(

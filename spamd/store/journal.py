@@ -48,7 +48,7 @@ class Journal:
                 del by_key[key]
         new = list(by_key.values())
         if new:
-            zstd = zstandard.ZstdCompressor(level=1, write_checksum=True)
+            zstd = zstandard.ZstdCompressor(level=1, write_checksum=True)  # For the checksum alone.
             rows = [_row(seq, lesson, zstd) for seq, lesson in enumerate(new, self.site.head + 1)]
             insert_rows(self.connection, lessons, rows)
             count(self.connection, Counter(event(it.time, it.kind, it.spam) for it in new))

@@ -11,9 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spamd.learning.vector import Vector
-from spamd.mail.message import Message
 from spamd.terms import pieces
-from spamd.terms.sources import Sources, read_sources
+from spamd.terms.sources import Sources
 from spamd.terms.text import both_ends
 
 VERSION = 1
@@ -28,6 +27,11 @@ Terms = NDArray[np.intp]
 _SHORT_CHANNEL = 50
 """Added to a channel's count of terms, so that a handful cannot weigh as much as a full channel."""
 _GOLDEN = np.array(0x9E3779B1, np.uint32)
+_PAST_THE_LAST = b"\x01\0\0\0"
+"""A key of no channel. It sorts last, so that every slot has a next one to differ from."""
+_PACKED = np.dtype("<u2")
+_PAGES = np.arange(0, DIMENSIONS + 1, 1 << 16)
+_NO_TERMS = np.zeros(0, np.intp)
 
 
 class Channel(NamedTuple):
@@ -50,38 +54,34 @@ _EDGES = np.array([*(channel.start for channel in CHANNELS), DIMENSIONS])
 _SHIFTS_AND_STARTS = [(np.array(32 - it.bits, np.uint32), np.array(it.start, np.uint32)) for it in CHANNELS]
 
 
-def extract(message: Message, extra: Sequence[str] = ()) -> Terms:
+def extract(sources: Sources, extra: Sequence[str] = ()) -> Terms:
     """The terms of a message, with those that plugins add."""
-    slots = hashed(cut(read_sources(message), extra))
+    slots = hashed([*cut(sources, extra), _PAST_THE_LAST])
     slots.sort()
-    distinct = np.empty(len(slots), dtype=bool)
-    distinct[:1] = True
-    np.not_equal(slots[1:], slots[:-1], distinct[1:])
-    return slots.compress(distinct).astype(np.intp)
+    return slots.compress(slots[:-1] != slots[1:]).astype(np.intp)
 
 
 def cut(sources: Sources, extra: Sequence[str]) -> list[pieces.Keys]:
-    """The pieces of each channel, in the order of the text."""
-    by_channel = [
+    """The pieces of each channel."""
+    return [
         pieces.grams(sources.header),
         pieces.grams(pieces.narrow(both_ends(sources.text, GRAM_CHARACTERS))),
         pieces.whole(pieces.words(sources.text)),
         pieces.grams(pieces.narrow(sources.heading)),
         pieces.grams(sources.links),
+        pieces.whole([term.encode(errors="replace") for term in extra]) if extra else b"",
     ]
-    if extra:
-        by_channel.append(pieces.whole([term.encode(errors="replace") for term in extra]))
-    return by_channel
 
 
 def hashed(by_channel: list[pieces.Keys]) -> NDArray[np.uint32]:
     """The slot of each piece. The top bits of a product depend on every bit of the key."""
-    slots, end = np.concatenate(by_channel), 0
+    slots, end = np.frombuffer(bytearray().join(by_channel), pieces.KEY), 0
     slots *= _GOLDEN
     for (shift, start), keys in zip(_SHIFTS_AND_STARTS, by_channel, strict=False):
-        own = slots[end : (end := end + len(keys))]
-        own >>= shift
-        own += start
+        if keys:
+            own = slots[end : (end := end + len(keys) // 4)]
+            own >>= shift
+            own += start
     return slots
 
 
@@ -94,11 +94,17 @@ def vector(terms: Terms) -> Vector:
 
 
 def pack(terms: Terms) -> bytes:
-    """The gaps between the slots, which compress well."""
-    gaps = terms.astype("<u4")
-    gaps[1:] -= gaps[:-1].copy()
-    return gaps.tobytes()
+    """How many slots lie in each 65,536, and then the last two bytes of each slot."""
+    if not len(terms):
+        return b""
+    edges = terms.searchsorted(_PAGES)
+    return (edges[1:] - edges[:-1]).astype(_PACKED).tobytes() + terms.astype(_PACKED).tobytes()
 
 
 def unpack(packed: bytes) -> Terms:
-    return np.frombuffer(packed, "<u4").astype(np.intp).cumsum()
+    if not packed:
+        return _NO_TERMS
+    numbers, pages = np.frombuffer(packed, _PACKED), _PAGES[:-1]
+    terms = pages.repeat(numbers[: len(pages)])
+    terms += numbers[len(pages) :]
+    return terms

@@ -1,14 +1,16 @@
-"""Cutting text into pieces, each read as a number: a few calls, however long the text."""
+"""Cutting text into pieces, each known by a key of four bytes: a few calls, however long the text."""
 
+import struct
 from collections.abc import Collection
 from zlib import crc32
 
 import numpy as np
-from numpy.typing import NDArray
 
-Keys = NDArray[np.uint32]
+KEY = np.dtype("<u4")
 
-_KEY = np.dtype("<u4")
+Keys = bytes
+"""One after another."""
+
 _FIRST_IDEOGRAPH = 0x2E80
 _ONLY_WORDS = bytes(c if chr(c).isalnum() or c > 127 or c in b"$%'" else ord(" ") for c in range(256))
 _NARROW = np.arange(1 << 16, dtype="<u2")
@@ -30,8 +32,9 @@ def narrow(text: str) -> bytes:
 
 
 def grams(data: bytes) -> Keys:
-    """The four bytes from each position on."""
-    return np.ndarray((max(0, len(data) - 3),), _KEY, data, 0, (1,))
+    """The four bytes from each position on: first those of positions 0, 4, 8 and so on, then 1, 5, 9."""
+    n = len(data)
+    return b"".join([data[first : n - (n - first) % 4] for first in range(4)])
 
 
 def words(text: str) -> list[bytes]:
@@ -39,4 +42,4 @@ def words(text: str) -> list[bytes]:
 
 
 def whole(pieces: Collection[bytes]) -> Keys:
-    return np.fromiter(map(crc32, pieces), _KEY, len(pieces))
+    return struct.Struct(f"<{len(pieces)}I").pack(*map(crc32, pieces))

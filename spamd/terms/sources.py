@@ -1,20 +1,20 @@
 """The stretches of a message that terms are cut from. Each is bounded, however long the message."""
 
 import re
-from itertools import islice
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from spamd.mail.message import Message
 from spamd.terms.header import header_text
 from spamd.terms.text import plain
 
-_URL = re.compile(r"://[^\s<>\"]+")
+_URL = re.compile(r"://([^\s<>\"]+)")
 _MOST_LINKS = 50
 _LINK_CHARACTERS = 60
 _LINKS_BYTES = 600
 
 
-class Sources(NamedTuple):
+class Sources(Struct, frozen=True):
     header: bytes
     subject: str
     heading: str
@@ -29,9 +29,9 @@ def read_sources(message: Message) -> Sources:
     content = message.content
     subject, body = plain(message.subject)[:300], plain(" ".join(content.texts))
     targets = [link.target[link.target.find("://") + 1 :].lstrip("/") for link in content.links[:_MOST_LINKS]]
-    targets += [found[0][3:] for found in islice(_URL.finditer(body), _MOST_LINKS)]
+    targets += _URL.findall(body)[:_MOST_LINKS]
     files = [f"{file.name[-30:]}({file.type})".replace(" ", "_") for file in content.attachments[:3]]
-    links = " ".join(dict.fromkeys(target[:_LINK_CHARACTERS] for target in files + targets))
+    links = " ".join({target[:_LINK_CHARACTERS]: None for target in files + targets})
     return Sources(
         header_text(message),
         subject,

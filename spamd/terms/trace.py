@@ -28,29 +28,34 @@ def attribute(
     """Share out each term's points among the words, links and fields that it occurs in."""
     sources = read_sources(message)
     sender: Origin = ("header", "from: " + message.header("from"))
-    runs_by_channel = [
-        _of_grams(_of_bytes(sources.header, b"\n", "header")),
-        _of_grams(_of_characters(both_ends(sources.text, GRAM_CHARACTERS))),
-        [(_word(word.decode(errors="replace")), 1) for word in pieces.words(sources.text)],
-        _of_grams([*_of_characters(sources.subject + " "), (sender, 4 * len(sources.heading))]),
-        _of_grams(_of_bytes(sources.links, b" ", "link")),
-        [(("plugin", term), 1) for term in extra],
-    ]
-    by_channel = cut(sources, extra)
     numbers: dict[Origin, int] = {}
-    owners = []
-    for keys, runs in zip(by_channel, runs_by_channel, strict=False):
-        named = np.array([numbers.setdefault(origin, len(numbers)) for origin, _ in runs], np.intp)
-        owners.append(named.repeat([length for _, length in runs])[: len(keys)])
-    which, owner = terms.searchsorted(hashed(by_channel)), np.concatenate(owners)
-    totals = np.bincount(owner, points[which] / np.bincount(which)[which]).tolist()
+
+    def numbered(runs: Runs) -> NDArray[np.intp]:
+        own = np.array([numbers.setdefault(origin, len(numbers)) for origin, _ in runs], np.intp)
+        return own.repeat([length for _, length in runs])
+
+    by_channel = cut(sources, extra)
+    header, text, _, heading, links, _ = by_channel
+    owners = np.concatenate(
+        [
+            _of_grams(header, numbered(_of_bytes(sources.header, b"\n", "header"))),
+            _of_grams(text, numbered(_of_characters(both_ends(sources.text, GRAM_CHARACTERS)))),
+            numbered([(_word(word.decode(errors="replace")), 1) for word in pieces.words(sources.text)]),
+            _of_grams(heading, numbered([*_of_characters(sources.subject + " "), (sender, len(heading))])),
+            _of_grams(links, numbered(_of_bytes(sources.links, b" ", "link"))),
+            numbered([(("plugin", term), 1) for term in extra]),
+        ]
+    )
+    which = terms.searchsorted(hashed(by_channel))
+    totals = np.bincount(owners, points[which] / np.bincount(which)[which]).tolist()
     origins = list(numbers)
-    return {origins[n]: totals[n] for n in np.unique(owner).tolist()}
+    return {origins[n]: totals[n] for n in np.unique(owners).tolist()}
 
 
-def _of_grams(runs: Runs) -> Runs:
-    """From runs of bytes to runs of grams: a gram belongs to the piece that holds its second byte."""
-    return [(origin, length - 1) for origin, length in runs[:1]] + runs[1:]
+def _of_grams(grams: pieces.Keys, by_byte: NDArray[np.intp]) -> NDArray[np.intp]:
+    """Each gram belongs where its second byte does."""
+    by_position = by_byte[1 : 1 + len(grams) // 4]
+    return np.concatenate([by_position[first::4] for first in range(4)])
 
 
 def _of_bytes(data: bytes, separator: bytes, kind: str) -> Runs:

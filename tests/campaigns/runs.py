@@ -6,6 +6,7 @@ import string
 from spamd.mail.message import Message
 from spamd.terms import channels
 from spamd.terms.sketch import sketch
+from spamd.terms.sources import read_sources
 from tests import mailbag
 
 
@@ -21,4 +22,4 @@ def copy_of(campaign, n, **fields):
 
 
 def sketched(raw):
-    return sketch(channels.extract(Message(raw)))
+    return sketch(channels.extract(read_sources(Message(raw))))

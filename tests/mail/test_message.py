@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from spamd.mail.message import Message
 from spamd.mail.mime import MAX_PARTS, MAX_TAGS
 from spamd.terms.channels import extract
+from spamd.terms.sources import read_sources
 from tests import mailbag, needs
 
 
@@ -253,7 +254,7 @@ def test_any_damage_still_yields_terms(seed, fragments):
     for fragment in fragments:
         at = chance.randint(0, len(raw))
         raw = raw[:at] + fragment + raw[at + chance.choice([0, 0, 5]) :]
-    terms = extract(Message(raw)).tolist()
+    terms = extract(read_sources(Message(raw))).tolist()
     assert terms == sorted(set(terms))
 
 

@@ -27,7 +27,7 @@ def lessons(index, **behaviour):
     recorder = Recorder()
     corpus = Corpus(parse_index(index.replace(",", "\n").encode(), Path("index")), str.encode)
     outcomes = list(
-        replay(corpus, lambda message: message.raw.decode(), User(recorder, Behaviour(**behaviour)))
+        replay(corpus, lambda read: [it.raw.decode() for it in read], User(recorder, Behaviour(**behaviour)))
     )
     assert len(outcomes) == recorder.judged
     return recorder.lessons

@@ -14,7 +14,7 @@ from tests import mailbag
 
 
 def terms_of(raw):
-    return channels.extract(Message(raw))
+    return channels.extract(read_sources(Message(raw)))
 
 
 def test_terms_change_only_with_their_version():

@@ -43,10 +43,7 @@ class Host:
         self.reads_sent = bool(self._notes)
 
     def terms(self, message: Message) -> tuple[str, ...]:
-        if not self._terms:
-            return ()
-        _ = message.content  # Parsed first, so that no plugin is charged for it.
-        return _gather(self._terms, lambda plugin: plugin.terms(message))
+        return _gather(self._terms, lambda plugin: plugin.terms(message)) if self._terms else ()
 
     def notes(self, sent: Message) -> tuple[str, ...]:
         return _gather(self._notes, lambda plugin: plugin.notes(sent))
