@@ -11,8 +11,8 @@ from spamd.store.database import StoreError
 
 log = logging.getLogger(__name__)
 
-_FOLLOW_SECONDS = 0.06
-_RECORD_SECONDS = 0.5
+_FOLLOW_SECONDS = 0.1
+_RECORD_SECONDS = 1.0
 _RETRY_SECONDS = 1.0
 _EXPIRE_SECONDS = 60
 _STOPPING_SECONDS = 5

@@ -23,7 +23,7 @@ from spamd.settings.root import Settings
 from spamd.store import lessons as journal
 
 _BATCH = 250
-_LARGEST_COMMIT = 2000
+_LARGEST_COMMIT = 1000
 """Commits grow to this. Few are cheaper, but early on each must see what the last one taught."""
 _MOST_WORKERS = 4
 """The one process that learns keeps up with no more."""
@@ -116,7 +116,7 @@ class Trainer:
 
     def teach(self, made: Iterable[Made]) -> None:
         made = iter(made)
-        while batch := list(islice(made, min(_BATCH + len(self._seen) // 4, _LARGEST_COMMIT))):
+        while batch := list(islice(made, min(_BATCH + len(self._seen) // 8, _LARGEST_COMMIT))):
             self.unread += [it for it in batch if isinstance(it, str)]
             self._teach([it for it in batch if isinstance(it, Lesson)])
 

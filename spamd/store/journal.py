@@ -12,7 +12,7 @@ from typing import Any
 
 import msgspec
 import zstandard
-from sqlalchemy import Connection, delete, insert, select, update
+from sqlalchemy import Connection, bindparam, delete, insert, text, update
 
 from spamd.lesson import Kind, Lesson
 from spamd.store import records
@@ -27,6 +27,7 @@ from spamd.store.snapshots import Part
 from spamd.store.tallies import event
 
 _MOST_VALUES = 500
+_KNOWN_KEYS = text("SELECT key FROM lessons WHERE key IN :keys").bindparams(bindparam("keys", expanding=True))
 
 
 class Journal:
@@ -44,7 +45,7 @@ class Journal:
         for lesson in given:
             by_key.setdefault(lesson.key, lesson)
         for keys in _batches(list(by_key)):
-            for key in self.connection.scalars(select(lessons.c.key).where(lessons.c.key.in_(keys))):
+            for key in self.connection.scalars(_KNOWN_KEYS, {"keys": keys}):
                 del by_key[key]
         new = list(by_key.values())
         if new:
