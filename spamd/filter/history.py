@@ -57,7 +57,7 @@ class History:
             return
         message = document.message
         sender, subject = printable(message.sender, 200), printable(message.subject, 200)
-        if (now := time.monotonic()) > self._explained_until and len(message.raw) <= 4 * INLINE_BYTES:
+        if (now := time.monotonic()) > self._explained_until and len(message.raw) <= 2 * INLINE_BYTES:
             saved_since = max(self._explained_until, now - _EXPLAINED_AT_ONCE * _EXPLAINING_SECONDS)
             self._explained_until = saved_since + _EXPLAINING_SECONDS
             self._unexplained.append(judged)

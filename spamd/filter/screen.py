@@ -18,7 +18,7 @@ from spamd.verdict import Verdict
 
 log = logging.getLogger(__name__)
 
-INLINE_BYTES = 64 * 1024
+INLINE_BYTES = 128 * 1024
 """A larger message is read in a thread, so that it holds up no other connection."""
 JUDGING_SECONDS = 20.0
 """After this long a message passes untagged."""

@@ -28,6 +28,7 @@ class Transaction:
         self.recipients: list[Recipient] = []
         self._screen = screen
         self._one_reply = origin.one_reply
+        self._way = "smtp" if origin.one_reply else "lmtp"
         self._transfer = route.begin(origin)
 
     async def add(self, path: Path, last: bool) -> Reply:
@@ -45,16 +46,14 @@ class Transaction:
         if self._is_looping(raw):
             log.error('mail is deferred, since it keeps coming back; "relay" must lead past the filter')
             return ["451 4.4.6 This message is going round in a loop"] * len(self.recipients)
-        replies = [""] * len(self.recipients)
-        for ruling, places in await self._versions(raw):
-            if ruling.refuse:
-                answers = [REFUSAL] * len(places)
-            else:
-                if self._screen.settings.delivers_locally:
-                    ruling = replace(ruling, add=marked(ruling.add))
-                message = await in_bulk(len(raw), ruling.splice, raw)
-                recipients = [self.recipients[place] for place in places]
-                answers = await self._transfer.send(recipients, message, ruling.junk)
+        users = [recipient.user for recipient in self.recipients]
+        alike = users.count(users[0]) == len(users)
+        if alike or self._one_reply:
+            [ruling] = await self._screen.rule(raw, [users[0] if alike else None], self._way)
+            return await self._send(raw, ruling, self.recipients)
+        replies = [""] * len(users)
+        for ruling, places in await self._versions(raw, users):
+            answers = await self._send(raw, ruling, [self.recipients[place] for place in places])
             for place, answer in zip(places, answers, strict=True):
                 replies[place] = answer
         return replies
@@ -62,18 +61,20 @@ class Transaction:
     def close(self) -> None:
         self._transfer.close()
 
-    async def _versions(self, raw: bytes) -> list[tuple[Ruling, list[int]]]:
-        """Each distinct ruling, with the places of the recipients that it is for."""
-        users = list({recipient.user: None for recipient in self.recipients})
-        way = "smtp" if self._one_reply else "lmtp"
-        if self._one_reply or len(users) == 1:
-            [ruling] = await self._screen.rule(raw, users if len(users) == 1 else [None], way)
-            return [(ruling, list(range(len(self.recipients))))]
-        rulings = dict(zip(users, await self._screen.rule(raw, users, way), strict=True))
+    async def _send(self, raw: bytes, ruling: Ruling, recipients: list[Recipient]) -> list[Reply]:
+        if ruling.refuse:
+            return [REFUSAL] * len(recipients)
+        if self._screen.settings.delivers_locally:
+            ruling = replace(ruling, add=marked(ruling.add))
+        return await self._transfer.send(recipients, await in_bulk(len(raw), ruling.splice, raw), ruling.junk)
+
+    async def _versions(self, raw: bytes, users: list[str | None]) -> list[tuple[Ruling, list[int]]]:
+        """Each distinct ruling, with the places of the users that it is for."""
+        distinct = list(dict.fromkeys(users))
+        rulings = dict(zip(distinct, await self._screen.rule(raw, distinct, self._way), strict=True))
         versions: dict[Verdict | None, tuple[Ruling, list[int]]] = {}
-        for place, recipient in enumerate(self.recipients):
-            ruling = rulings[recipient.user]
-            versions.setdefault(ruling.verdict, (ruling, []))[1].append(place)
+        for place, user in enumerate(users):
+            versions.setdefault(rulings[user].verdict, (rulings[user], []))[1].append(place)
         return list(versions.values())
 
     def _is_looping(self, raw: bytes) -> bool:
