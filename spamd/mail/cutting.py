@@ -5,7 +5,7 @@ from collections.abc import Iterator
 PIECE_BYTES = 128 * 1024
 
 
-def cut_before(data: bytes | bytearray, limit: int) -> int:
+def cut_before(data: bytes, limit: int) -> int:
     """A place at or just before `limit` that parts no line end from itself or from two bytes after it."""
     line_feed = data.rfind(b"\n", max(0, limit - 2), limit + 1)
     if line_feed < 0:

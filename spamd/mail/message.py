@@ -66,7 +66,7 @@ class Message:
             end = min(header_end(raw, start), start + MAX_HEADER_BYTES)
             if late := {name.lower(): value for name, value in _CONTENT_FIELD.findall(raw, start, end)}:
                 start, fields = end, late | fields
-        return read_content(fields, memoryview(raw)[start:])
+        return read_content(fields, raw, start)
 
     def _text(self, value: bytes) -> str:
         return decode_header(value, "" if value.isascii() else self.content.charset)

@@ -21,6 +21,8 @@ MAX_TAGS = 8000
 
 CONTENT_FIELDS = (b"content-type", b"content-transfer-encoding", b"content-disposition")
 
+_LARGE_BYTES = 256 * 1024
+_STRICT_FIELDS = re.compile(rb"(?:[!-9;-~]++:[^\r\n]*+(?:\r?\n[ \t][^\r\n]*+)*+\r?\n)++")
 _CHARSET = re.compile(r"""charset\s*=\s*["']?([^\s"';]+)""", re.IGNORECASE)
 _LOOKS_LIKE_HTML = re.compile(rb"<(?:html|body|table|div|font|a href)\b", re.IGNORECASE)
 _QUOTED = re.compile(rb"=3D|=\r?\n")
@@ -86,24 +88,30 @@ class Content:
         return self._room < MAX_TEXT_BYTES or bool(self.attachments)
 
 
-def read_content(fields: Mapping[bytes, bytes], body: memoryview) -> Content:
-    """The content of a body under some header fields. Where its structure is broken, what can be made out."""
-    header = [b"%s: %s\n" % (name, fields[name].rstrip()) for name in CONTENT_FIELDS if name in fields]
-    blank = b"" if bytes(body[:2]).startswith((b"\n", b"\r\n")) else b"\n"
+def read_content(fields: Mapping[bytes, bytes], raw: bytes, start: int) -> Content:
+    """The content of the body at `start`. Where its structure is broken, what can be made out."""
     content = Content()
     try:
-        content.add_part(
-            parse_email_tree(
-                b"".join([b"MIME-Version: 1.0\n", *header, blank, body[:MAX_BODY_BYTES]]), mode="lazy"
-            )
-        )
+        content.add_part(parse_email_tree(_for_parser(fields, raw, start), mode="lazy"))
     except ParseError:
         pass
     else:
         if content.has_parts:
             return content
-    _salvage(content, bytes(body[:MAX_TEXT_BYTES]))
+    _salvage(content, raw[start : start + MAX_TEXT_BYTES])
     return content
+
+
+def _for_parser(fields: Mapping[bytes, bytes], raw: bytes, start: int) -> bytes:
+    """The body, under a header that the parser reads as clients do. A large one is spared being copied."""
+    has_blank = raw.startswith((b"\n", b"\r\n"), start)
+    if _LARGE_BYTES < len(raw) <= MAX_BODY_BYTES and has_blank and _STRICT_FIELDS.fullmatch(raw, 0, start):
+        encoding = fields.get(b"content-transfer-encoding", b"").removesuffix(b"\r")
+        if encoding == encoding.strip():
+            return raw
+    header = [b"%s: %s\n" % (name, fields[name].strip()) for name in CONTENT_FIELDS if name in fields]
+    body = memoryview(raw)[start : start + MAX_BODY_BYTES]
+    return b"".join([b"MIME-Version: 1.0\n", *header, b"" if has_blank else b"\n", body])
 
 
 def _charset(part: PyLazyMimePart) -> str:

@@ -8,18 +8,17 @@ import asyncio
 import logging
 import ssl
 from collections import defaultdict
-from io import BytesIO
 from typing import NamedTuple, cast
 
 import aiosmtpd.smtp
 from aiosmtpd.smtp import SMTP, TLSSetupException
 
-from spamd.mail.cutting import PIECE_BYTES, cut_before
+from spamd.mail.cutting import PIECE_BYTES
 from spamd.mail.printable import printable
 from spamd.network.gate import Gate
 from spamd.smtp.envelope import Origin, Reply, Route, has_control, name_of, parse_path
 from spamd.smtp.transaction import Transaction
-from spamd.smtp.transparency import END, unstuff
+from spamd.smtp.transparency import Arrival
 
 log = logging.getLogger(__name__)
 # aiosmtpd logs every command, with its addresses, and prepares those lines even if they are not wanted.
@@ -184,21 +183,15 @@ class Session(SMTP):
 
     async def _receive(self) -> bytes | None:
         """The message, read in bulk; None if it is too large."""
-        # With the line end of DATA put back, the first line is like any other, and may be the last.
-        self._unread[:0] = b"\r\n"
-        message = BytesIO()
-        size, limit, ended = 0, self._gate.network.max_message_bytes, False
-        while not ended:
-            try:
-                piece, ended = (await self._reader.readuntil(END))[:-3], True
-            except asyncio.LimitOverrunError as long:
-                piece = await self._reader.readexactly(cut_before(self._unread, long.consumed))
+        arrival, next_reset = Arrival(self._gate.network.max_message_bytes), PIECE_BYTES
+        while data := await self._reader.read(2 * PIECE_BYTES):
+            if (after := arrival.feed(data)) is not None:
+                self._unread[:0] = after
+                return arrival.message()
+            if arrival.size >= next_reset:  # A mere trickle counts as idle.
+                next_reset = arrival.size + PIECE_BYTES
                 self._reset_timeout()
-            piece = unstuff(piece) if size else unstuff(piece)[2:]
-            size += len(piece)
-            if size <= limit:
-                message.write(piece)
-        return message.getvalue() if size <= limit else None
+        raise ConnectionResetError
 
     @property
     def _unread(self) -> bytearray:

@@ -6,8 +6,11 @@ send has no bare LF: otherwise a sender could hide a second message inside the f
 
 import re
 from collections.abc import Iterable, Iterator
+from io import BytesIO
 
-END = b"\r\n.\r\n"
+from spamd.mail.cutting import cut_before
+
+_END = b"\r\n.\r\n"
 
 # Clients that send bare LF double the dot after it, as after any line end. A single dot there is text.
 _STUFFING = re.compile(rb"\n\.(?:(?<=\r\n\.)|(?=\.))")
@@ -16,9 +19,37 @@ _DOTTED = re.compile(rb"\n\.")
 _BARE_OR_DOTTED = re.compile(rb"\n(?:\.|(?<!\r\n))")
 
 
-def unstuff(piece: bytes) -> bytes:
-    # Looking for one byte is many times quicker than for a pattern, and base64 has no dot.
-    return _STUFFING.sub(b"\n", piece) if b"." in piece else piece
+class Arrival:
+    """What a client sends after DATA, however it is cut up on the way."""
+
+    def __init__(self, limit: int) -> None:
+        self.size = 0
+        self._limit = limit
+        self._message = BytesIO()
+        # With the line end of DATA put back, the first line is like any other, and may be the last.
+        self._held = b"\r\n"
+        self._foreign = len(self._held)
+
+    def feed(self, data: bytes) -> bytes | None:
+        """Once the message has ended, the bytes that came after it."""
+        data, after = self._held + data, None
+        # Looking for one byte is many times quicker than for a pattern, and base64 has no dot.
+        dotted = b"." in data
+        if dotted and (end := data.find(_END)) >= 0:
+            piece, after = data[: end + 2], data[end + len(_END) :]
+        else:
+            cut = cut_before(data, max(0, len(data) - len(_END)))
+            piece, self._held = data[:cut], data[cut:]
+        if piece:
+            piece, self._foreign = (_STUFFING.sub(b"\n", piece) if dotted else piece)[self._foreign :], 0
+            self.size += len(piece)
+            if self.size <= self._limit:
+                self._message.write(piece)
+        return after
+
+    def message(self) -> bytes | None:
+        """None if it is too large."""
+        return self._message.getvalue() if self.size <= self._limit else None
 
 
 def stuffed(message: Iterable[bytes]) -> Iterator[bytes]:
@@ -29,7 +60,7 @@ def stuffed(message: Iterable[bytes]) -> Iterator[bytes]:
     for piece in pieces:
         yield ready
         ready = _stuff(piece)
-    yield ready + (END[2:] if piece.endswith(b"\n") or not piece else END)
+    yield ready + (_END[2:] if piece.endswith(b"\n") or not piece else _END)
 
 
 def _stuff(piece: bytes) -> bytes:

@@ -15,7 +15,7 @@ from spamd.terms import pieces
 from spamd.terms.sources import Sources
 from spamd.terms.text import both_ends
 
-VERSION = 1
+VERSION = 2
 """Raised whenever a message would yield other terms, since a model is useless on terms but its own."""
 
 DIMENSIONS = 1 << 20

@@ -8,6 +8,7 @@ import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
+from io import BytesIO
 from typing import Annotated, Literal, TypeVar
 
 import msgspec
@@ -127,9 +128,13 @@ class Api:
     async def _message(self, request: web.Request) -> bytes:
         if request.content_length and request.content_length > request.client_max_size:
             raise web.HTTPRequestEntityTooLarge(request.client_max_size, request.content_length)
+        body = BytesIO()  # `request.read` would copy the whole once more.
         async with asyncio.timeout(self.state.settings.network.idle_seconds):
-            raw = await request.read()
-        if not raw:
+            while piece := await request.content.readany():
+                if body.tell() + len(piece) > request.client_max_size:
+                    raise web.HTTPRequestEntityTooLarge(request.client_max_size, body.tell() + len(piece))
+                body.write(piece)
+        if not (raw := body.getvalue()):
             raise SpamdError("send the message as the body of the request")
         return raw
 

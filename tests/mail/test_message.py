@@ -169,6 +169,23 @@ def test_of_alternatives_only_the_shown_one_is_read():
     )
 
 
+@pytest.mark.parametrize(
+    "header",
+    [
+        b"Content-Type: text/html\nContent-Transfer-Encoding: base64",
+        b"content-type:\r\n\ttext/html;\r\n charset=utf-8\r\nContent-Transfer-Encoding:BASE64\r",
+        b"Content-Type: text/html\nContent-Type: image/png\nContent-Transfer-Encoding: base64",
+        b"Content-Type : text/html\nContent-Transfer-Encoding: base64",
+        b"Content-Type: text/html\nContent-Transfer-Encoding: base64 ",
+        b"Content-Type: text/html\nContent-Transfer-Encoding:\n base64",
+        b"A: b\rc\nbroken\nContent-Type: text/html\nContent-Transfer-Encoding: base64",
+    ],
+)
+@pytest.mark.parametrize("padding", [0, 300_000])
+def test_a_header_is_read_alike_over_a_small_and_a_large_body(header, padding):
+    assert text_of(header + b"\n\n" + base64.encodebytes(b" " * padding + b"<p>" + WORDS)) == WORDS.decode()
+
+
 def test_attachments_are_described():
     raw = multipart(single(b"AAAA", 'application/pdf; name="bill.pdf"', "base64"))
     assert [(file.type, file.name) for file in Message(raw).content.attachments] == [

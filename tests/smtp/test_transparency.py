@@ -3,9 +3,9 @@ import random
 import pytest
 
 from spamd.mail import cutting
-from spamd.mail.cutting import cut_before, in_pieces
+from spamd.mail.cutting import in_pieces
 from spamd.mail.splice import splice
-from spamd.smtp.transparency import stuffed, unstuff
+from spamd.smtp.transparency import Arrival, stuffed
 from tests.servers.client import on_the_wire
 
 
@@ -27,9 +27,37 @@ def test_a_last_line_without_an_end_gets_one():
     assert list(stuffed([b"a"])) == [b"a\r\n.\r\n"]
 
 
-def test_unstuffing_does_not_depend_on_where_the_cut_is():
+def received(pieces, limit=100):
+    arrival = Arrival(limit)
+    for n, piece in enumerate(pieces):
+        if (after := arrival.feed(piece)) is not None:
+            return arrival.message(), b"".join([after, *pieces[n + 1 :]])
+    return None
+
+
+def test_what_was_stuffed_arrives_as_it_was():
     for seed in range(3000):
-        data = noise(seed)
-        for limit in range(2, len(data)):
-            cut = cut_before(data, limit)
-            assert unstuff(data[:cut]) + unstuff(data[cut:]) == unstuff(data)
+        message = noise(seed).replace(b"\n", b"\r\n") + b"\r\n"
+        assert received([on_the_wire(message) + b"QUIT"]) == (message, b"QUIT")
+
+
+def test_what_arrives_does_not_depend_on_where_the_cuts_are():
+    for seed in range(3000):
+        data = noise(seed) + b"\r\n.\r\n" + noise(-seed)
+        whole = received([data])
+        assert received([bytes([byte]) for byte in data]) == whole
+        for cut in range(len(data)):
+            assert received([data[:cut], data[cut:]]) == whole
+
+
+@pytest.mark.parametrize(
+    ("sent", "result"),
+    [
+        (b".\r\n", (b"", b"")),
+        (b"ab\r\n.\r\n", (b"ab\r\n", b"")),
+        (b"abc\r\n.\r\nx", (None, b"x")),
+        (b"\n.\r\n", None),
+    ],
+)
+def test_only_a_dot_between_whole_line_ends_ends_a_message_of_whatever_size(sent, result):
+    assert received([sent], limit=4) == result

@@ -22,7 +22,7 @@ def test_terms_change_only_with_their_version():
         '<p>Grüße, 会议 <a href="https://example.org/a">here</a>', headers=["Content-Type: text/html"]
     )
     packed = b"".join(channels.pack(terms_of(raw)) for raw in (mailbag.ham(1), mailbag.spam(1), html))
-    assert (channels.VERSION, hashlib.sha256(packed).hexdigest()[:16]) == (1, "2a8eae7268a99d60")
+    assert (channels.VERSION, hashlib.sha256(packed).hexdigest()[:16]) == (2, "1aea3a8a6e970a90")
 
 
 def test_packing_loses_nothing():
