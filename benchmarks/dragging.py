@@ -81,20 +81,24 @@ def _line(name: str, seconds: list[float], more: str = "") -> None:
 @click.argument("corpus", type=click.Path(exists=True, path_type=Path))
 @click.option("--singles", default=200, show_default=True, help="How many single drags to time.")
 @click.option("--mass", default=20_000, show_default=True, help="How many messages to drag at once.")
-def main(corpus: Path, singles: int, mass: int) -> None:
+@click.option(
+    "--overflow/--no-overflow", default=True, help="Whether to do it again with the daemon suspended."
+)
+def main(corpus: Path, singles: int, mass: int, overflow: bool) -> None:
+    ways = ("live", "suspended") if overflow else ("live",)
     with open_corpus(corpus) as source, tempfile.TemporaryDirectory() as folder:
         # The number keeps messages distinct where the corpus has copies, or is gone through again.
         numbered = enumerate(itertools.cycle(source.entries))
         mail = (b"Received: by t.test id %d\n%s" % (n, as_sent(source.read(e.name))) for n, e in numbered)
         clients = {name: Client(Path(folder, name)) for name in ("single", "live", "suspended", "reader")}
-        for name in ("live", "suspended"):
+        for name in ways:
             for raw in itertools.islice(mail, mass):
                 clients[name].append(raw, age=3 * DAY)
         with (
             Daemon(Path(folder, ".daemon"), maildir=f"{folder}/{{user}}", spamc=ANY_PORT) as daemon,
             Database(Settings(state=str(daemon.state))) as database,
         ):
-            eventually(lambda: any(report.caught_up for report in reports(database)), 600)
+            eventually(lambda: any(report.caught_up for report in reports(database)), 6000)
             _line(
                 "Drag to changed verdict",
                 [time_drag(daemon, clients["single"], next(mail)) for _ in range(singles)],
@@ -102,7 +106,7 @@ def main(corpus: Path, singles: int, mass: int) -> None:
             interval = 2 * float(np.mean(_deliver(daemon, mail, 0, lambda n: n >= 600)[0]))
             usual, memory = _deliver(daemon, mail, interval, lambda n: n >= 3000)
             _line(f"Delivery, {1 / interval:.0f} a second", usual, f"{memory / 1e6:.0f} MB")
-            for name in ("live", "suspended"):
+            for name in ways:
                 wanted, began = corrections(database) + mass, time.monotonic()
                 dragger = multiprocessing.Process(target=_drag_all, args=(clients[name],))
                 if name == "suspended":

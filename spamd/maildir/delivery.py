@@ -10,7 +10,7 @@ from spamd.maildir.files import fresh_name
 from spamd.maildir.mailboxes import ONLY_USER, Mailboxes
 from spamd.maildir.maildir import Maildir
 from spamd.maildir.roles import Role, Roles, encoded
-from spamd.maildir.tree import open_mailbox, root_status
+from spamd.maildir.tree import open_mailbox, root_of, root_status
 from spamd.settings.folders import Folders
 
 _STATUS, _MARK = "X-Spam-Status", " delivery=local"
@@ -44,9 +44,10 @@ class Delivery:
                 self._root = root
                 return True
         except OSError as error:
-            # Unmounting leaves another directory in the place of the root, with nobody in it.
-            replaced = self._root is not None and not os.path.samestat(root, self._root)
-            return replaced or error.errno not in (errno.ENOENT, errno.ENAMETOOLONG)
+            if error.errno not in (errno.ENOENT, errno.ENAMETOOLONG):
+                return True
+        # Where a disk is not mounted there is another directory, with nobody in it.
+        return not os.path.samestat(root, self._root) if self._root else _is_empty(root_of(self._mailboxes))
 
     def deliver(self, user: str, message: Iterable[bytes], junk: bool) -> None:
         """Store a message with LF line ends. It is durable when this returns, or else OSError is raised."""
@@ -87,6 +88,12 @@ def junk_folder(maildir: Maildir, roles: Roles) -> str:
     names = [encoded(name) for name in roles.folders.junk[0].split("/")]
     nested = folders and not any(folder.startswith(".") for folder in folders)
     return "/".join(names) if nested else "." + ".".join(names)
+
+
+def _is_empty(directory: str) -> bool:
+    with contextlib.suppress(OSError), os.scandir(directory) as entries:
+        return next(entries, None) is None
+    return True
 
 
 def _store(maildir: Maildir, folder: str, pieces: list[bytes]) -> None:

@@ -60,10 +60,15 @@ def test_line_ends_are_converted_throughout_a_large_message(tmp_path, start):
 def test_no_mailbox_is_made_in_a_tree(tmp_path):
     tree = delivery(tmp_path / "{user}/Maildir")
     tree.prepare()
+    (tmp_path / "bo").mkdir()
     assert not tree.exists("ada")
     with pytest.raises(FileNotFoundError):
         tree.deliver("ada", [MESSAGE], False)
-    assert not list(tmp_path.iterdir())
+    assert list(tmp_path.rglob("*")) == [tmp_path / "bo"]
+
+
+def test_a_mount_point_that_was_empty_from_the_start_does_not_make_users_unknown(tmp_path):
+    assert delivery(tmp_path / "{user}").exists("ada")
 
 
 def test_a_vanished_root_does_not_make_users_unknown(tmp_path):
