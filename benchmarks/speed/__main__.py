@@ -1,6 +1,7 @@
 """Speed beside bogofilter, Rspamd and SpamAssassin, in one run: `python -m benchmarks.speed CORPUS`.
 
-It needs root, hyperfine and the peers. All filters learn the start of the corpus, and are timed on its end.
+It needs root, hyperfine, GNU time and the peers. All filters learn the start of the corpus, and are timed on
+its end. The tenfold parts run only when they are asked for.
 """
 
 import itertools
@@ -11,30 +12,21 @@ import click
 
 from benchmarks.live_replay import as_sent
 from benchmarks.peers.isolation import leave_the_network
-from benchmarks.speed import commands, mail, servers
-from spamd.replay.corpus import Corpus, Entry, open_corpus
-from spamd.verdict import label
+from benchmarks.speed import commands, mail, servers, tenfold
+from spamd.replay.corpus import open_corpus
 
 _TAUGHT_TO_SERVERS = 4000
-
-
-def _write(folder: Path, corpus: Corpus, entries: list[Entry], count: int, into: str = "") -> None:
-    """Past the end of the entries they come again, each time as another message."""
-    for n, entry in zip(range(count), itertools.cycle(entries)):
-        path = folder / (into or label(entry.spam)) / f"{n:07}"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        again = b"Message-ID: <%d@t.test>\n" % n if n >= len(entries) else b""
-        path.write_bytes(again + as_sent(corpus.read(entry.name)))
+_USUAL = ("corpus", "sizes", "workers", "commands")
 
 
 @click.command(help=__doc__)
 @click.argument("path", metavar="CORPUS", type=click.Path(exists=True, file_okay=False, path_type=Path))
-@click.option("--only", multiple=True, type=click.Choice(["corpus", "sizes", "workers", "commands"]))
+@click.option("--only", multiple=True, type=click.Choice([*_USUAL, "tenfold-servers", "tenfold-commands"]))
 @click.option("--messages", default=6000, show_default=True, help="How many each server judges.")
 @click.option("--files", default=20_000, show_default=True, help="How many each command reads.")
 def main(path: Path, only: tuple[str, ...], messages: int, files: int) -> None:
     leave_the_network()
-    parts = set(only or ("corpus", "sizes", "workers", "commands"))
+    parts = set(only or _USUAL)
     with open_corpus(path) as corpus, tempfile.TemporaryDirectory() as scratch:
         middle = len(corpus.entries) // 2
         early, late = list(corpus.entries[:middle]), list(corpus.entries[: middle - 1 : -1])
@@ -46,17 +38,21 @@ def main(path: Path, only: tuple[str, ...], messages: int, files: int) -> None:
         if "sizes" in parts:
             sets["1 KB of text"] = [mail.small(n) for n in range(messages)]
             sets["100 KB of HTML"] = [mail.newsletter(n) for n in range(messages // 10)]
-            sets["10 MB, mostly an attachment"] = [mail.large(n) for n in range(24)]
+            sets["10 MB, mostly an attachment"] = [mail.large(n) for n in range(40)]
+        mail.write(folder, corpus, early, _TAUGHT_TO_SERVERS)
         if sets:
-            _write(folder, corpus, early, _TAUGHT_TO_SERVERS)
             servers.run(folder, [(corpus.read(it.name), it.spam) for it in early[:_TAUGHT_TO_SERVERS]], sets)
         if "workers" in parts:
             servers.scale(folder, unseen)
         if "commands" in parts:
             folder = Path(scratch, "commands")
-            _write(folder, corpus, early, files)
-            _write(folder, corpus, late, files, "unseen")
+            mail.write(folder, corpus, early, files)
+            mail.write(folder, corpus, late, files, "unseen")
             commands.run(folder, path, corpus, files)
+        if "tenfold-servers" in parts:
+            tenfold.of_servers(Path(scratch, "servers"), unseen)
+        if "tenfold-commands" in parts:
+            tenfold.of_commands(Path(scratch, "tenfold"), path, corpus, early[:files])
 
 
 main()

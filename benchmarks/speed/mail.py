@@ -1,8 +1,14 @@
 """The mail that is timed: a corpus's own, and made-up messages of three sizes."""
 
 import base64
+import itertools
 import random
+import zlib
+from pathlib import Path
 
+from benchmarks.live_replay import as_sent
+from spamd.replay.corpus import Corpus, Entry
+from spamd.verdict import label
 from tests import mailbag
 
 _CELL = (
@@ -12,6 +18,19 @@ _CELL = (
     "More</a></td></tr>\n"
 )
 _PARTS = "--b\n\n{text}\n--b\nContent-Type: application/pdf\nContent-Transfer-Encoding: base64\n"
+
+
+def renewed(raw: bytes, turn: int) -> bytes:
+    """After turn 0, as another message."""
+    return b"Message-ID: <%d.%d@t.test>\n%s" % (turn, zlib.crc32(raw), raw) if turn else raw
+
+
+def write(folder: Path, corpus: Corpus, entries: list[Entry], count: int, into: str = "") -> None:
+    """Into ham/ and spam/, or all `into` one folder. Past the end of the entries they come again."""
+    for n, entry in zip(range(count), itertools.cycle(entries)):
+        path = folder / (into or label(entry.spam)) / f"{n:07}"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(renewed(as_sent(corpus.read(entry.name)), n // len(entries)))
 
 
 def _text(n: int) -> str:

@@ -3,9 +3,9 @@
 import statistics
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,7 +20,14 @@ from tests.servers.sink import Sink
 from tests.web.client import WebDaemon
 
 CONNECTIONS = 4
-ROUNDS = 3
+ROUNDS = 5
+OURS = {
+    "SMTP proxy": ("smtp", clients.Smtp),
+    "LMTP proxy": ("lmtp", clients.Lmtp),
+    "milter": ("milter", clients.Milter),
+    "spamc": ("spamc", clients.Spamc),
+    "HTTP": ("web", clients.Http),
+}
 _RSPAMD, _SPAMASSASSIN = "Rspamd, Bayes only", "SpamAssassin"
 
 
@@ -53,7 +60,7 @@ def load(target: Target, mail: Sequence[bytes]) -> list[float]:
     with ThreadPoolExecutor(CONNECTIONS) as pool:
         latencies = np.concatenate(list(pool.map(converse, range(CONNECTIONS))))
     seconds = time.perf_counter() - began
-    time.sleep(1)  # Work that is put off, such as storing the history, counts too.
+    time.sleep(1.2)  # Work that is put off, such as storing the history, counts too.
     memory = sum(process.memory_full_info().pss for process in target.family()) / 1e6
     p50, p99 = 1000 * np.percentile(latencies, [50, 99])
     return [1000 * (target.cpu() - cpu) / len(mail), len(mail) / seconds, p50, p99, memory]
@@ -81,38 +88,44 @@ def compare(targets: dict[str, Target], mail: Sequence[bytes], after_each: Calla
         )
 
 
-def run(folder: Path, taught: Sequence[tuple[bytes, bool]], sets: dict[str, Sequence[bytes]]) -> None:
-    """`folder` has the taught mail in ham/ and spam/."""
-    with ExitStack() as stack:
-        sink = stack.enter_context(Sink(lmtp=True))
+@contextmanager
+def ours(folder: Path, name: str) -> Iterator[tuple[dict[str, Target], Callable[[], None]]]:
+    """A daemon that has learned `folder`'s ham/ and spam/, and a call that empties its next hop."""
+    with Sink(lmtp=True) as sink:
         ports = dict.fromkeys(("lmtp", "milter", "spamc"), ANY_PORT)
-        ours = WebDaemon(folder / "daemon", relay=sink.url, maildir="", **ports)
-        ours.command("train", "--ham", folder / "ham", "--spam", folder / "spam")
-        stack.enter_context(ours)
-        rspamd = stack.enter_context(Rspamd.running(folder / "rspamd"))
+        daemon = WebDaemon(folder / name, relay=sink.url, maildir="", **ports)
+        daemon.command("train", "--ham", folder / "ham", "--spam", folder / "spam")
+        with daemon:
+            own, at = [psutil.Process(daemon.process.pid)], daemon.addresses
+            targets = {
+                title: Target(own, client, (at[way], daemon.token) if way == "web" else (at[way],))
+                for title, (way, client) in OURS.items()
+            }
+            yield targets, sink.mail.clear
+
+
+def run(folder: Path, taught: Sequence[tuple[bytes, bool]], sets: dict[str, Sequence[bytes]]) -> None:
+    with (
+        ours(folder, "daemon") as (targets, forget),
+        Rspamd.running(folder / "rspamd") as rspamd,
+        spamassassin.running() as (address, process),
+    ):
         for raw, spam in taught:
             rspamd.learn(raw, spam)
-        address, process = stack.enter_context(spamassassin.running())
-        own = [psutil.Process(ours.process.pid)]
-        targets = {
-            "SMTP proxy": Target(own, clients.Smtp, (ours.addresses["smtp"],)),
-            "LMTP proxy": Target(own, clients.Lmtp, (ours.addresses["lmtp"],)),
-            "milter": Target(own, clients.Milter, (ours.addresses["milter"],)),
-            "spamc": Target(own, clients.Spamc, (ours.addresses["spamc"],)),
-            "HTTP": Target(own, clients.Http, (ours.addresses["web"], ours.token)),
-            _RSPAMD: Target(rspamd.processes, clients.RspamdScan, (rspamd.address,)),
-            _SPAMASSASSIN: Target([process], clients.Spamc, (address,)),
-        }
+        targets[_RSPAMD] = Target(rspamd.processes, clients.RspamdScan, (rspamd.address,))
+        targets[_SPAMASSASSIN] = Target([process], clients.Spamc, (address,))
         for title, mail in sets.items():
             print(f"\n{title}\n")
-            compare(targets, mail, sink.mail.clear)
+            compare(targets, mail, forget)
 
 
 def scale(folder: Path, mail: Sequence[bytes]) -> None:
     print("\n| Workers | CPU, ms | A second | Memory, MB |\n|---|--:|--:|--:|")
     for workers in (1, 2):
-        with WebDaemon(folder / "daemon", milter=ANY_PORT, maildir="", listen="", workers=workers) as ours:
+        with WebDaemon(folder / "daemon", milter=ANY_PORT, maildir="", listen="", workers=workers) as daemon:
             time.sleep(3)
-            target = Target([psutil.Process(ours.process.pid)], clients.Milter, (ours.addresses["milter"],))
-            cpu, rate, _, _, memory = np.median([load(target, mail) for _ in range(ROUNDS)], axis=0)
+            target = Target(
+                [psutil.Process(daemon.process.pid)], clients.Milter, (daemon.addresses["milter"],)
+            )
+            cpu, rate, _, _, memory = np.median([load(target, mail) for _ in range(3)], axis=0)
         print(f"| {workers} | {cpu:.2f} | {rate:,.0f} | {memory:.0f} |", flush=True)
