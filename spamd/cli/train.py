@@ -6,8 +6,9 @@ from spamd.cli.options import user_option, with_settings
 from spamd.cli.progress import progress
 from spamd.cli.users import find_user
 from spamd.errors import SpamdError
+from spamd.filter.course import interleave, making
 from spamd.filter.state import State
-from spamd.filter.training import Trainer, interleave, making
+from spamd.filter.training import Trainer
 from spamd.mail.paths import find_unopened
 from spamd.mail.printable import printable
 from spamd.settings.root import Settings

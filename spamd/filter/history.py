@@ -35,7 +35,7 @@ class History:
         self._filter = filter
         self._pace = pace
         self._waiting: deque[Entry] = deque()
-        self._unexplained: deque[Judged] = deque(maxlen=_EXPLAINED_AT_ONCE)
+        self._unexplained: deque[Judged] = deque(maxlen=2 * _EXPLAINED_AT_ONCE)
         self._dropped = 0
         self._explained_until = -math.inf
         self._flushing = threading.Lock()

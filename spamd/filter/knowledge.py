@@ -82,7 +82,7 @@ class Knowledge:
         elif lesson.kind is Kind.CONFIRMATION and standing.erratic and lesson.user in self._tastes:
             self._tastes[lesson.user].doubt(lesson)
         if len(terms):
-            self._share(lesson, terms, standing)
+            self._learn(lesson, terms, standing)
         else:
             standing.note(lesson, None)
 
@@ -127,7 +127,7 @@ class Knowledge:
         score = REQUIRED + margin - (0.6 + 0.6 / (1 + ham / 200) + 0.5 / (1 + ham / 10))
         return score if ham else min(score, REQUIRED - 1)
 
-    def _share(self, lesson: Lesson, terms: channels.Terms, standing: Standing) -> None:
+    def _learn(self, lesson: Lesson, terms: channels.Terms, standing: Standing) -> None:
         """Give the shared model as much of a lesson as is everybody's business."""
         d = channels.vector(terms)
         margin = self.model.margin(d)
@@ -135,26 +135,36 @@ class Knowledge:
         if lesson.kind is Kind.TRAINING and lesson.user != SITE and lesson.agreement(margin) < -1:
             # Where a user's sorted mail differs from the shared model, it is as good as a drag.
             self._tastes.setdefault(lesson.user, Taste()).add(lesson, terms)
-        identity = lesson.identity[:8]
-        if lesson.kind in (Kind.CONFIRMATION, Kind.PROVISIONAL) and identity in self._taught:
+        if not self._note_taught(lesson):
             return
-        if lesson.kind in (Kind.CONFIRMATION, Kind.CORRECTION):
-            self._taught.add(identity)
-        weight, doubt = standing.trust(lesson.kind)
         if len(self._standings) > 1 and self._is_personal(lesson, terms, margin, standing):
             return
+        if not self._note_early(lesson, terms):
+            return
+        step = self.model.learn(d, margin, lesson.spam, *standing.trust(lesson.kind))
+        if lesson.kind is not Kind.TRAINING:
+            standing.steps_today += step
+
+    def _note_taught(self, lesson: Lesson) -> bool:
+        """False for mere agreement on a message that somebody has already corrected or confirmed."""
+        identity = lesson.identity[:8]
+        if lesson.kind in (Kind.CONFIRMATION, Kind.PROVISIONAL) and identity in self._taught:
+            return False
+        if lesson.kind in (Kind.CONFIRMATION, Kind.CORRECTION):
+            self._taught.add(identity)
+        return True
+
+    def _note_early(self, lesson: Lesson, terms: channels.Terms) -> bool:
+        """While the model is young, keep spam for its near-copies. False for more than the model can bear."""
         ham, spam = self.model.weights.documents.tolist()
         if ham >= _YOUNG_HAM:
             self._tastes.pop(_EARLY, None)
         elif lesson.spam:
             self._tastes.setdefault(_EARLY, Taste()).add(lesson, terms)
-            if spam >= _SPAM_FOR_EACH_HAM * (ham + 1):
-                return
+            return bool(spam < _SPAM_FOR_EACH_HAM * (ham + 1))
         elif taste := self._tastes.get(_EARLY):
             taste.forget(lesson.identity)
-        step = self.model.learn(d, margin, lesson.spam, weight, doubt)
-        if lesson.kind is not Kind.TRAINING:
-            standing.steps_today += step
+        return True
 
     def _is_personal(self, lesson: Lesson, terms: channels.Terms, margin: float, standing: Standing) -> bool:
         if lesson.personal or lesson.kind is Kind.TRAINING:

@@ -6,11 +6,11 @@ longer than all the rest of `spamd filter` or `spamd status`.
 
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from spamd.errors import SpamdError
 from spamd.settings.root import Settings
@@ -26,6 +26,14 @@ SCHEMA = max(name[:4] for name in os.listdir(MIGRATIONS / "versions") if name[:4
 """The schema's version: the number of the last migration."""
 
 _MOST_IDLE = 2
+_MOST_VALUES = 500
+
+T = TypeVar("T")
+
+
+def in_batches(values: Sequence[T]) -> Iterator[Sequence[T]]:
+    """As many at a time as one statement should name."""
+    return (values[start : start + _MOST_VALUES] for start in range(0, len(values), _MOST_VALUES))
 
 
 class Database:
@@ -101,6 +109,14 @@ class Database:
                         reader.close()
         self.outage.mended("read")
         return rows
+
+    def rows_among(self, sql: str, among: Sequence[object], *values: object) -> list[Any]:
+        """The same, where `{}` stands for a list of any length that comes after the other values."""
+        return [
+            row
+            for some in in_batches(among)
+            for row in self.rows(sql.format(", ".join("?" * len(some))), *values, *some)
+        ]
 
     @contextmanager
     def transaction(self) -> Iterator["Connection"]:

@@ -17,7 +17,7 @@ from sqlalchemy import Connection, bindparam, delete, insert, text, update
 from spamd.lesson import Kind, Lesson
 from spamd.store import records
 from spamd.store.counting import count
-from spamd.store.database import Database
+from spamd.store.database import Database, in_batches
 from spamd.store.inserting import insert_rows
 from spamd.store.lessons import Entry
 from spamd.store.outage import NewerError
@@ -26,7 +26,6 @@ from spamd.store.site import Site
 from spamd.store.snapshots import Part
 from spamd.store.tallies import event
 
-_MOST_VALUES = 500
 _KNOWN_KEYS = text("SELECT key FROM lessons WHERE key IN :keys").bindparams(bindparam("keys", expanding=True))
 
 
@@ -44,7 +43,7 @@ class Journal:
         by_key: dict[bytes, Lesson] = {}
         for lesson in given:
             by_key.setdefault(lesson.key, lesson)
-        for keys in _batches(list(by_key)):
+        for keys in in_batches(list(by_key)):
             for key in self.connection.scalars(_KNOWN_KEYS, {"keys": keys}):
                 del by_key[key]
         new = list(by_key.values())
@@ -78,7 +77,7 @@ class Journal:
 
     def take_back(self, entries: Sequence[Entry]) -> None:
         """Empty some lessons. Their keys stay, so that they cannot be given again."""
-        for seqs in _batches([entry.seq for entry in entries]):
+        for seqs in in_batches([entry.seq for entry in entries]):
             self.connection.execute(
                 update(lessons).where(lessons.c.seq.in_(seqs)).values(body=None, terms=None)
             )
@@ -135,7 +134,3 @@ def _row(seq: int, lesson: Lesson, zstd: zstandard.ZstdCompressor) -> tuple[obje
     terms = zstd.compress(lesson.terms) if lesson.terms else None
     facts = lesson.key, lesson.time, lesson.user, lesson.kind.value, lesson.spam, lesson.identity
     return seq, *facts, body, terms
-
-
-def _batches(values: list[Any]) -> Iterator[list[Any]]:
-    return (values[start : start + _MOST_VALUES] for start in range(0, len(values), _MOST_VALUES))

@@ -22,7 +22,6 @@ from spamd.store.schema import upsert
 
 Transaction = AbstractContextManager[Connection]
 
-_MOST_VALUES = 500
 _FILE = 'SELECT folder, holder, stem, info, delivery FROM files WHERE "user" = ? AND '
 _DROP_FILE = files.delete().where(*(column == bindparam(column.name) for column in files.primary_key))
 _DROP_RECORD = records.delete().where(*(column == bindparam(column.name) for column in records.primary_key))
@@ -197,10 +196,8 @@ class Ledger:
         early = records.c.user == self.user, records.c.due < until
         connection.execute(records.update().where(*early).values(due=until))
 
-    def _among(self, sql: str, values: list[bytes], *first: bytes) -> Iterator[Any]:
-        for at in range(0, len(values), _MOST_VALUES):
-            some = values[at : at + _MOST_VALUES]
-            yield from self.database.rows(sql.format(",".join("?" * len(some))), self.user, *first, *some)
+    def _among(self, sql: str, among: list[bytes], *values: bytes) -> list[Any]:
+        return self.database.rows_among(sql, among, self.user, *values)
 
 
 def all_mailboxes(database: Database) -> dict[str, Mailbox]:

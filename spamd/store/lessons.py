@@ -55,15 +55,15 @@ def last_labels(
     database: Database, identities: Sequence[bytes], after: int = 0
 ) -> dict[tuple[bytes, str], Entry]:
     """What each user last said outright about each of some messages, by identity and user."""
-    sql = f"{_ENTRIES} AND kind IN ('correction', 'training')"
-    entries = _entries(_about(database, sql, identities))
+    sql = f"{_ENTRIES} AND kind IN ('correction', 'training') AND identity IN ({{}})"
+    entries = _entries(database.rows_among(sql, identities))
     return {(entry.identity, entry.user): entry for entry in sorted(entries) if entry.seq > after}
 
 
 def last_numbers(database: Database, identities: Sequence[bytes]) -> dict[bytes, int]:
     """The number of the last lesson on each message, whether or not it stands."""
-    sql = "SELECT identity, seq FROM lessons WHERE seq > 0"
-    return dict(sorted(_about(database, sql, identities)))
+    sql = "SELECT identity, seq FROM lessons WHERE identity IN ({})"
+    return dict(sorted(database.rows_among(sql, identities)))
 
 
 def last_older(database: Database, site: Site, days: float, now: float) -> int:
@@ -78,15 +78,6 @@ def corrections_by_user(database: Database, since: float) -> dict[str, tuple[int
     sql = """SELECT "user", count(*) FILTER (WHERE NOT spam), count(*) FILTER (WHERE spam) FROM lessons
              WHERE kind = 'correction' AND body IS NOT NULL AND time >= ? GROUP BY 1"""
     return {user: (ham, spam) for user, ham, spam in database.rows(sql, since)}
-
-
-def _about(database: Database, sql: str, identities: Sequence[bytes]) -> list[Any]:
-    batches = (identities[start : start + 500] for start in range(0, len(identities), 500))
-    return [
-        row
-        for batch in batches
-        for row in database.rows(f"{sql} AND identity IN ({', '.join('?' * len(batch))})", *batch)
-    ]
 
 
 def _entries(rows: list[Any]) -> list[Entry]:

@@ -48,9 +48,10 @@ def last(database: Database, identity: bytes, user: str) -> Entry | None:
 
 def junked(database: Database, identities: Sequence[bytes]) -> list[tuple[bytes, str, bool]]:
     """For each copy of some messages that a watcher has seen: its user, and whether it is in Junk."""
-    marks = ", ".join("?" * len(identities))
-    sql = f'SELECT identity, "user", junked FROM records WHERE junked IS NOT NULL AND identity IN ({marks})'
-    return [(identity, user, bool(in_junk)) for identity, user, in_junk in database.rows(sql, *identities)]
+    sql = 'SELECT identity, "user", junked FROM records WHERE junked IS NOT NULL AND identity IN ({})'
+    return [
+        (identity, user, bool(in_junk)) for identity, user, in_junk in database.rows_among(sql, identities)
+    ]
 
 
 def histogram(database: Database, since: float) -> dict[int, int]:

@@ -5,7 +5,7 @@ import heapq
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from spamd.filter.training import interleave
+from spamd.filter.course import interleave
 from spamd.lesson import Kind, Lesson
 from spamd.mail.digests import digest
 from spamd.maildir.files import File

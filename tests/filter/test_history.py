@@ -59,6 +59,16 @@ def test_the_queries_agree_with_what_was_judged(settings):
         assert tallies.totals(state.database, NOW - 2) == {"verdict.ham": 2, "verdict.spam": 1}
 
 
+def test_a_burst_is_stored_whole_and_only_its_start_is_explained(settings):
+    with recorder(settings) as (state, note):
+        identities = [note(mailbag.ham(n), when=NOW + n) for n in range(171)]
+        state.history.flush()
+        stored = verdicts.recent(state.database, 1000)[::-1]
+        assert [entry.identity for entry in stored] == identities
+        assert all(entry.why for entry in stored[:20])
+        assert sum(bool(entry.why) for entry in stored) < 40
+
+
 def test_a_recipient_that_is_not_utf8_does_not_block_the_history(settings):
     with recorder(settings) as (state, note):
         note(mailbag.spam(1), user="caf\udce9")

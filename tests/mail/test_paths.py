@@ -2,7 +2,7 @@ import gzip
 
 import pytest
 
-from spamd.mail.paths import find_messages
+from spamd.mail.paths import find_messages, find_unopened
 from tests import mailbag
 
 FROM_LINE = b"From ada@example.org Mon Jan  4 10:00:00 2027\n"
@@ -19,6 +19,14 @@ def test_an_mbox_is_split_and_unescaped(tmp_path, end, count):
     mbox = b"".join(raw.replace(b"\nFrom here", b"\n>From here") + b"\n" for raw in messages)
     (tmp_path / "mbox").write_bytes(mbox.replace(b"\n", end))
     assert read(tmp_path / "mbox") == [raw.replace(b"\n", end) for raw in messages]
+
+
+def test_a_short_mbox_in_a_folder_gives_the_same_messages_when_it_is_opened_late(tmp_path):
+    messages = [FROM_LINE + mailbag.ham(n) for n in range(3)]
+    (tmp_path / "mbox").write_bytes(b"\n".join([*messages, b""]))
+    (tmp_path / "packed").write_bytes(gzip.compress(mailbag.spam(1)))
+    late = [raw for found in find_unopened([str(tmp_path)]) for raw in found.read_each()]
+    assert late == read(tmp_path) == [*messages, mailbag.spam(1)]
 
 
 def test_a_maildir_gives_its_own_live_messages_only(tmp_path):

@@ -25,8 +25,12 @@ def test_terms_change_only_with_their_version():
     assert (channels.VERSION, hashlib.sha256(packed).hexdigest()[:16]) == (2, "1aea3a8a6e970a90")
 
 
-def test_packing_loses_nothing():
-    terms = terms_of(mailbag.spam(3))
+@pytest.mark.parametrize("count", [0, 1, 10, 20_000])
+@pytest.mark.parametrize("edges", [[], [0, 65_535, 65_536, channels.DIMENSIONS - 1]])
+def test_packing_loses_nothing(count, edges):
+    terms = np.unique(
+        [*np.random.default_rng(count).integers(channels.DIMENSIONS, size=count), *edges]
+    ).astype(int)
     assert np.array_equal(channels.unpack(channels.pack(terms)), terms)
 
 

@@ -1,0 +1,18 @@
+import numpy as np
+
+from spamd.terms.channels import CHANNELS, DIMENSIONS
+from spamd.terms.sketch import sampled_terms, sketch
+
+
+def test_a_sketch_has_a_sixteenth_of_each_channel_and_keeps_the_channels_apart():
+    for channel in CHANNELS:
+        slots = np.arange(channel.start, channel.start + (1 << channel.bits))
+        assert np.array_equal(sampled_terms(sketch(slots)), slots[::16])
+
+
+def test_two_sketches_share_the_sample_of_what_their_messages_share():
+    chance = np.random.default_rng(0)
+    one, other = (np.unique(chance.integers(DIMENSIONS, size=50_000)) for _ in range(2))
+    shared = np.intersect1d(sampled_terms(sketch(one)), sampled_terms(sketch(other)))
+    assert len(shared) > 100
+    assert np.array_equal(shared, sampled_terms(sketch(np.intersect1d(one, other))))
