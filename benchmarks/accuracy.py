@@ -18,7 +18,7 @@ from spamd.mail.message import Message
 from spamd.replay.corpus import Corpus, Entry, open_corpus
 from spamd.replay.learners import Shipped
 from spamd.replay.measures import Results
-from spamd.replay.run import replay_documents
+from spamd.replay.run import replay
 from spamd.replay.user import Behaviour, User
 from spamd.settings.root import Settings
 
@@ -58,7 +58,7 @@ _documents: dict[tuple[int, str], Document] = {}
 
 def _run(number: int, entries: Sequence[Entry], behaviour: Behaviour) -> Results:
     documents = (_documents[number, entry.name] for entry in entries if entry.judge)
-    return Results(list(replay_documents(entries, documents, User(Shipped(Filter(Settings())), behaviour))))
+    return Results(list(replay(entries, documents, User(Shipped(Filter(Settings())), behaviour))))
 
 
 def _read(number: int, corpus: Corpus) -> None:

@@ -17,10 +17,11 @@ from spamd.filter.feedback import Teaching
 from spamd.filter.filter import Filter
 from spamd.lesson import Kind
 from spamd.mail.message import Message
+from spamd.replay.ahead import read_ahead
 from spamd.replay.corpus import Corpus, open_corpus
 from spamd.replay.learners import Shipped
 from spamd.replay.measures import Results, mcnemar
-from spamd.replay.run import Outcome, replay, replay_documents
+from spamd.replay.run import Outcome, replay
 from spamd.replay.user import Behaviour, User
 from spamd.settings.root import Settings
 
@@ -40,7 +41,7 @@ class Peer:
 def replay_peer(program: Bogofilter | Rspamd, corpus: Corpus, behaviour: Behaviour) -> Iterator[Outcome]:
     messages = (Message(corpus.read(entry.name)) for entry in corpus.entries if entry.judge)
     documents = (Document(message, np.zeros(0, np.intp)) for message in messages)
-    return replay_documents(corpus.entries, documents, User(Peer(program), behaviour))
+    return replay(corpus.entries, documents, User(Peer(program), behaviour))
 
 
 def at_best_threshold(outcomes: list[Outcome]) -> list[Outcome]:
@@ -84,7 +85,8 @@ def main(path: Path, feedback: str, keep: Path | None) -> None:
                     kept.write_text(json.dumps(list(replay_peer(program, corpus, behaviour))))
                 peers[kind.name] = [Outcome(*outcome) for outcome in json.loads(kept.read_text())]
         filter = Filter(Settings())
-        ours = Results(list(replay(corpus, filter.read_all, User(Shipped(filter), behaviour))))
+        with read_ahead(corpus, filter) as documents:
+            ours = Results(list(replay(corpus.entries, documents, User(Shipped(filter), behaviour))))
     print("| Filter | Errors | Ham misfiled | Spam missed | (1-ROCA)% | McNemar's p |")
     print("|---|--:|--:|--:|--:|--:|")
     print(_row("spamd", ours, ours))

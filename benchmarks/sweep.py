@@ -15,6 +15,7 @@ from spamd.filter.document import Document
 from spamd.filter.feedback import Whereabouts, filed
 from spamd.filter.filter import Filter
 from spamd.maildir.mailboxes import ONLY_USER
+from spamd.replay.ahead import read_ahead
 from spamd.replay.corpus import open_corpus
 from spamd.replay.learners import Shipped
 from spamd.replay.run import replay
@@ -60,8 +61,8 @@ class SweptUser(User):
 def measure(path: Path, delay: int, sweep: bool) -> Counter[str]:
     filter = Filter(Settings())
     user = SweptUser(filter, Behaviour(correction_delay=delay), sweep)
-    with open_corpus(path) as corpus:
-        for outcome in replay(corpus, filter.read_all, user):
+    with open_corpus(path) as corpus, read_ahead(corpus, filter) as documents:
+        for outcome in replay(corpus.entries, documents, user):
             user.counts["Messages"] += 1
             user.counts["Spam missed" if outcome.spam else "Ham misfiled"] += (
                 outcome.spam != outcome.judged_spam

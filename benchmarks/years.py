@@ -20,7 +20,7 @@ from spamd.filter.feedback import Teaching
 from spamd.filter.screen import Judged
 from spamd.filter.state import State
 from spamd.lesson import Kind, Lesson
-from spamd.mail.message import header_start
+from spamd.mail.message import Message, header_start
 from spamd.maildir.mailboxes import ONLY_USER
 from spamd.replay.corpus import Corpus, open_corpus
 from spamd.replay.run import replay
@@ -65,12 +65,12 @@ class _Site:
         expire(self.state, self.now)
 
 
-def _renewed(corpus: Corpus, number: int) -> Corpus:
-    def read(name: str) -> bytes:
+def _renewed(corpus: Corpus, number: int) -> Iterator[Message]:
+    for name in (entry.name for entry in corpus.entries if entry.judge):
         raw = corpus.read(name)
-        return b"Message-ID: <%d.%s>\n%s\n%d\n" % (number, name.encode(), raw[header_start(raw) :], number)
-
-    return corpus._replace(read=read)
+        yield Message(
+            b"Message-ID: <%d.%s>\n%s\n%d\n" % (number, name.encode(), raw[header_start(raw) :], number)
+        )
 
 
 def quarters(corpus: Corpus, settings: Settings, passes: int, upkeeps: int = 13) -> Iterator[Quarter]:
@@ -78,8 +78,8 @@ def quarters(corpus: Corpus, settings: Settings, passes: int, upkeeps: int = 13)
         site, count = _Site(state), len(corpus.entries)
         user = User(site, Behaviour(confirmation_delay=max(1, count // 91)))
         for number in range(passes):
-            errors = 0
-            for n, outcome in enumerate(replay(_renewed(corpus, number), state.filter.read_all, user), 1):
+            errors, documents = 0, map(state.filter.read, _renewed(corpus, number))
+            for n, outcome in enumerate(replay(corpus.entries, documents, user), 1):
                 errors += outcome.spam != outcome.judged_spam
                 site.now += QUARTER / count
                 if (count - n) % -(-count // upkeeps) == 0:

@@ -33,7 +33,7 @@ def command(settings: Settings, paths: tuple[str, ...], user: str | None, as_jso
     with State.open(settings) as state:
         shown_sources = sources if sys.stdout.isatty() else progress(sources, "Judging")
         names = (printable(source.name) for source in sources)
-        for documents in read_batches((source.read() for source in shown_sources), state.filter.read_all):
+        for documents in read_batches((source.read() for source in shown_sources), state.filter):
             verdicts = [state.filter.judge(document, user) for document in documents]
             sys.stdout.writelines(_line(next(names), verdict, as_json) for verdict in verdicts)
 

@@ -13,6 +13,7 @@ from spamd.cli.options import json_option, with_settings
 from spamd.cli.progress import progress
 from spamd.filter.filter import Filter
 from spamd.replay import summary
+from spamd.replay.ahead import read_ahead
 from spamd.replay.corpus import Corpus, open_corpus, own_mail
 from spamd.replay.learners import Compared, Learner, Shipped
 from spamd.replay.measures import Results
@@ -119,9 +120,9 @@ def _replay(corpus: Corpus, model: str, behaviour: Behaviour, settings: Settings
         from spamd.experiments.models import make  # scipy is slow to import.
 
         learner = Compared(make(model))
-    outcomes = replay(corpus, filter.read_all, User(learner, behaviour))
-    total = sum(entry.judge for entry in corpus.entries)
-    return list(progress(outcomes, "Replaying", total))
+    with read_ahead(corpus, filter) as documents:
+        outcomes = replay(corpus.entries, documents, User(learner, behaviour))
+        return list(progress(outcomes, "Replaying", sum(entry.judge for entry in corpus.entries)))
 
 
 def _cross_validate(corpus: Corpus, model: str, folds: int, seed: int, as_json: bool) -> None:

@@ -1,12 +1,16 @@
 """`spamd train`."""
 
+from functools import partial
+
 import click
 
 from spamd.cli.options import user_option, with_settings
 from spamd.cli.progress import progress
 from spamd.cli.users import find_user
 from spamd.errors import SpamdError
-from spamd.filter.course import interleave, making
+from spamd.filter.course import interleave, make_lessons
+from spamd.filter.filter import Filter
+from spamd.filter.forking import forked
 from spamd.filter.state import State
 from spamd.filter.training import Trainer
 from spamd.mail.paths import find_unopened
@@ -30,7 +34,8 @@ def command(settings: Settings, ham: tuple[str, ...], spam: tuple[str, ...], use
     if not ham and not spam:
         raise click.UsageError("give --ham PATH, --spam PATH, or both")
     messages = interleave(list(find_unopened(ham)), list(find_unopened(spam)))
-    with making(settings, find_user(settings, user), messages) as made, State.open(settings) as state:
+    make = partial(make_lessons, Filter(settings), find_user(settings, user))
+    with forked(make, messages) as made, State.open(settings) as state:
         trainer = Trainer(state)
         trainer.teach(progress(made, "Training", len(messages)))
     unread = trainer.unread

@@ -1,12 +1,10 @@
 """The replay itself: each message is judged before anything is learned from it."""
 
 from collections.abc import Iterator, Sequence
-from itertools import chain
 from typing import NamedTuple
 
-from spamd.filter.batches import ReadAll, read_batches
 from spamd.filter.document import Document
-from spamd.replay.corpus import Corpus, Entry
+from spamd.replay.corpus import Entry
 from spamd.replay.user import User
 
 
@@ -17,14 +15,7 @@ class Outcome(NamedTuple):
     score: float
 
 
-def replay(corpus: Corpus, read_all: ReadAll, user: User) -> Iterator[Outcome]:
-    raws = (corpus.read(entry.name) for entry in corpus.entries if entry.judge)
-    return replay_documents(corpus.entries, chain.from_iterable(read_batches(raws, read_all)), user)
-
-
-def replay_documents(
-    entries: Sequence[Entry], documents: Iterator[Document], user: User
-) -> Iterator[Outcome]:
+def replay(entries: Sequence[Entry], documents: Iterator[Document], user: User) -> Iterator[Outcome]:
     """`documents` has one for each entry that is to be judged."""
     fed_back_later = {entry.name for entry in entries if not entry.judge}
     waiting: dict[str, tuple[Document, bool]] = {}

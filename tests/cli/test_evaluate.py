@@ -90,6 +90,20 @@ def test_a_bad_index_is_told_in_one_line(tmp_path, index, said):
     assert said in done.stderr
 
 
+@pytest.mark.parametrize("model", ["3lm", "centroid"])
+def test_worker_processes_change_no_score_and_pass_on_their_errors(corpus, tmp_path, model):
+    lines, scores = (corpus / "full/index").read_text().splitlines(keepends=True), []
+    for times in (1, 7):
+        (corpus / "full/long").write_text("".join(lines * times))
+        figures(corpus / "full/long", "--model", model, "--results", tmp_path / "r")
+        scores.append((tmp_path / "r").read_text().splitlines()[: len(lines)])
+    assert scores[0] == scores[1]
+    (corpus / "full/long").write_text("".join([*lines * 7, "ham missing"]))
+    done = evaluate(corpus / "full/long")
+    assert (done.returncode, done.stderr.count("\n")) == (1, 1)
+    assert "missing: No such file" in done.stderr
+
+
 def test_the_spamassassin_corpus_is_ranked_as_well_as_promised():
     assert figures(needs.corpus("spamassassin"), "--feedback", "full")["one_minus_roca_percent"] <= 0.07
 

@@ -13,7 +13,7 @@ from click.testing import CliRunner
 from spamd.cli.main import spamd
 from spamd.cli.undo import parse_time
 from spamd.errors import SpamdError
-from spamd.filter import course
+from spamd.filter import forking
 from spamd.filter.state import State
 from spamd.lesson import SITE
 from spamd.store import lessons
@@ -99,9 +99,9 @@ def test_in_a_tree_training_is_the_sites_or_a_users(run):
 
 
 def test_worker_processes_teach_the_same_lessons_in_the_same_order(run, tmp_path, monkeypatch):
-    write(tmp_path, 3 * course._BATCH, 40)
+    write(tmp_path, 3 * forking._BATCH, 40)
     subprocess.run([*SPAMD, "train", "--state", "forked", "--ham", "ham", "--spam", "spam"], check=True)
-    monkeypatch.setattr(course, "_MOST_WORKERS", 1)
+    monkeypatch.setattr(forking, "_MOST_WORKERS", 1)
     run("train", "--ham", "ham", "--spam", "spam")
     with opened() as alone, State.open(new_settings("forked")) as forked:
         orders = [[entry.identity for entry in lessons.find(it.database)] for it in (alone, forked)]

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from spamd.lesson import Kind
-from spamd.replay.corpus import Corpus, parse_index
+from spamd.replay.corpus import parse_index
 from spamd.replay.run import replay
 from spamd.replay.user import Behaviour, User
 
@@ -25,10 +25,9 @@ class Recorder:
 
 def lessons(index, **behaviour):
     recorder = Recorder()
-    corpus = Corpus(parse_index(index.replace(",", "\n").encode(), Path("index")), str.encode)
-    outcomes = list(
-        replay(corpus, lambda read: [it.raw.decode() for it in read], User(recorder, Behaviour(**behaviour)))
-    )
+    entries = parse_index(index.replace(",", "\n").encode(), Path("index"))
+    names = (entry.name for entry in entries if entry.judge)
+    outcomes = list(replay(entries, names, User(recorder, Behaviour(**behaviour))))
     assert len(outcomes) == recorder.judged
     return recorder.lessons
 

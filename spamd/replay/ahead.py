@@ -1,0 +1,53 @@
+"""Reading a corpus in worker processes, ahead of its replay."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+
+from msgspec import Struct
+
+from spamd.filter.batches import read_batches
+from spamd.filter.document import Document
+from spamd.filter.filter import Filter
+from spamd.filter.forking import forked
+from spamd.mail.lazy import lazy
+from spamd.mail.message import Message
+from spamd.replay.corpus import Corpus
+from spamd.terms import channels
+
+
+class _Reading(Struct):
+    name: str
+    terms: bytes
+    extra: tuple[str, ...]
+    identity: bytes
+    sender: bytes
+    content: bytes
+
+
+class _ReadElsewhere(Document):
+    def __init__(self, corpus: Corpus, filter: Filter, reading: _Reading) -> None:
+        self._corpus, self._filter, self._name = corpus, filter, reading.name
+        self.terms, self.extra = channels.unpack(reading.terms), reading.extra
+        self.identity, self.sender, self.content = reading.identity, reading.sender, reading.content
+
+    @lazy
+    def message(self) -> Message:
+        """Only plugins and the compared models ask for it."""
+        return self._filter.read(Message(self._corpus.read(self._name))).message
+
+
+@contextmanager
+def read_ahead(corpus: Corpus, filter: Filter) -> Iterator[Iterator[Document]]:
+    """A document for each entry that is to be judged."""
+    names = [entry.name for entry in corpus.entries if entry.judge]
+    with forked(partial(_read, corpus, filter), names) as readings:
+        yield map(partial(_ReadElsewhere, corpus, filter), readings)
+
+
+def _read(corpus: Corpus, filter: Filter, names: Sequence[str]) -> list[_Reading]:
+    documents = (it for batch in read_batches(map(corpus.read, names), filter) for it in batch)
+    return [
+        _Reading(name, channels.pack(it.terms), it.extra, it.identity, it.sender, it.content)
+        for name, it in zip(names, documents, strict=True)
+    ]
