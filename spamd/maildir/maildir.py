@@ -58,6 +58,8 @@ class Maildir:
     def __init__(self, descriptor: int, path: str) -> None:
         self.descriptor = descriptor
         self.path = path
+        self._followed: dict[str, dict[str, File]] = {}
+        """Each folder as it was listed to follow a file. Files are often renamed or moved by the thousand."""
 
     def __enter__(self) -> Self:
         return self
@@ -131,7 +133,11 @@ class Maildir:
         try:
             return self._read(file, limit)
         except FileNotFoundError:
-            return self._read(self.files(file.folder).get(file.unique, file), limit)
+            if (listed := self._followed.get(file.folder)) is not None and file.unique not in listed:
+                raise
+        if not listed or not self.status(listed[file.unique]):
+            listed = self._followed[file.folder] = self.files(file.folder)
+        return self._read(listed.get(file.unique, file), limit)
 
     def move(self, file: File, folder: str) -> File:
         """Rename a file into another folder. It replaces none there."""
@@ -167,6 +173,7 @@ class Maildir:
                 os.fchown(descriptor, mailbox.st_uid, mailbox.st_gid)
 
     def _entries(self, folder: str) -> Iterator[tuple[File, os.DirEntry[str]]]:
+        self._followed.pop(folder, None)
         for holder in HOLDERS:
             with contextlib.suppress(*ABSENT), self.directory(folder, holder) as directory:
                 for entry in os.scandir(directory):

@@ -166,7 +166,8 @@ class Step:
         self.changes.rest()
         # With the kind in the key, a lesson whose record was lost in a crash cannot block a different one.
         key = digest(visit.user.encode(), delivery, f"{record.lessons} {kind} {spam}".encode())
-        for file in files:
+        # A copy that has lately been moved away would be searched for in its whole folder.
+        for file in sorted(files, key=lambda it: not visit.maildir.status(it)) if len(files) > 1 else files:
             try:
                 document = visit.document(file)
             except OSError:

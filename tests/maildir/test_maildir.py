@@ -6,6 +6,7 @@ import zstandard
 
 from spamd.maildir.files import File
 from spamd.maildir.mailboxes import ONLY_USER, Mailboxes
+from spamd.maildir.maildir import HOLDERS
 from spamd.maildir.tree import find_users, open_mailbox
 
 
@@ -44,6 +45,20 @@ def test_symlinks_and_fifos_are_neither_listed_nor_read(maildir, tmp_path):
 def test_a_file_that_a_client_renamed_is_still_read(maildir, tmp_path):
     (tmp_path / "own/cur/1.x:2,S").write_bytes(b"text")
     assert maildir.read(File("", "new", "1.x")).raw == b"text"
+
+
+def test_many_renamed_or_vanished_files_cost_one_listing(maildir, tmp_path, monkeypatch):
+    cur, listings, scandir = tmp_path / "own/cur", [], os.scandir
+    for n in range(0, 20, 2):
+        (cur / f"{n}.x:2,S").write_bytes(b"%d" % n)
+    monkeypatch.setattr(os, "scandir", lambda directory: listings.append(directory) or scandir(directory))
+    for n in range(0, 20, 2):
+        assert maildir.read(File("", "new", f"{n}.x")).raw == b"%d" % n
+        with pytest.raises(FileNotFoundError):
+            maildir.read(File("", "new", f"{n + 1}.x"))
+    assert len(listings) == len(HOLDERS)
+    (cur / "0.x:2,S").rename(cur / "0.x:2,RS")
+    assert maildir.read(File("", "new", "0.x")).raw == b"0"
 
 
 @pytest.mark.parametrize("compress", [gzip.compress, zstandard.compress])
