@@ -47,7 +47,7 @@ def time_drag(daemon: Daemon, client: Client, raw: bytes) -> float:
     time.sleep(0.1)
     began = time.perf_counter()
     client.move(path, "" if junked else ".Junk")
-    eventually(lambda: is_spam(daemon, raw, user) != junked)
+    eventually(lambda: is_spam(daemon, raw, user) != junked, 300)
     return time.perf_counter() - began
 
 
