@@ -24,7 +24,7 @@ _BARE = re.compile(rb"(?<![^\s<>()\",;])([^\s<>()\",;@]++@[^\s<>()\",;]++)")
 class Message:
     def __init__(self, raw: bytes) -> None:
         self.raw = raw
-        self.start = start = header_start(raw)
+        start = header_start(raw)
         limit = min(len(raw), start + MAX_HEADER_BYTES)
         found = _FIELD_OR_REST.findall(raw, start, limit)
         self.body_start = limit - len(found.pop()[2]) if found and found[-1][2] else limit
