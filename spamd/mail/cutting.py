@@ -13,8 +13,13 @@ def cut_before(data: bytes, limit: int) -> int:
     return line_feed - data.endswith(b"\r", 0, line_feed)
 
 
+def piece_end(data: bytes, start: int) -> int:
+    return len(data) if len(data) - start <= PIECE_BYTES else cut_before(data, start + PIECE_BYTES)
+
+
 def in_pieces(data: bytes, start: int = 0) -> Iterator[bytes]:
     """At least one piece."""
-    while len(data) - start > PIECE_BYTES:
-        yield data[start : (start := cut_before(data, start + PIECE_BYTES))]
+    while (end := piece_end(data, start)) < len(data):
+        yield data[start:end]
+        start = end
     yield data[start:]

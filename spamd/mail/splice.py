@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from itertools import chain
 
 from msgspec import Struct
 
-from spamd.mail.cutting import in_pieces
+from spamd.mail.cutting import in_pieces, piece_end
 from spamd.mail.message import header_end, header_start
 
 _INDENTED = re.compile(rb"(?:[ \t].*+\n)++")
@@ -16,14 +17,15 @@ _SUBJECT = re.compile(rb"^subject[ \t]*:[ \t]?", re.IGNORECASE | re.MULTILINE)
 class Spliced(Struct):
     """A message with a new header. Iterating gives it in pieces, so its body is never copied whole."""
 
-    header: bytes
+    head: bytes
+    """The new header, and the body's first piece."""
     raw: bytes
-    body_start: int
+    rest: int
+    """Where `raw` goes on from there."""
 
     def __iter__(self) -> Iterator[bytes]:
-        body = in_pieces(self.raw, self.body_start)
-        yield from in_pieces(self.header + next(body))
-        yield from body
+        pieces = in_pieces(self.head)
+        return chain(pieces, in_pieces(self.raw, self.rest)) if self.rest < len(self.raw) else pieces
 
 
 def splice(
@@ -48,7 +50,8 @@ def splice(
     added = "".join([f"{name}: {value}\n" for name, value in add]).encode()
     if raw.endswith(b"\r\n", 0, raw.find(b"\n", start) + 1):
         added = added.replace(b"\n", b"\r\n")
-    return Spliced(b"".join((raw[:start], added, header)), raw, end)
+    rest = piece_end(raw, end)
+    return Spliced(b"".join((raw[:start], added, header, raw[end:rest])), raw, rest)
 
 
 @lru_cache(maxsize=8)

@@ -53,8 +53,11 @@ class Session(SMTP):
         self._greeted = False
         self._xforward: list[list[str]] = []
         self._transaction: Transaction | None = None
+        self._arrival: Arrival | None = None
+        """The message that is coming in."""
         self._held = ""
         self._next_reset = 0.0
+        self._reset_size = 0
         super().__init__(
             _NoHooks(),
             enable_SMTPUTF8=True,
@@ -77,6 +80,19 @@ class Session(SMTP):
         super().connection_lost(error)
         self._set_post_data_state()
         self._gate.leave(self)
+
+    def data_received(self, data: bytes) -> None:
+        """A message is taken in here, in bulk. Only commands go through aiosmtpd's stream."""
+        if arrival := self._arrival:
+            if (after := arrival.feed(data)) is None:
+                if arrival.size >= self._reset_size:  # A mere trickle counts as idle.
+                    self._reset_size = arrival.size + PIECE_BYTES
+                    self._reset_timeout()
+                return
+            self._arrival, data = None, after
+            if not self._arrived.cancelled():
+                self._arrived.set_result(None)
+        self._reader.feed_data(data)
 
     async def push(self, status: str) -> None:  # type: ignore[override]
         replies, self._held = f"{self._held}{status}\r\n", ""
@@ -161,6 +177,7 @@ class Session(SMTP):
         return await self.push("\r\n".join(replies[:count]))
 
     async def _handle_client(self) -> None:
+        self._unread: bytearray = self._reader._buffer  # type: ignore[attr-defined]
         if self._gate.admit(self, cast(asyncio.Transport, self.transport)):
             await super()._handle_client()
         else:
@@ -176,26 +193,20 @@ class Session(SMTP):
 
     async def _answer(self, reply: Reply) -> None:
         """While more pipelined commands wait, their replies go out together (RFC 2920 3.2)."""
-        if b"\n" in self._unread and len(self._held) < PIECE_BYTES:
+        if self._unread.find(b"\n") >= 0 and len(self._held) < PIECE_BYTES:
             self._held += reply + "\r\n"
         else:
             await self.push(reply)
 
     async def _receive(self) -> bytes | None:
-        """The message, read in bulk; None if it is too large."""
-        arrival, next_reset = Arrival(self._gate.network.max_message_bytes), PIECE_BYTES
-        while data := await self._reader.read(2 * PIECE_BYTES):
-            if (after := arrival.feed(data)) is not None:
-                self._unread[:0] = after
-                return arrival.message()
-            if arrival.size >= next_reset:  # A mere trickle counts as idle.
-                next_reset = arrival.size + PIECE_BYTES
-                self._reset_timeout()
-        raise ConnectionResetError
-
-    @property
-    def _unread(self) -> bytearray:
-        return self._reader._buffer  # type: ignore[attr-defined, no-any-return]
+        """The message; None if it is too large."""
+        arrival = self._arrival = Arrival(self._gate.network.max_message_bytes)
+        self._reset_size = PIECE_BYTES
+        self._arrived: asyncio.Future[None] = self.loop.create_future()
+        if self._unread:
+            self.data_received(await self._reader.read(len(self._unread)))
+        await self._arrived
+        return arrival.message()
 
     def _declares_too_much(self, parameter: str) -> bool:
         size = parameter[5:]

@@ -3,6 +3,7 @@
 import logging
 import time
 
+import stringzilla as sz
 from msgspec.structs import replace
 
 from spamd.filter.ruling import Ruling
@@ -78,7 +79,7 @@ class Transaction:
         return list(versions.values())
 
     def _is_looping(self, raw: bytes) -> bool:
-        if raw.count(b"\nReceived:", 0, 32 * 1024) < LOOP_HOPS:
+        if sz.count(raw, b"\nReceived:", 0, 32 * 1024) < LOOP_HOPS:
             return False
         stamp = read_stamp(self._screen.key, Message(raw))
         return stamp is not None and abs(time.time() - stamp.time) < LOOP_SECONDS

@@ -8,15 +8,15 @@ import re
 from collections.abc import Iterable, Iterator
 from io import BytesIO
 
+import stringzilla as sz
+
 from spamd.mail.cutting import cut_before
 
 _END = b"\r\n.\r\n"
 
 # Clients that send bare LF double the dot after it, as after any line end. A single dot there is text.
 _STUFFING = re.compile(rb"\n\.(?:(?<=\r\n\.)|(?=\.))")
-_BARE_LINE_FEED = re.compile(rb"\n(?<!\r\n)")
 _DOTTED = re.compile(rb"\n\.")
-_BARE_OR_DOTTED = re.compile(rb"\n(?:\.|(?<!\r\n))")
 
 
 class Arrival:
@@ -33,15 +33,15 @@ class Arrival:
     def feed(self, data: bytes) -> bytes | None:
         """Once the message has ended, the bytes that came after it."""
         data, after = self._held + data, None
-        # Looking for one byte is many times quicker than for a pattern, and base64 has no dot.
-        dotted = b"." in data
-        if dotted and (end := data.find(_END)) >= 0:
+        if (end := sz.find(data, _END)) >= 0:
             piece, after = data[: end + 2], data[end + len(_END) :]
         else:
             cut = cut_before(data, max(0, len(data) - len(_END)))
             piece, self._held = data[:cut], data[cut:]
         if piece:
-            piece, self._foreign = (_STUFFING.sub(b"\n", piece) if dotted else piece)[self._foreign :], 0
+            if sz.contains(piece, b"\n."):
+                piece = _STUFFING.sub(b"\n", piece)
+            piece, self._foreign = piece[self._foreign :], 0
             self.size += len(piece)
             if self.size <= self._limit:
                 self._message.write(piece)
@@ -64,8 +64,6 @@ def stuffed(message: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def _stuff(piece: bytes) -> bytes:
-    if not _BARE_OR_DOTTED.search(piece):
-        return piece
-    if _BARE_LINE_FEED.search(piece):
+    if sz.count(piece, b"\n") != sz.count(piece, b"\r\n"):
         piece = piece.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
-    return _DOTTED.sub(b"\n..", piece)
+    return _DOTTED.sub(b"\n..", piece) if sz.contains(piece, b"\n.") else piece
