@@ -54,8 +54,8 @@ def _like(typical: Vector, members: dict[int, Vector]) -> list[int]:
 
 def _folded(sketch: bytes) -> Vector:
     """The terms in few dimensions. Each takes a random sign, so that collisions add nothing to a cosine."""
-    terms, values = channels.vector(sampled_terms(sketch))
-    mixed = (terms * 0x9E3779B1) >> 16
-    folded = np.bincount(mixed % _DIMENSIONS, np.where(mixed & _DIMENSIONS, values, -values))
+    d = channels.vector(sampled_terms(sketch))
+    mixed = (d.slots * 0x9E3779B1) >> 16
+    folded = np.bincount(mixed % _DIMENSIONS, np.where(mixed & _DIMENSIONS, d.values, -d.values))
     slots = np.flatnonzero(folded)
     return Vector(slots, folded[slots].astype(np.float32)).unit()

@@ -65,11 +65,11 @@ class _RunningTfIdf:
         self._total = 0
 
     def weigh(self, document: Document, count: bool = False) -> Vector:
-        slots, counts = _counts(document, _FEW_SLOTS)
+        d = _counts(document, _FEW_SLOTS)
         if count:
-            self._holding[slots] += 1
+            self._holding[d.slots] += 1
             self._total += 1
-        return Vector(slots, tf_idf(counts, self._holding[slots], self._total)).unit()
+        return Vector(d.slots, tf_idf(d.values, self._holding[d.slots], self._total)).unit()
 
 
 class _ArtC:

@@ -1,12 +1,11 @@
 """A document, as the models see it."""
 
-from typing import NamedTuple
-
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 
-class Vector(NamedTuple):
+class Vector(Struct, frozen=True):
     """A sparse vector. No slot occurs twice."""
 
     slots: NDArray[np.intp]

@@ -46,7 +46,7 @@ def decode(data: bytes, charset: str) -> str:
 def decode_header(value: bytes, charset: str = "") -> str:
     """A field's value, unfolded and with RFC 2047 words decoded. `charset` serves for raw 8-bit text."""
     value = b" ".join(value[:MAX_FIELD_BYTES].split())
-    if b"=?" not in value:
+    if value.find(b"=?") < 0:
         return _decode_raw(value, charset)
     pieces = _ENCODED_WORD.split(value)
     text, pending = _decode_raw(pieces[0], charset), b""
@@ -67,7 +67,7 @@ def decode_base64(data: bytes) -> bytes:
 
 
 def _decode_raw(data: bytes, charset: str) -> str:
-    if b"\x1b$" in data:
+    if data.find(b"\x1b$") >= 0:
         return decode(data, "")
     try:
         return data.decode()  # RFC 6532
@@ -88,7 +88,7 @@ def _codec(charset: str) -> str:
 
 def _guess(data: bytes) -> str:
     """As Firefox and Thunderbird do, from the first stretch that is not ASCII."""
-    if data.isascii() and b"\x1b" not in data:
+    if data.isascii() and 0x1B not in data:
         return "ascii"
     start = max(0, data.translate(_TELLING).find(1) - 8)
     detector = EncodingDetector()

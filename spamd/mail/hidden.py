@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from enum import Enum, auto
 from functools import lru_cache
 from itertools import islice
@@ -57,7 +56,7 @@ def remove_hidden(root: Node, size: int) -> None:
     attributes = _Attributes(10 * size + 10_000)
     # Which elements a sheet's backgrounds lie behind is not worked out, so with any, white text is shown.
     on_white = "background" not in sheet
-    with suppress(_SpentError):
+    try:
         for element, look in _suspects(root, sheet, attributes):
             if (
                 look is _Look.INVISIBLE
@@ -65,6 +64,8 @@ def remove_hidden(root: Node, size: int) -> None:
                 or (look is _Look.WHITE and on_white and _lies_on_white(element, attributes))
             ):
                 element.extract()
+    except _SpentError:
+        return
 
 
 def _suspects(root: Node, sheet: str, attributes: _Attributes) -> Iterator[tuple[Element, _Look]]:
@@ -72,7 +73,7 @@ def _suspects(root: Node, sheet: str, attributes: _Attributes) -> Iterator[tuple
         for element in root.select(f"[{name}]"):
             if look := _look(name, attributes.of(element, name)):
                 yield element, look
-    if hiding := _hiding_selectors(sheet):
+    if sheet and (hiding := _hiding_selectors(sheet)):
         for element in root.select("[class],[id]"):
             classes = ["." + name for name in attributes.of(element, "class").split()]
             if not hiding.isdisjoint(["#" + attributes.of(element, "id"), *classes]):

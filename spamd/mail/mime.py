@@ -23,7 +23,7 @@ CONTENT_FIELDS = (b"content-type", b"content-transfer-encoding", b"content-dispo
 
 _LARGE_BYTES = 256 * 1024
 _STRICT_FIELDS = re.compile(rb"(?:[!-9;-~]++:[^\r\n]*+(?:\r?\n[ \t][^\r\n]*+)*+\r?\n)++")
-_CHARSET = re.compile(r"""charset\s*=\s*["']?([^\s"';]+)""", re.IGNORECASE)
+_CHARSET = re.compile(r"""charset\s*=\s*["']?([^\s"';]+)""")
 _LOOKS_LIKE_HTML = re.compile(rb"<(?:html|body|table|div|font|a href)\b", re.IGNORECASE)
 _QUOTED = re.compile(rb"=3D|=\r?\n")
 _BASE64_LINES = re.compile(rb"((?:^[A-Za-z0-9+/]{40,}+={0,2}\r?\n)++(?:[A-Za-z0-9+/]++={0,2}\r?$)?)", re.M)
@@ -44,7 +44,7 @@ class Content:
         """The links in HTML parts."""
         self.attachments: list[Attachment] = []
         self.charset = ""
-        """The first charset that a text part declares."""
+        """The first charset that a text part declares, in lower case."""
         self._room = MAX_TEXT_BYTES
         self._parts = 0
         self._tags = 0
@@ -116,14 +116,14 @@ def _for_parser(fields: Mapping[bytes, bytes], raw: bytes, start: int) -> bytes:
 
 def _charset(part: PyLazyMimePart) -> str:
     for name, values in part.headers.items():
-        if name.lower() == "content-type" and (declared := _CHARSET.search(values[0])):
+        if name.lower() == "content-type" and (declared := _CHARSET.search(values[0].lower())):
             return declared[1]
     return ""
 
 
 def _salvage(content: Content, body: bytes) -> None:
     """Read a body that the parser refused, undoing the transfer encodings that it appears to have."""
-    declared = _CHARSET.search(body[:4096].decode("latin-1"))
+    declared = _CHARSET.search(body[:4096].lower().decode("latin-1"))
     charset = content.charset or (declared[1] if declared else "")
     pieces = _BASE64_LINES.split(body)
     pieces[::2] = [binascii.a2b_qp(text) if _QUOTED.search(text) else text for text in pieces[::2]]

@@ -4,6 +4,7 @@ A message's terms are its distinct slots in ascending order. Hashes are the same
 """
 
 from collections.abc import Sequence
+from math import sqrt
 from operator import sub
 from typing import NamedTuple
 
@@ -89,7 +90,7 @@ def vector(terms: Terms) -> Vector:
     """The terms, scaled so that a long channel does not drown a short one."""
     edges = terms.searchsorted(_EDGES).tolist()
     counts = list(map(sub, edges[1:], edges))
-    values = [it.weight / (count + _SHORT_CHANNEL) ** 0.5 for it, count in zip(CHANNELS, counts, strict=True)]
+    values = [it.weight / sqrt(n + _SHORT_CHANNEL) for it, n in zip(CHANNELS, counts, strict=True)]
     return Vector(terms, np.array(values, np.float32).repeat(counts))
 
 

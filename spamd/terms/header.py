@@ -5,12 +5,12 @@ hops or any filter wrote is left out. Signatures are cut short, so that they can
 """
 
 import re
-from functools import lru_cache
 
 from spamd.mail.message import Message
 
 _BYTES = 3000
 _MOST_FIELDS = 500
+_MOST_NAMES, _NAME_BYTES = 1024, 80
 
 _LEFT_OUT = re.compile(
     rb"subject$|return-path|delivered-to|envelope-to|delivery-date|x-original-to|x-envelope-"
@@ -21,7 +21,9 @@ _LEFT_OUT = re.compile(
 _SENDERS_OWN = re.compile(
     rb"(?:from|sender|reply-to|to|cc|date|message-id|content-type|list-id|list-unsubscribe|x-mailer|user-agent)$"
 )
-_LAST_HOP = re.compile(rb"with\s(?:UTF8)?(?:LMTP|POP3|IMAP)|\[(?:127\.0\.0\.1|(?:IPv6:)?::1)\]")
+# Two patterns that each begin with a literal are searched several times as fast as one with a choice.
+_TO_A_MAILBOX = re.compile(rb"with\s(?:UTF8)?(?:LMTP|POP3|IMAP)")
+_FROM_THIS_HOST = re.compile(rb"\[(?:127\.0\.0\.1|(?:IPv6:)?::1)\]")
 _UNFOLD = bytes.maketrans(b"\t\0", b" \n")
 
 
@@ -31,9 +33,11 @@ def header_text(message: Message) -> bytes:
     others: list[bytes] = []
     on_top = True
     for name, value in message.fields[:_MOST_FIELDS]:
-        room, is_own = _treatment(name[:80])
-        if on_top and name == b"received" and (on_top := bool(_LAST_HOP.search(value, 0, 400))):
-            continue
+        room, is_own = _TREATMENTS[name]
+        if on_top and name == b"received":
+            if _TO_A_MAILBOX.search(value, 0, 400) or _FROM_THIS_HOST.search(value, 0, 400):
+                continue
+            on_top = False
         if room:
             (own if is_own else others).append(name + b":" + value[:room])
     first = b"\0".join(own)[: _BYTES // 2]
@@ -43,7 +47,6 @@ def header_text(message: Message) -> bytes:
     return (first + b"\0" + rest).translate(_UNFOLD, b"\r\n")
 
 
-@lru_cache(maxsize=1024)
 def _treatment(name: bytes) -> tuple[int, bool]:
     """How many bytes of such a field are read, and whether it is one that must never be crowded out."""
     if _LEFT_OUT.match(name):
@@ -52,3 +55,16 @@ def _treatment(name: bytes) -> tuple[int, bool]:
         return 80, False
     is_own = bool(_SENDERS_OWN.match(name))
     return (300 if name == b"received" else 200 if is_own else 150), is_own
+
+
+class _Treatments(dict[bytes, tuple[int, bool]]):
+    """Those of the names met lately. This takes half the time of `lru_cache`, on each field of a message."""
+
+    def __missing__(self, name: bytes) -> tuple[int, bool]:
+        if len(self) >= _MOST_NAMES:
+            self.clear()
+        treatment = self[name[:_NAME_BYTES]] = _treatment(name[:_NAME_BYTES])
+        return treatment
+
+
+_TREATMENTS = _Treatments()

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from zlib import crc32
 
 import numpy as np
+import stringzilla as sz
 
 KEY = np.dtype("<u4")
 
@@ -34,11 +35,14 @@ def narrow(text: str) -> bytes:
 def grams(data: bytes) -> Keys:
     """The four bytes from each position on: first those of positions 0, 4, 8 and so on, then 1, 5, 9."""
     n = len(data)
-    return b"".join([data[first : n - (n - first) % 4] for first in range(4)])
+    return b"".join(
+        (data[: n - n % 4], data[1 : n - (n - 1) % 4], data[2 : n - (n - 2) % 4], data[3 : n - (n - 3) % 4])
+    )
 
 
 def words(text: str) -> list[bytes]:
-    return text.encode(errors="replace").translate(_ONLY_WORDS).split()
+    spaced: bytes = sz.translate(text.encode(errors="replace"), _ONLY_WORDS)
+    return spaced.split()
 
 
 def whole(pieces: Collection[bytes]) -> Keys:

@@ -7,14 +7,19 @@ import numpy as np
 
 from spamd.terms.channels import Terms
 
-_STRIDE = 16
+_STRIDE_BITS = np.array(4)
+_LOW_BITS = np.array(0b1111)
+"""These are arrays, since converting a Python number takes numpy longer than the work itself."""
+_STORED = np.dtype("<u2")
 
 
 def sketch(terms: Terms) -> bytes:
     """Two bytes for each sampled slot."""
-    sample: Terms = terms.compress(terms & (_STRIDE - 1) == 0)
-    return (sample // _STRIDE).astype("<u2").tobytes()
+    sample: Terms = terms.compress(np.logical_not(terms & _LOW_BITS))
+    sample >>= _STRIDE_BITS
+    return sample.astype(_STORED).tobytes()
 
 
 def sampled_terms(sketch: bytes) -> Terms:
-    return np.frombuffer(sketch, "<u2").astype(np.intp) * _STRIDE
+    terms: Terms = np.frombuffer(sketch, _STORED).astype(np.intp) << _STRIDE_BITS
+    return terms

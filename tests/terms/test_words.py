@@ -4,7 +4,8 @@ from tests import mailbag
 
 
 def counted(text, **options):
-    return dict(zip(*(part.tolist() for part in word_counts(text, **options)), strict=True))
+    d = word_counts(text, **options)
+    return dict(zip(d.slots.tolist(), d.values.tolist(), strict=True))
 
 
 def test_words_are_counted_in_any_case_and_script():
