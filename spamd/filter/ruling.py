@@ -52,4 +52,6 @@ def rule(verdict: Verdict | None, stamp: str, settings: Settings) -> Ruling:
 
 def shown(score: float) -> str:
     """A score to one decimal. Clients compare it with the threshold, so ham is never rounded up to that."""
-    return f"{math.floor(score * 10) / 10:.1f}"
+    tenths = math.floor(score * 10)
+    whole, tenth = divmod(abs(tenths), 10)
+    return f"{'-' if tenths < 0 else ''}{whole}.{tenth}"

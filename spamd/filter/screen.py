@@ -3,11 +3,13 @@
 import logging
 import time
 from collections.abc import Callable, Sequence
+from itertools import repeat
 
 from msgspec import Struct
 
 from spamd.filter.document import Document
 from spamd.filter.filter import Filter
+from spamd.filter.gathering import Gathering
 from spamd.filter.ruling import Ruling, rule
 from spamd.filter.stamp import make_stamp
 from spamd.mail.message import Message
@@ -33,6 +35,12 @@ class Judged(Struct, frozen=True):
     """The way in: smtp, lmtp, milter, spamc, web, maildir or filter."""
 
 
+class _Mail(Struct, frozen=True):
+    raw: bytes
+    users: Sequence[str | None]
+    way: str
+
+
 class Screen:
     def __init__(self, filter: Filter, key: bytes) -> None:
         self.filter = filter
@@ -41,6 +49,7 @@ class Screen:
         self.mailboxes = Mailboxes(filter.settings.mail_template)
         self.observers: list[Callable[[Judged], None]] = []
         """Told of every verdict, in whichever thread reached it. They must not wait."""
+        self._gathering = Gathering(self._rule_all)
 
     @property
     def settings(self) -> Settings:
@@ -49,12 +58,12 @@ class Screen:
 
     async def rule(self, raw: bytes, users: Sequence[str | None], way: str) -> list[Ruling]:
         """A ruling for each user, in order; None stands for the shared verdict."""
+        mail, small = _Mail(raw, users, way), len(raw) <= INLINE_BYTES
         try:
-            document = self._read(raw) if len(raw) <= INLINE_BYTES else await self._read_apart(raw)
-            if self.filter.plugins.waits:
-                verdicts = zip(users, await self._consult(document, users), strict=True)
-                return [self.conclude(document, user, verdict, way) for user, verdict in verdicts]
-            return [self.conclude(document, user, self.filter.judge(document, user), way) for user in users]
+            if small and not self.filter.plugins.waits:
+                return await self._gathering.add(mail)
+            document = self._read(raw) if small else await self._read_apart(raw)
+            return self._conclude_for_each(mail, document, await self._consult(document, users))
         except Exception as error:
             log.error("judging failed, so the message passes untagged: %s", printable(repr(error), 200))
             return [rule(None, "", self.settings)] * len(users)
@@ -67,6 +76,18 @@ class Screen:
             observe(judged)
         self.filter.plugins.announce_verdict(document.message, user, verdict)
         return rule(verdict, make_stamp(self.key, document.message, verdict.spam, now), self.settings)
+
+    def _rule_all(self, batch: Sequence[_Mail]) -> list[list[Ruling]]:
+        """A stage at a time, as in `Filter.read_all`."""
+        documents = self.filter.read_all([Message(mail.raw) for mail in batch])
+        verdicts = [
+            [self.filter.judge(document, user) for user in mail.users]
+            for mail, document in zip(batch, documents, strict=True)
+        ]
+        return list(map(self._conclude_for_each, batch, documents, verdicts))
+
+    def _conclude_for_each(self, mail: _Mail, document: Document, verdicts: list[Verdict]) -> list[Ruling]:
+        return list(map(self.conclude, repeat(document), mail.users, verdicts, repeat(mail.way)))
 
     def _read(self, raw: bytes) -> Document:
         return self.filter.read(Message(raw))

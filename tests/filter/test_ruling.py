@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from spamd.filter.ruling import rule
+from spamd.filter.ruling import rule, shown
 from spamd.filter.stamp import read_stamp
 from spamd.mail.message import Message
 from spamd.settings.root import Settings
@@ -43,9 +43,28 @@ def test_observing_adds_one_field_and_removes_none():
 
 def test_a_failure_passes_the_message_untagged(monkeypatch, caplog):
     screen = trained_screen()
-    monkeypatch.setattr(screen.filter, "read", lambda message: 1 / 0)
+    monkeypatch.setattr(screen.filter, "read_all", lambda messages: 1 / 0)
     assert tagged(screen, FORGED + mailbag.spam(1)).raw == mailbag.spam(1)
     assert "ZeroDivisionError" in caplog.text
+
+
+def test_mail_that_comes_together_is_ruled_as_it_is_alone_and_fails_alone(monkeypatch):
+    screen, announced = trained_screen(), []
+    mail = [mailbag.spam(1), mailbag.ham(1), mailbag.spam(2), mailbag.ham(2)]
+    alone = [judge(screen.filter, raw) for raw in mail]
+    monkeypatch.setattr(screen.filter.plugins, "terms", lambda it: 1 / 0 if it.raw == mail[1] else ())
+    screen.observers.append(lambda it: announced.append((it.document.message.raw, it.user)))
+
+    async def together():
+        return await asyncio.gather(*(screen.rule(raw, [str(n)], "smtp") for n, raw in enumerate(mail)))
+
+    assert [ruling.verdict for [ruling] in asyncio.run(together())] == [alone[0], None, *alone[2:]]
+    assert announced == [(mail[0], "0"), (mail[2], "2"), (mail[3], "3")]
+
+
+def test_a_score_is_shown_rounded_down_to_a_tenth():
+    scores = [-12.31, -1.0, -0.01, 0.0, 0.09, 4.99, 105.5]
+    assert list(map(shown, scores)) == ["-12.4", "-1.0", "-0.1", "0.0", "0.0", "4.9", "105.5"]
 
 
 def test_a_stamp_holds_only_for_its_site_body_and_verdict():

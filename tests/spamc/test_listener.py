@@ -150,7 +150,7 @@ def test_while_observing_no_client_is_given_a_score_to_act_on():
 
 def test_when_judging_fails_the_message_comes_back_as_ham(monkeypatch):
     with judging(screen()) as server:
-        monkeypatch.setattr(server.screen.filter, "read", lambda _: 1 / 0)
+        monkeypatch.setattr(server.screen.filter, "read_all", lambda _: 1 / 0)
         assert spamc(server, SPAM, "-x", "-E") == (0, SPAM)
 
 

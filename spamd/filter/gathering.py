@@ -1,0 +1,61 @@
+"""Gathering what comes to an event loop at about the same time, since a batch costs less for each item.
+
+Nothing waits for a timer: the loop only serves the sockets that are ready, a few times over.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Generic, TypeVar
+
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop, Future
+
+Given = TypeVar("Given")
+Made = TypeVar("Made")
+
+_TURNS = 4
+_MOST_ITEMS = 16
+"""More gain little, and the first would wait for them all."""
+_PATIENCE = 16
+"""Once so many items in a row have come alone, only one in so many waits for company."""
+
+
+class Gathering(Generic[Given, Made]):
+    def __init__(self, make: Callable[[Sequence[Given]], list[Made]]) -> None:
+        """`make` gives a result for each item. If it fails on a batch, it is given each item alone."""
+        self._make = make
+        self._waiting: dict[Future[Made], Given] = {}
+        self._alone = 0
+
+    def add(self, item: Given) -> "Future[Made]":
+        import asyncio  # Slow to import, and most commands gather nothing.
+
+        loop = asyncio.get_running_loop()
+        result: Future[Made] = loop.create_future()
+        self._waiting[result] = item
+        if len(self._waiting) == _MOST_ITEMS or (self._alone > _PATIENCE and self._alone % _PATIENCE):
+            self._wait(loop, 0)
+        elif len(self._waiting) == 1:
+            loop.call_soon(self._wait, loop, _TURNS)
+        return result
+
+    def _wait(self, loop: "AbstractEventLoop", turns: int) -> None:
+        if turns:
+            loop.call_soon(self._wait, loop, turns - 1)
+        elif batch := self._waiting:
+            self._waiting = {}
+            self._alone = self._alone + 1 if len(batch) == 1 else 0
+            self._settle(batch)
+
+    def _settle(self, batch: "dict[Future[Made], Given]") -> None:
+        try:
+            made = self._make(list(batch.values()))
+        except Exception as error:
+            for result, item in batch.items():
+                if len(batch) > 1:
+                    self._settle({result: item})
+                elif not result.cancelled():
+                    result.set_exception(error)
+        else:
+            for result, value in zip(batch, made, strict=True):
+                if not result.cancelled():
+                    result.set_result(value)

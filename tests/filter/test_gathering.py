@@ -1,0 +1,55 @@
+import asyncio
+
+import pytest
+
+from spamd.filter.gathering import Gathering
+
+
+class Halving:
+    def __init__(self):
+        self.batches = []
+        self.gathering = Gathering(self._halve)
+
+    def _halve(self, numbers):
+        self.batches.append(list(numbers))
+        if odd := [n for n in numbers if n % 2]:
+            raise ValueError(odd[0])
+        return [n // 2 for n in numbers]
+
+    async def all_at_once(self, numbers):
+        return await asyncio.gather(*map(self.gathering.add, numbers), return_exceptions=True)
+
+
+def test_what_comes_together_is_done_in_bounded_batches_and_each_gets_its_own_result():
+    halving = Halving()
+    assert asyncio.run(halving.all_at_once(range(0, 80, 2))) == list(range(40))
+    assert list(map(len, halving.batches)) == [16, 16, 8]
+
+
+def test_an_item_that_fails_takes_no_other_with_it():
+    first, failure, last = asyncio.run(Halving().all_at_once([2, 3, 4]))
+    assert (first, repr(failure), last) == (1, "ValueError(3)", 2)
+
+
+@pytest.mark.parametrize("abandoned", [2, 3])
+def test_an_item_that_is_abandoned_leaves_the_others_their_results(abandoned):
+    async def run(gathering):
+        gathering.add(abandoned).cancel()
+        return await asyncio.wait_for(gathering.add(8), 5)
+
+    assert asyncio.run(run(Halving().gathering)) == 4
+
+
+def test_lone_items_soon_stop_waiting_and_a_crowd_is_gathered_again():
+    async def run(halving):
+        waited = []
+        for _ in range(100):
+            result = halving.gathering.add(2)
+            waited.append(not result.done())
+            assert await result == 1
+        assert await halving.all_at_once([4] * 48) == [2] * 48
+        return waited
+
+    halving = Halving()
+    assert sum(asyncio.run(run(halving))[20:]) == 5
+    assert max(map(len, halving.batches)) == 16
