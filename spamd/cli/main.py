@@ -52,6 +52,8 @@ def main() -> None:
         _fail(str(error), 1)
     except OSError as error:
         _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 1)
+    finally:
+        gc.freeze()  # Python would search all that was imported for cycles, several times, before it ends.
 
 
 def _fail(reason: str, status: int) -> None:

@@ -6,7 +6,7 @@ from spamd.filter.document import Document
 from spamd.filter.filter import Filter
 from spamd.mail.message import Message
 
-_MOST_MESSAGES = 100
+_MOST_MESSAGES = 250
 _MOST_BYTES = 4 << 20
 
 

@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 _BATCH = 250
 _MOST_WORKERS = 4
 """The one process that learns keeps up with no more."""
-_BATCHES_AHEAD = 8
+_BATCHES_AHEAD = 16
 """For each worker. So memory does not grow with the number of messages."""
 
 Given = TypeVar("Given")

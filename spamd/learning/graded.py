@@ -82,8 +82,8 @@ class GradedThreeLM:
     def _to_margin(self) -> list[float]:
         """How much of each stored column makes `gain * (spam clusterhead - ham clusterhead)`."""
         if self._recipe is None:
-            recipes = self.threelm.vectors.recipes()
-            self._recipe = (self.gain * (recipes[:, SPAM] - recipes[:, HAM])).tolist()
+            recipe = self.threelm.vectors.recipe
+            self._recipe = (self.gain * (recipe(SPAM) - recipe(HAM))).tolist()
         return self._recipe
 
 

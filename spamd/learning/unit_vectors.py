@@ -50,9 +50,13 @@ class UnitVectors:
     def rows(self, slots: NDArray[np.intp]) -> NDArray[np.float32]:
         return self.table.take(slots, 0)
 
-    def recipes(self) -> NDArray[np.float64]:
-        """A column for each vector: how much of each of the table's columns it holds."""
-        return self._scaled(np.eye(len(self.scale)))
+    def recipe(self, i: int) -> NDArray[np.float64]:
+        """How much of each of the table's columns vector `i` holds."""
+        recipe = np.zeros(len(self.scale))
+        recipe[i] = self.scale[i]
+        if i < self._leashed:
+            recipe[self._leashed + i] = self.share[i]
+        return recipe
 
     @contextmanager
     def moving(self, d: Vector) -> Iterator[NDArray[np.float64]]:
