@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import statistics
 import subprocess
 import sys
 import time
@@ -15,6 +16,7 @@ from spamd.replay.user import Behaviour
 SPAMD = shlex.quote(str(Path(sys.executable).with_name("spamd")))
 _BOGOFILTER = "bogofilter --no-config-file -d words"
 _REPLAYED_BY_PEER = 3000
+_TURNS = 7
 
 
 def medians(folder: Path, runs: int, *commands: str, prepare: str = "true") -> list[float]:
@@ -30,9 +32,16 @@ def _row(title: str, ours: float, peer: str, theirs: float) -> None:
 def run(folder: Path, path: Path, corpus: Corpus, count: int) -> None:
     """`folder` has `count` messages in ham/ and spam/, and as many others in unseen/."""
     print("\n| Command | Seconds | Beside | Seconds | Times as fast |\n|---|--:|---|--:|--:|")
-    training = f"find ham -type f | {_BOGOFILTER} -nb; find spam -type f | {_BOGOFILTER} -sb"
-    [theirs] = medians(folder, 3, training, prepare="rm -rf words; mkdir words")
-    [ours] = medians(folder, 3, f"{SPAMD} train --state state --ham ham --spam spam", prepare="rm -rf state")
+    training = (
+        (f"{SPAMD} train --state state --ham ham --spam spam", "rm -rf state"),
+        (
+            f"find ham -type f | {_BOGOFILTER} -nb; find spam -type f | {_BOGOFILTER} -sb",
+            "rm -rf words; mkdir words",
+        ),
+    )
+    # The two are close, so they take turns: the machine's speed drifts by more than their difference.
+    turns = [[medians(folder, 1, run, prepare=before)[0] for run, before in training] for _ in range(_TURNS)]
+    ours, theirs = map(statistics.median, zip(*turns, strict=True))
     _row(f"`train`, {count:,} files", ours, "`bogofilter -b`", theirs)
 
     # bogofilter's exit status is its last verdict.
