@@ -57,7 +57,7 @@ class Session(SMTP):
         """The message that is coming in."""
         self._held = ""
         self._next_reset = 0.0
-        self._reset_size = 0
+        self._next_piece = 0
         super().__init__(
             _NoHooks(),
             enable_SMTPUTF8=True,
@@ -85,9 +85,10 @@ class Session(SMTP):
         """A message is taken in here, in bulk. Only commands go through aiosmtpd's stream."""
         if arrival := self._arrival:
             if (after := arrival.feed(data)) is None:
-                if arrival.size >= self._reset_size:  # A mere trickle counts as idle.
-                    self._reset_size = arrival.size + PIECE_BYTES
-                    self._reset_timeout()
+                if arrival.size >= self._next_piece:
+                    self._next_piece = arrival.size + PIECE_BYTES
+                    self._reset_timeout()  # A mere trickle counts as idle.
+                    self._give_way()
                 return
             self._arrival, data = None, after
             if not self._arrived.cancelled():
@@ -201,12 +202,18 @@ class Session(SMTP):
     async def _receive(self) -> bytes | None:
         """The message; None if it is too large."""
         arrival = self._arrival = Arrival(self._gate.network.max_message_bytes)
-        self._reset_size = PIECE_BYTES
+        self._next_piece = PIECE_BYTES
         self._arrived: asyncio.Future[None] = self.loop.create_future()
         if self._unread:
             self.data_received(await self._reader.read(len(self._unread)))
         await self._arrived
         return arrival.message()
+
+    def _give_way(self) -> None:
+        """The loop would read on from a fast client for megabytes before it served another."""
+        transport = cast(asyncio.Transport, self._writer.transport)
+        transport.pause_reading()
+        self.loop.call_soon(lambda: None if transport.is_closing() else transport.resume_reading())
 
     def _declares_too_much(self, parameter: str) -> bool:
         size = parameter[5:]

@@ -1,11 +1,15 @@
+import asyncio
 import logging
 import random
 import smtplib
 import socket
+import time
 
 import pytest
 
+from spamd.mail.cutting import PIECE_BYTES
 from spamd.smtp.transaction import Transaction
+from spamd.smtp.transparency import Arrival
 from tests import mailbag
 from tests.running import eventually
 from tests.servers.client import Client, crlf, on_the_wire
@@ -54,6 +58,21 @@ def test_a_message_of_50_mb_passes():
         client.begin()
         assert client.data(message + b".\r\n") == ["250"]
     assert sink.mail[0].message.endswith(message)
+
+
+def test_a_client_that_is_faster_than_we_are_leaves_other_connections_their_turns(monkeypatch):
+    feed, by_turn = Arrival.feed, [0]
+
+    def slow_feed(arrival, data):
+        by_turn[-1] += len(data)
+        asyncio.get_running_loop().call_soon(by_turn.append, 0)
+        time.sleep(0.003)
+        return feed(arrival, data)
+
+    monkeypatch.setattr(Arrival, "feed", slow_feed)
+    with proxy() as (client, _, _):
+        assert client.send(HEAD + (b"QUJD" * 250 + b"\r\n") * 10_000) == ["250"]
+    assert PIECE_BYTES < max(by_turn) <= 5 * PIECE_BYTES
 
 
 @pytest.mark.parametrize("false_end", [b"\n.\r\n", b"\n.\n", b"\r\n..\n"])
