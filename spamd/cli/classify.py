@@ -34,7 +34,7 @@ def command(settings: Settings, paths: tuple[str, ...], user: str | None, as_jso
         shown_sources = sources if sys.stdout.isatty() else progress(sources, "Judging")
         names = (printable(source.name) for source in sources)
         for documents in read_batches((source.read() for source in shown_sources), state.filter):
-            verdicts = [state.filter.judge(document, user) for document in documents]
+            verdicts = state.filter.judge_all(documents, [user] * len(documents))
             sys.stdout.writelines(_line(next(names), verdict, as_json) for verdict in verdicts)
 
 

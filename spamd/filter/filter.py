@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import repeat
 
 from msgspec.structs import replace
 
@@ -62,20 +63,34 @@ class Filter:
 
         It does wait for plugins that consult others, so on an event loop use `judge_async`.
         """
-        verdict, case = self._hear(document, user)
-        return self.plugins.adjust(case) if case else verdict
+        return self.judge_all([document], [user])[0]
+
+    def judge_all(self, documents: Sequence[Document], users: Sequence[str | None]) -> list[Verdict]:
+        """The verdict on each document for the user beside it, a stage at a time."""
+        verdicts = self._of_model(documents, users)
+        if not self.plugins.adjusts:
+            return verdicts
+        cases = zip(verdicts, map(self._case, documents, users, verdicts), strict=True)
+        return [self.plugins.adjust(case) if case else verdict for verdict, case in cases]
 
     async def judge_async(self, document: Document, user: str | None = None) -> Verdict:
-        verdict, case = self._hear(document, user)
+        [verdict] = self._of_model([document], [user])
+        case = self.plugins.adjusts and self._case(document, user, verdict)
         return await self.plugins.adjust_async(case) if case else verdict
 
-    def _hear(self, document: Document, user: str | None) -> tuple[Verdict, Case | None]:
-        """The model's verdict, and the case for the plugins unless they have no say."""
+    def _of_model(self, documents: Sequence[Document], users: Sequence[str | None]) -> list[Verdict]:
+        caution = repeat(self.settings.tagging.caution)
         with self.lock:
-            verdict = self.knowledge.judge(document, user, self.settings.tagging.caution)
-            if not self.plugins.adjusts or self.knowledge.has_corrected(document, user):
-                return verdict, None
-        return verdict, self.plugins.case(document.message, user, verdict, partial(self._noted, user))
+            return list(
+                map(self.knowledge.judge, documents, users, self.knowledge.margins(documents), caution)
+            )
+
+    def _case(self, document: Document, user: str | None, verdict: Verdict) -> Case | None:
+        """The case for the plugins. They have no say on what the user has corrected."""
+        with self.lock:
+            if self.knowledge.has_corrected(document, user):
+                return None
+        return self.plugins.case(document.message, user, verdict, partial(self._noted, user))
 
     def _noted(self, user: str | None, note: str) -> bool:
         with self.lock:

@@ -12,11 +12,12 @@ if TYPE_CHECKING:
 Given = TypeVar("Given")
 Made = TypeVar("Made")
 
-_TURNS = 4
+_TURNS = 12
+"""The longest wait for company."""
 _MOST_ITEMS = 16
 """More gain little, and the first would wait for them all."""
-_PATIENCE = 16
-"""Once so many items in a row have come alone, only one in so many waits for company."""
+_PROBING = 16
+"""One batch in so many waits for all that may come. The others wait only for as many as are usual."""
 
 
 class Gathering(Generic[Given, Made]):
@@ -24,7 +25,8 @@ class Gathering(Generic[Given, Made]):
         """`make` gives a result for each item. If it fails on a batch, it is given each item alone."""
         self._make = make
         self._waiting: dict[Future[Made], Given] = {}
-        self._alone = 0
+        self._batches = 0
+        self._usual = 1
 
     def add(self, item: Given) -> "Future[Made]":
         import asyncio  # Slow to import, and most commands gather nothing.
@@ -32,19 +34,26 @@ class Gathering(Generic[Given, Made]):
         loop = asyncio.get_running_loop()
         result: Future[Made] = loop.create_future()
         self._waiting[result] = item
-        if len(self._waiting) == _MOST_ITEMS or (self._alone > _PATIENCE and self._alone % _PATIENCE):
-            self._wait(loop, 0)
+        if len(self._waiting) >= (self._usual if self._batches % _PROBING else _MOST_ITEMS):
+            self._close_batch()
         elif len(self._waiting) == 1:
-            loop.call_soon(self._wait, loop, _TURNS)
+            loop.call_soon(self._wait, loop, self._batches, _TURNS)
         return result
 
-    def _wait(self, loop: "AbstractEventLoop", turns: int) -> None:
+    def _wait(self, loop: "AbstractEventLoop", number: int, turns: int) -> None:
+        if number != self._batches:
+            return
         if turns:
-            loop.call_soon(self._wait, loop, turns - 1)
-        elif batch := self._waiting:
-            self._waiting = {}
-            self._alone = self._alone + 1 if len(batch) == 1 else 0
-            self._settle(batch)
+            loop.call_soon(self._wait, loop, number, turns - 1)
+        else:
+            self._close_batch()
+
+    def _close_batch(self) -> None:
+        batch, self._waiting = self._waiting, {}
+        if not self._batches % _PROBING:
+            self._usual = max(len(batch), self._usual - 1)
+        self._batches += 1
+        self._settle(batch)
 
     def _settle(self, batch: "dict[Future[Made], Given]") -> None:
         try:

@@ -39,8 +39,12 @@ class Knowledge:
         self._taught = Ring(*_TAUGHT)
         """Messages that have been corrected or confirmed."""
 
-    def judge(self, document: Document, user: str | None, caution: float = 0.0) -> Verdict:
-        verdict = Verdict(self._score(self.model.margin(channels.vector(document.terms))) - caution)
+    def margins(self, documents: Iterable[Document]) -> list[float]:
+        """What the shared model makes of each."""
+        return list(map(self.model.margin, [channels.vector(document.terms) for document in documents]))
+
+    def judge(self, document: Document, user: str | None, margin: float, caution: float) -> Verdict:
+        verdict = Verdict(self._score(margin) - caution)
         user = user or SITE
         if (standing := self._standings.get(user)) and standing.caution >= 0.05:
             verdict = verdict.adjusted("JUNK_UNSEEN", -standing.caution)

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Sequence
-from itertools import repeat
+from itertools import count, islice, repeat
 
 from msgspec import Struct
 
@@ -24,6 +24,8 @@ INLINE_BYTES = 128 * 1024
 """A larger message is read in a thread, so that it holds up no other connection."""
 JUDGING_SECONDS = 20.0
 """After this long a message passes untagged."""
+_APART_SECONDS = 2e-6
+"""Between the verdicts of a batch: the history and the stamps tell verdicts apart by their times."""
 
 
 class Judged(Struct, frozen=True):
@@ -58,36 +60,48 @@ class Screen:
 
     async def rule(self, raw: bytes, users: Sequence[str | None], way: str) -> list[Ruling]:
         """A ruling for each user, in order; None stands for the shared verdict."""
-        mail, small = _Mail(raw, users, way), len(raw) <= INLINE_BYTES
+        small = len(raw) <= INLINE_BYTES
         try:
             if small and not self.filter.plugins.waits:
-                return await self._gathering.add(mail)
+                return await self._gathering.add(_Mail(raw, users, way))
             document = self._read(raw) if small else await self._read_apart(raw)
-            return self._conclude_for_each(mail, document, await self._consult(document, users))
+            verdicts = await self._consult(document, users)
+            return self._conclude_all([document] * len(users), users, verdicts, [way] * len(users))
         except Exception as error:
             log.error("judging failed, so the message passes untagged: %s", printable(repr(error), 200))
             return [rule(None, "", self.settings)] * len(users)
 
     def conclude(self, document: Document, user: str | None, verdict: Verdict, way: str) -> Ruling:
         """Announce a verdict, and say what is to be done with the message."""
-        now = time.time()
-        judged = Judged(document, user, verdict, now, way)
-        for observe in self.observers:
-            observe(judged)
-        self.filter.plugins.announce_verdict(document.message, user, verdict)
-        return rule(verdict, make_stamp(self.key, document.message, verdict.spam, now), self.settings)
+        return self._conclude_all([document], [user], [verdict], [way])[0]
 
     def _rule_all(self, batch: Sequence[_Mail]) -> list[list[Ruling]]:
         """A stage at a time, as in `Filter.read_all`."""
-        documents = self.filter.read_all([Message(mail.raw) for mail in batch])
-        verdicts = [
-            [self.filter.judge(document, user) for user in mail.users]
-            for mail, document in zip(batch, documents, strict=True)
-        ]
-        return list(map(self._conclude_for_each, batch, documents, verdicts))
+        documents: list[Document] = []
+        users: list[str | None] = []
+        ways: list[str] = []
+        read = self.filter.read_all([Message(mail.raw) for mail in batch])
+        for mail, document in zip(batch, read, strict=True):
+            _ = document.identity, document.sender  # Working these out is a stage too.
+            documents += [document] * len(mail.users)
+            users += mail.users
+            ways += [mail.way] * len(mail.users)
+        rulings = iter(self._conclude_all(documents, users, self.filter.judge_all(documents, users), ways))
+        return [list(islice(rulings, len(mail.users))) for mail in batch]
 
-    def _conclude_for_each(self, mail: _Mail, document: Document, verdicts: list[Verdict]) -> list[Ruling]:
-        return list(map(self.conclude, repeat(document), mail.users, verdicts, repeat(mail.way)))
+    def _conclude_all(
+        self, documents: list[Document], users: Sequence[str | None], verdicts: list[Verdict], ways: list[str]
+    ) -> list[Ruling]:
+        """Announcing comes last, since a batch that fails is tried again."""
+        judged = list(map(Judged, documents, users, verdicts, count(time.time(), _APART_SECONDS), ways))
+        stamps = [make_stamp(self.key, it.document.message, it.verdict.spam, it.time) for it in judged]
+        rulings = list(map(rule, verdicts, stamps, repeat(self.settings)))
+        for observe in self.observers:
+            for it in judged:
+                observe(it)
+        for it in judged:
+            self.filter.plugins.announce_verdict(it.document.message, it.user, it.verdict)
+        return rulings
 
     def _read(self, raw: bytes) -> Document:
         return self.filter.read(Message(raw))

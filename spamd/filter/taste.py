@@ -104,8 +104,7 @@ class Taste:
         sender = document.sender
         known = sender.ljust(8) in self._data
         # An exact copy has the same sender, so while every correction has a row, few need their digest.
-        may_be_copy = known or len(self._rows) < len(self._ham) + len(self._spam)
-        if may_be_copy and (spam := self.of_copy(document)) is not None:
+        if (known or self._lacks_rows) and (spam := self.of_copy(document)) is not None:
             return verdict.leaning("CORRECTED_COPY", spam, _DECISIVE)
         if known and sender and (rule := self._of_sender(sender, signature(document.terms))):
             verdict = verdict.leaning(*rule)
@@ -137,4 +136,5 @@ class Taste:
     def _set(self, data: bytes) -> None:
         self._data = data
         self._rows = np.frombuffer(data, _ROW)
+        self._lacks_rows = len(self._rows) < len(self._ham) + len(self._spam)
         self._fickle = np.count_nonzero(self._rows["doubted"]) >= _FICKLE

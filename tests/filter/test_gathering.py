@@ -1,4 +1,5 @@
 import asyncio
+import random
 
 import pytest
 
@@ -40,16 +41,33 @@ def test_an_item_that_is_abandoned_leaves_the_others_their_results(abandoned):
     assert asyncio.run(run(Halving().gathering)) == 4
 
 
-def test_lone_items_soon_stop_waiting_and_a_crowd_is_gathered_again():
+def test_lone_items_seldom_wait_and_a_crowd_is_gathered_again():
     async def run(halving):
-        waited = []
+        waited = 0
         for _ in range(100):
             result = halving.gathering.add(2)
-            waited.append(not result.done())
+            waited += not result.done()
             assert await result == 1
         assert await halving.all_at_once([4] * 48) == [2] * 48
         return waited
 
     halving = Halving()
-    assert sum(asyncio.run(run(halving))[20:]) == 5
+    assert asyncio.run(run(halving)) == 7
     assert max(map(len, halving.batches)) == 16
+
+
+def test_every_item_is_done_once_however_they_come():
+    async def client(gathering, chance, numbers):
+        for number in numbers:
+            for _ in range(chance.choice([0, 1, 30])):
+                await asyncio.sleep(0)
+            assert await gathering.add(number) == number // 2
+
+    async def run(gathering, clients):
+        chance, numbers = random.Random(clients), iter(range(0, 1000, 2))
+        await asyncio.gather(*(client(gathering, chance, numbers) for _ in range(clients)))
+
+    for clients in (1, 2, 5, 40):
+        halving = Halving()
+        asyncio.run(asyncio.wait_for(run(halving.gathering, clients), 10))
+        assert sorted(n for batch in halving.batches for n in batch) == list(range(0, 1000, 2))

@@ -62,6 +62,17 @@ def test_mail_that_comes_together_is_ruled_as_it_is_alone_and_fails_alone(monkey
     assert announced == [(mail[0], "0"), (mail[2], "2"), (mail[3], "3")]
 
 
+def test_copies_that_come_together_each_have_their_own_time_and_stamp():
+    screen, announced = trained_screen(), []
+    screen.observers.append(announced.append)
+
+    async def together():
+        return await asyncio.gather(*(screen.rule(mailbag.ham(1), [None], "smtp") for _ in range(16)))
+
+    assert len({ruling.add for [ruling] in asyncio.run(together())}) == 16
+    assert len({judged.time for judged in announced}) == 16
+
+
 def test_a_score_is_shown_rounded_down_to_a_tenth():
     scores = [-12.31, -1.0, -0.01, 0.0, 0.09, 4.99, 105.5]
     assert list(map(shown, scores)) == ["-12.4", "-1.0", "-0.1", "0.0", "0.0", "4.9", "105.5"]

@@ -29,10 +29,11 @@ def screen(**settings):
 def disagreeing(maildir="/nowhere/{user}", **settings):
     """A screen for whose user b all mail is spam."""
     made = screen(maildir=maildir, **settings)
-    conclude = made.conclude
-    made.conclude = lambda document, user, verdict, way: conclude(
-        document, user, Verdict(9.0) if user == "b" else verdict, way
-    )
+    judge = made.filter.judge_all
+    made.filter.judge_all = lambda documents, users: [
+        Verdict(9.0) if user == "b" else verdict
+        for user, verdict in zip(users, judge(documents, users), strict=True)
+    ]
     return made
 
 
