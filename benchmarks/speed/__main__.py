@@ -34,7 +34,7 @@ def main(path: Path, only: tuple[str, ...], messages: int, files: int) -> None:
         unseen = [
             as_sent(corpus.read(entry.name)) for entry in itertools.islice(itertools.cycle(late), messages)
         ]
-        sets = {"The corpus": unseen} if "corpus" in parts else {}
+        sets = {servers.CORPUS: unseen} if "corpus" in parts else {}
         if "sizes" in parts:
             sets["1 KB of text"] = [mail.small(n) for n in range(messages)]
             sets["100 KB of HTML"] = [mail.newsletter(n) for n in range(messages // 10)]

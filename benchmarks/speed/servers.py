@@ -21,6 +21,9 @@ from tests.web.client import WebDaemon
 
 CONNECTIONS = 4
 ROUNDS = 5
+CORPUS = "The corpus"
+_CORPUS_PASSES = 4
+"""Five rounds leave a ratio unsure by a tenth, and this one is the headline."""
 OURS = {
     "SMTP proxy": ("smtp", clients.Smtp),
     "LMTP proxy": ("lmtp", clients.Lmtp),
@@ -66,14 +69,18 @@ def load(target: Target, mail: Sequence[bytes]) -> list[float]:
     return [1000 * (target.cpu() - cpu) / len(mail), len(mail) / seconds, p50, p99, memory]
 
 
-def compare(targets: dict[str, Target], mail: Sequence[bytes], after_each: Callable[[], None]) -> None:
-    """Each round has messages of its own, so that no cache helps anyone."""
+def compare(
+    targets: dict[str, Target], mail: Sequence[bytes], passes: int, after_each: Callable[[], None]
+) -> None:
+    """Each round of a pass has messages of its own. A server is compared with Rspamd within each round."""
     measured = defaultdict(list)
-    for turn in range(ROUNDS):
-        share = mail[turn::ROUNDS]
+    for turn in range(passes * ROUNDS):
+        share = mail[turn % ROUNDS :: ROUNDS]
         for name, target in targets.items():
-            # SpamAssassin is a hundred times slower, so it is timed on a sample.
-            measured[name].append(load(target, share[:: 25 if name == _SPAMASSASSIN else 1]))
+            if name != _SPAMASSASSIN:
+                measured[name].append(load(target, share))
+            elif turn < ROUNDS:  # It is a hundred times slower, so it is timed on a sample.
+                measured[name].append(load(target, share[::25]))
             after_each()
     medians = {
         name: [statistics.median(it) for it in zip(*rows, strict=True)] for name, rows in measured.items()
@@ -81,7 +88,8 @@ def compare(targets: dict[str, Target], mail: Sequence[bytes], after_each: Calla
     print("| | CPU, ms | Of Rspamd's | A second | p50, ms | p99, ms | Memory, MB |")
     print("|---|--:|--:|--:|--:|--:|--:|")
     for name, (cpu, rate, p50, p99, memory) in medians.items():
-        share = f"{cpu / medians[_RSPAMD][0]:.2f}"
+        pairs = zip(measured[name], measured[_RSPAMD], strict=False)
+        share = f"{statistics.median(own[0] / theirs[0] for own, theirs in pairs):.3f}"
         print(
             f"| {name} | {cpu:.2f} | {share} | {rate:,.0f} | {p50:.1f} | {p99:.1f} | {memory:.0f} |",
             flush=True,
@@ -116,7 +124,7 @@ def run(folder: Path, taught: Sequence[tuple[bytes, bool]], sets: dict[str, Sequ
         targets[_SPAMASSASSIN] = Target([process], clients.Spamc, (address,))
         for title, mail in sets.items():
             print(f"\n{title}\n")
-            compare(targets, mail, forget)
+            compare(targets, mail, _CORPUS_PASSES if title == CORPUS else 1, forget)
 
 
 def scale(folder: Path, mail: Sequence[bytes]) -> None:
