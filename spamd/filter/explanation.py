@@ -1,5 +1,7 @@
 """Why a message got its score."""
 
+from operator import itemgetter
+
 import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
@@ -26,9 +28,9 @@ class Explanation(Struct, frozen=True):
 def explain(document: Document, verdict: Verdict, points: NDArray[np.float64], most: int) -> Explanation:
     """`points` has the part of each of the document's terms."""
     by_origin = attribute(document.message, document.extra, document.terms, points)
-    ranked = sorted((Clue(*origin, part) for origin, part in by_origin.items()), key=_weight)
-    clues = [clue for clue in ranked[:most] if clue.points > 0]
-    clues += [clue for clue in ranked[max(0, len(ranked) - most) :] if clue.points < 0]
+    ranked = sorted(by_origin.items(), key=itemgetter(1), reverse=True)
+    clues = [Clue(*origin, part) for origin, part in ranked[:most] if part > 0]
+    clues += [Clue(*origin, part) for origin, part in ranked[max(0, len(ranked) - most) :] if part < 0]
     rest = Clue("rest", f"{len(ranked) - len(clues)} lesser clues", points.sum().item() - _sum(clues))
     clues = [*sorted(clues + [Clue("rule", *reason) for reason in verdict.reasons], key=_weight), rest]
     return Explanation(
