@@ -1,6 +1,7 @@
 """`spamd classify`: a verdict for each message."""
 
 import sys
+from itertools import tee
 
 import click
 import msgspec
@@ -11,7 +12,7 @@ from spamd.cli.users import find_user
 from spamd.filter.batches import read_batches
 from spamd.filter.ruling import shown
 from spamd.filter.state import State
-from spamd.mail.paths import find_messages
+from spamd.mail.paths import find_unopened
 from spamd.mail.printable import printable
 from spamd.settings.root import Settings
 from spamd.verdict import Verdict
@@ -29,11 +30,12 @@ def command(settings: Settings, paths: tuple[str, ...], user: str | None, as_jso
     The exit status is 0 whatever the verdicts.
     """
     user = find_user(settings, user)
-    sources = list(find_messages(paths))
+    found = list(find_unopened(paths))
     with State.open(settings) as state:
-        shown_sources = sources if sys.stdout.isatty() else progress(sources, "Judging")
-        names = (printable(source.name) for source in sources)
-        for documents in read_batches((source.read() for source in shown_sources), state.filter):
+        shown_found = found if sys.stdout.isatty() else progress(found, "Judging")
+        to_read, to_name = tee(source for it in shown_found for source in it.sources())
+        names = (printable(source.name) for source in to_name)
+        for documents in read_batches((source.read() for source in to_read), state.filter):
             verdicts = state.filter.judge_all(documents, [user] * len(documents))
             sys.stdout.writelines(_line(next(names), verdict, as_json) for verdict in verdicts)
 

@@ -35,7 +35,7 @@ def make_lessons(
     def readable() -> Iterator[bytes]:
         for source, spam in messages:
             try:
-                raws = source.read_each() if isinstance(source, SmallFile) else [source.read()]
+                raws = [it.read() for it in source.sources()]
             except OSError as error:
                 made.append(f"{source.name}: {error.strerror or error}")
                 continue

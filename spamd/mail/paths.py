@@ -25,7 +25,7 @@ class Source(NamedTuple):
     span: tuple[int, int] | None = None
     """Its place in an mbox."""
     data: bytes | None = None
-    """The file itself, where it cannot be read twice."""
+    """The file itself, where it has been read already."""
 
     def read(self) -> bytes:
         with open(self.path, "rb", buffering=0) if self.data is None else BytesIO(self.data) as file:
@@ -34,19 +34,23 @@ class Source(NamedTuple):
             file.seek(self.span[0])
             return _ESCAPED_FROM.sub(rb"\1", file.read(self.span[1] - self.span[0]))
 
+    def sources(self) -> "list[Source]":
+        return [self]
+
 
 class SmallFile(NamedTuple):
     """A file that has not been opened yet. It is one message, or now and then a short mbox."""
 
     name: str
 
-    def read_each(self) -> list[bytes]:
+    def sources(self) -> list[Source]:
+        """Its messages, which hold its bytes."""
         with open(self.name, "rb", buffering=0) as file:
-            data = file.read()
-        return [source.read() for source in _in_file(self.name, data)]
+            return list(_in_file(self.name, file.read()))
 
 
 def find_messages(paths: Iterable[str]) -> Iterator[Source]:
+    """Only what came from a pipe is held in memory, so these can all be kept."""
     for found in find_unopened(paths):
         yield from _in_file(found.name) if isinstance(found, SmallFile) else [found]
 

@@ -25,7 +25,7 @@ def test_a_short_mbox_in_a_folder_gives_the_same_messages_when_it_is_opened_late
     messages = [FROM_LINE + mailbag.ham(n) for n in range(3)]
     (tmp_path / "mbox").write_bytes(b"\n".join([*messages, b""]))
     (tmp_path / "packed").write_bytes(gzip.compress(mailbag.spam(1)))
-    late = [raw for found in find_unopened([str(tmp_path)]) for raw in found.read_each()]
+    late = [it.read() for found in find_unopened([str(tmp_path)]) for it in found.sources()]
     assert late == read(tmp_path) == [*messages, mailbag.spam(1)]
 
 
