@@ -4,9 +4,11 @@ It is a pure function of the lessons applied to it and their order.
 """
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from spamd.filter.document import Document
 from spamd.filter.notes import Notes
@@ -109,20 +111,21 @@ class Knowledge:
         yield msgspec.msgpack.encode(
             (tastes, self._standings, self._readers.dump(), self._taught.dump(), self.notes.dump())
         )
-        for array in self.model.arrays():
-            yield array.reshape(-1).view(np.uint8).data
+        yield from map(_bytes_of, self.model.arrays())
 
     @classmethod
-    def load(cls, pieces: Iterable[bytes | bytearray]) -> "Knowledge":
+    def load(cls, pieces: Iterable[Iterable[bytes]]) -> "Knowledge":
+        """From what `dump` gave, each piece in any number of parts. Raises ValueError if they do not fit."""
         self, pieces = cls(), iter(pieces)
         tastes, self._standings, readers, taught, notes = msgspec.msgpack.decode(
-            next(pieces), type=tuple[dict[str, Dumped], dict[str, Standing], bytes, bytes, bytes]
+            b"".join(next(pieces, ())),
+            type=tuple[dict[str, Dumped], dict[str, Standing], bytes, bytes, bytes],
         )
         self._tastes = {user: Taste(dumped) for user, dumped in tastes.items()}
         self._readers, self._taught = Ring(*_READERS, readers), Ring(*_TAUGHT, taught)
         self.notes = Notes.load(notes)
         for array, piece in zip(self.model.arrays(), pieces, strict=True):
-            array.reshape(-1).view(np.uint8)[:] = np.frombuffer(piece, np.uint8)
+            _fill(_bytes_of(array), piece)
         return self
 
     def _score(self, margin: float) -> float:
@@ -185,6 +188,18 @@ class Knowledge:
         own = signature(terms)
         others = (taste for user, taste in self._tastes.items() if user != lesson.user)
         return margin < -SURE_MARGIN and not any(taste.junked_like(own) >= NEAR_COPY for taste in others)
+
+
+def _bytes_of(array: NDArray[Any]) -> memoryview:
+    return array.reshape(-1).view(np.uint8).data
+
+
+def _fill(room: memoryview, parts: Iterable[bytes]) -> None:
+    for part in parts:
+        room[: len(part)] = part
+        room = room[len(part) :]
+    if room:
+        raise ValueError("a piece is too short")
 
 
 def _reader(sender: bytes, user: str) -> bytes:

@@ -5,6 +5,7 @@ Every piece has at least one part, and a last part of piece -1 closes the snapsh
 
 import itertools
 from collections.abc import Iterable, Iterator
+from operator import itemgetter
 
 import zstandard
 
@@ -35,20 +36,22 @@ def listed(database: Database) -> list[int]:
     return [seq for (seq,) in database.rows("SELECT seq FROM snapshots WHERE part = 0 ORDER BY seq DESC")]
 
 
-def pieces(database: Database, seq: int) -> Iterator[bytearray]:
+def pieces(database: Database, seq: int) -> Iterator[Iterator[bytes]]:
+    """Each piece, a part at a time."""
+    for _, parts in itertools.groupby(_parts(database, seq), itemgetter(0)):
+        yield map(itemgetter(1), parts)
+
+
+def _parts(database: Database, seq: int) -> Iterator[tuple[int, bytes]]:
     zstd = zstandard.ZstdDecompressor()
-    current, piece = 0, bytearray()
     for part in itertools.count():
         rows = database.rows("SELECT piece, data FROM snapshots WHERE seq = ? AND part = ?", seq, part)
         if not rows:
             raise BrokenSnapshotError(f"part {part} is missing")
         number, data = rows[0]
-        if number != current:
-            yield piece
-            current, piece = number, bytearray()
         if number == _END:
             return
         try:
-            piece += zstd.decompress(data)
+            yield number, zstd.decompress(data)
         except zstandard.ZstdError as error:
             raise BrokenSnapshotError(f"part {part}: {error}") from error

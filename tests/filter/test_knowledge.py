@@ -222,6 +222,17 @@ def test_loaded_knowledge_goes_on_exactly_as_the_dumped():
                 teach(filter, raw, spam, user, kind, when=0.0)
 
     teach_some(first)
-    second.knowledge = Knowledge.load(bytes(piece) for piece in first.knowledge.dump())
+    second.knowledge = Knowledge.load([piece] for piece in first.knowledge.dump())
     teach_some(first, second)
     assert list(map(bytes, first.knowledge.dump())) == list(map(bytes, second.knowledge.dump()))
+
+
+@pytest.mark.parametrize("piece", [0, 1, -1])
+def test_pieces_load_in_any_parts_but_only_at_their_own_size(piece):
+    dumped = list(map(bytes, trained_filter().knowledge.dump()))
+    pieces = [[whole[:3], b"", whole[3:]] for whole in dumped]
+    assert list(map(bytes, Knowledge.load(pieces).dump())) == dumped
+    for wrong in (dumped[piece][:-1], dumped[piece] + b"\0"):
+        pieces[piece] = [wrong]
+        with pytest.raises(ValueError):
+            Knowledge.load(pieces)

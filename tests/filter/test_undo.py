@@ -127,7 +127,7 @@ def test_a_forgotten_user_is_in_no_table_and_no_snapshot(settings):
         assert verdicts.recent(state.database, 9) == []
         assert scores(state, name, range(8)) == scores(state, "nobody", range(8))
         for seq in snapshots.listed(state.database):
-            assert not any(name.encode() in piece for piece in snapshots.pieces(state.database, seq))
+            assert not any(name.encode() in b"".join(it) for it in snapshots.pieces(state.database, seq))
         assert not any(name.encode() in path.read_bytes() for path in settings.state_folder.glob("*"))
 
 

@@ -63,7 +63,7 @@ def test_junking_a_correspondent_drops_them_until_the_user_writes_again(filter):
 
 
 def test_notes_are_in_snapshots_and_are_forgotten_with_their_user(filter):
-    filter.knowledge = Knowledge.load(map(bytes, filter.knowledge.dump()))
+    filter.knowledge = Knowledge.load([piece] for piece in filter.knowledge.dump())
     assert not trained.judge(filter, from_("bruno@example.org"), ADA).spam
     filter.knowledge.forget_user(ADA)
     assert trained.judge(filter, from_("bruno@example.org"), ADA).spam
