@@ -1,6 +1,7 @@
 """A client for each interface. Each makes its request beforehand, so that only the exchange is timed."""
 
 import http.client
+from contextlib import closing
 from typing import Any
 
 from spamd.milter.packets import packet
@@ -29,6 +30,22 @@ class Smtp:
 
 class Lmtp(Smtp):
     hello = "LHLO"
+
+
+class SmtpAnew:
+    """A connection for each message, as Postfix makes to a filter before its queue."""
+
+    prepare = staticmethod(smtp.on_the_wire)
+
+    def __init__(self, address: Address) -> None:
+        self._address = address
+
+    def ask(self, request: bytes) -> None:
+        with closing(Smtp(self._address)) as client:
+            client.ask(request)
+
+    def close(self) -> None:
+        pass
 
 
 class Milter:

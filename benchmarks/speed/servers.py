@@ -27,6 +27,7 @@ _CORPUS_PASSES = 4
 OURS = {
     "SMTP proxy": ("smtp", clients.Smtp),
     "LMTP proxy": ("lmtp", clients.Lmtp),
+    "SMTP, a connection each": ("smtp", clients.SmtpAnew),
     "milter": ("milter", clients.Milter),
     "spamc": ("spamc", clients.Spamc),
     "HTTP": ("web", clients.Http),
