@@ -1,12 +1,14 @@
 """How fast a drag takes, and what a mass of drags does to delivery: `python -m benchmarks.dragging CORPUS`.
 
-First, single messages are dragged against their verdict while a spamc client asks until that changes. Then
-mail is delivered at half the rate that one connection can reach: alone, while a whole Inbox is dragged to
-Junk, and after the same was done with the daemon suspended, so that the kernel's event queue overflowed.
+Each Inbox holds as many messages as `--mass` says. First, single messages are dragged against their verdict
+while a spamc client asks until that changes. Then mail is delivered at half the rate that one connection can
+reach: alone, while a whole Inbox is dragged to Junk, and after the same was done with the daemon suspended,
+so that the kernel's event queue overflowed.
 """
 
 import itertools
 import multiprocessing
+import os
 import signal
 import socket
 import tempfile
@@ -94,6 +96,8 @@ def main(corpus: Path, singles: int, mass: int, overflow: bool) -> None:
         for name in ways:
             for raw in itertools.islice(mail, mass):
                 clients[name].append(raw, age=3 * DAY)
+        for path in clients["live"].files():
+            os.link(path, clients["single"].maildir / "cur" / f"{path.name}:2,")
         with (
             Daemon(Path(folder, ".daemon"), maildir=f"{folder}/{{user}}", spamc=ANY_PORT) as daemon,
             Database(Settings(state=str(daemon.state))) as database,

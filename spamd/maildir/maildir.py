@@ -10,7 +10,7 @@ import os
 import re
 import stat
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from typing import NamedTuple, Self
 
 from spamd.mail.compression import MAX_DECOMPRESSED_BYTES, decompress
@@ -106,9 +106,10 @@ class Maildir:
                 found[path] = None
         return found
 
-    def files(self, folder: str) -> dict[str, File]:
-        """A folder's files, by the lasting part of their names."""
-        return {file.unique: file for file, _ in self._entries(folder)}
+    def files(self, folder: str, among: Container[str] | None = None) -> dict[str, File]:
+        """A folder's files, by the lasting part of their names: all, or those whose part is `among` some."""
+        files = (file for file, _ in self._entries(folder))
+        return {file.unique: file for file in files if among is None or file.unique in among}
 
     def dated_files(self, folder: str) -> Iterator[tuple[float, File]]:
         """A folder's files, each after the time of its arrival."""

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from spamd.maildir.files import File, Key
-from spamd.maildir.maildir import Mark
+from spamd.maildir.maildir import Maildir, Mark
 from spamd.maildir.roles import Role
 from spamd.watcher.events import Hints
 from spamd.watcher.visit import Visit
@@ -35,22 +35,18 @@ class Changes:
 
 def hinted(visit: Visit, hints: Hints) -> Changes:
     """What has become of the files that events named."""
-    changes = Changes()
     named: dict[Key, list[File]] = {}
     for file in hints.files:
         named.setdefault(file.key, []).insert(0, file)
-    known = visit.ledger.copies_at(named)
-    listings: dict[str, dict[str, File]] = {}
+    known = {key: copy.file for key, copy in visit.ledger.copies_at(named).items()}
+    for key, names in list(named.items()):
+        if key in known:
+            names.append(known[key])
+        elif key not in hints.created and visit.mailbox.recorded:
+            del named[key]
+    changes, existing = Changes(), _find(visit.maildir, named, hints.left)
     for key, names in named.items():
-        was = known[key].file if key in known else None
-        if not was and key not in hints.created and visit.mailbox.recorded:
-            continue
-        found = next((file for file in names if visit.maildir.status(file)), None)
-        if not found:
-            folder, unique = key
-            if folder not in listings:
-                listings[folder] = visit.maildir.files(folder)
-            found = listings[folder].get(unique)
+        found, was = existing.get(key), known.get(key)
         if found and found != was:
             changes.present.append(found)
         elif was and not found:
@@ -58,6 +54,20 @@ def hinted(visit: Visit, hints: Hints) -> Changes:
         elif not found:
             changes.missed |= {visit.role(names[0])}
     return changes
+
+
+def _find(maildir: Maildir, named: dict[Key, list[File]], left: set[File]) -> dict[Key, File]:
+    """A folder may be vast, so it is searched only for a file that may have a name we have not heard yet."""
+    found: dict[Key, File] = {}
+    sought: dict[str, set[str]] = {}
+    for (folder, unique), names in named.items():
+        if file := next(filter(maildir.status, names), None):
+            found[file.key] = file
+        elif not left.issuperset(names):
+            sought.setdefault(folder, set()).add(unique)
+    for folder, uniques in sought.items():
+        found |= {file.key: file for file in maildir.files(folder, uniques).values()}
+    return found
 
 
 def folders_are_as_recorded(visit: Visit, paths: Iterable[str]) -> bool:
@@ -110,7 +120,7 @@ def _compare(visit: Visit, changes: Changes, path: str, former_path: str, recast
             changes.present.append(file)
             changes.quiet.update([file.key] * recast)
     # A listing can miss a file that is renamed meanwhile.
-    again = visit.maildir.files(path) if absent else {}
+    again = visit.maildir.files(path, {was.unique for was in absent}) if absent else {}
     changes.gone.update(was.key for was in absent if was.unique not in again)
     changes.present += [again[was.unique] for was in absent if was.unique in again]
     # Names begin with the time of delivery.

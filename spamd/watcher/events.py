@@ -34,11 +34,28 @@ ARRIVAL_SECONDS = 0.25
 class Hints:
     files: list[File] = field(default_factory=list)
     created: set[Key] = field(default_factory=set)
+    left: set[File] = field(default_factory=set)
+    """Names that were deleted, or changed to another of `files`."""
+    leaving: tuple[int, File] | None = None
+    """The first half of a rename, after the cookie by which the second will be known."""
     scan: bool = False
     """A folder came or went, or there was too much to keep."""
     lost: bool = False
     ripe: float = 0.0
     """When they are to be taken, by the monotonic clock."""
+
+    def add(self, file: File, event: "InotifyEvent") -> None:
+        self.files.append(file)
+        if event.is_delete:
+            self.left.add(file)
+        elif event.is_moved_from:
+            self.leaving = event.cookie, file
+        else:
+            if self.leaving and self.leaving[0] == event.cookie:
+                self.left.add(self.leaving[1])
+            self.leaving = None
+            self.left.discard(file)
+            self.created.add(file.key)
 
 
 class _Place(NamedTuple):
@@ -109,9 +126,7 @@ class Events:
         if place.user is None:
             self.tree_changed = True
         elif place.holder and name:
-            self._hint(
-                place.user, File(place.folder, place.holder, name), event.is_create or event.is_moved_to
-            )
+            self._hint(place.user, File(place.folder, place.holder, name), event)
         elif name in HOLDERS or is_folder_name(name):
             with self._lock:
                 hints = self._hints.setdefault(place.user, Hints())
@@ -128,16 +143,15 @@ class Events:
         self.lost = True
         self._wake.set()
 
-    def _hint(self, user: str, file: File, created: bool) -> None:
+    def _hint(self, user: str, file: File, event: "InotifyEvent") -> None:
         with self._lock:
             hints = self._hints.setdefault(user, Hints(ripe=time.monotonic() + ARRIVAL_SECONDS))
-            if not created or file.holder != "new":
+            if not (event.is_create or event.is_moved_to) or file.holder != "new":
                 hints.ripe = 0.0
             if len(hints.files) >= MOST_HINTS:
                 self._hints[user] = Hints(scan=True, lost=True)
             elif not hints.lost and not file.name.startswith("."):
-                hints.files.append(file)
-                hints.created.update([file.key] * created)
+                hints.add(file, event)
 
     def _watch(self, path: str, place: _Place) -> bool:
         if sys.platform != "linux":

@@ -92,7 +92,7 @@ def _move(visit: Visit, file: File | None, junk: str) -> File | None:
             break
         with contextlib.suppress(FileNotFoundError):
             return visit.maildir.move(file, junk)
-        file = visit.maildir.files(file.folder).get(file.unique)
+        file = visit.maildir.files(file.folder, [file.unique]).get(file.unique)
     return None
 
 
