@@ -6,7 +6,8 @@ from spamd.filter.document import Document
 from spamd.filter.filter import Filter
 from spamd.mail.message import Message
 
-_MOST_MESSAGES = 250
+_MOST_MESSAGES = 32
+"""More take memory, and are no faster."""
 _MOST_BYTES = 4 << 20
 
 

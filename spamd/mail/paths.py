@@ -81,7 +81,7 @@ def _in_folder(folder: str) -> Iterator[Source | SmallFile]:
                 continue
             elif own:
                 yield Source(entry.path, entry.path)
-            elif entry.stat().st_size < _SMALL_BYTES:
+            elif os.path.getsize(entry) < _SMALL_BYTES:  # `entry.stat` would keep 600 bytes for each.
                 yield SmallFile(entry.path)
             else:
                 yield from _in_file(entry.path)
