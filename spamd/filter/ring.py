@@ -1,5 +1,7 @@
 """A set of the latest digests, at the cost of only their bytes."""
 
+import stringzilla as sz
+
 
 class Ring:
     """Entries have one size, and are also found by a digest that they begin with. A match anywhere else is as
@@ -11,14 +13,14 @@ class Ring:
         self._data = bytearray(dumped)
 
     def __contains__(self, entry: bytes) -> bool:
-        return self._data.rfind(entry) >= 0
+        return bool(sz.contains(self._data, entry))
 
     def __len__(self) -> int:
         return len(self._data) // self._size
 
     def count(self, start: bytes) -> int:
         """How many entries begin with `start`."""
-        return self._data.count(start)
+        return int(sz.count(self._data, start))
 
     def add(self, entry: bytes) -> None:
         """Adding an entry again makes it the latest."""
@@ -27,7 +29,7 @@ class Ring:
         del self._data[: -self._size * self._capacity]
 
     def discard(self, entry: bytes) -> None:
-        if entry and (at := self._data.rfind(entry)) >= 0:
+        if entry and (at := sz.rfind(self._data, entry)) >= 0:
             del self._data[at : at + self._size]
 
     def discard_ending(self, end: bytes) -> None:
