@@ -11,7 +11,7 @@ from spamd.plugin import Case, Decision, Message, Plugin, Table
 _MOST_BYTES = 8192
 _MOST_CITED = 20
 _ID = re.compile(rb"<[^<>\s]{8,250}>")
-_QUOTED = re.compile(r'"(?:[^"\\]|\\.)*+"')
+_QUOTED = re.compile(r'"(?>[^"\\]|\\.)*+"')
 _WORD = re.compile(r'[^\s<>()",;:]+')
 
 

@@ -12,7 +12,7 @@ MAX_HEADER_BYTES = 512 * 1024
 
 # RFC 5322 2.2, with the white space before the colon that 4.5 allows.
 _NAME = rb"[!-9;-~]++"
-_VALUE = rb".*+(?:\n[ \t].*+)*+"
+_VALUE = rb".*+(?>\n[ \t].*+)*+"
 _FIELD_OR_REST = re.compile(rb"(%s)[ \t]*+:[ \t]*+(%s)\n?|((?s:.++))" % (_NAME, _VALUE))
 _CONTENT_FIELD = re.compile(rb"\n(%s)[ \t]*+:(%s)" % (b"|".join(CONTENT_FIELDS), _VALUE), re.IGNORECASE)
 _PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf)?(?:From (?![ \t]*:).*\n)?")

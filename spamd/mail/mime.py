@@ -22,11 +22,11 @@ MAX_TAGS = 8000
 CONTENT_FIELDS = (b"content-type", b"content-transfer-encoding", b"content-disposition")
 
 _LARGE_BYTES = 256 * 1024
-_STRICT_FIELDS = re.compile(rb"(?:[!-9;-~]++:[^\r\n]*+(?:\r?\n[ \t][^\r\n]*+)*+\r?\n)++")
+_STRICT_FIELDS = re.compile(rb"(?>[!-9;-~]++:[^\r\n]*+(?>\r?\n[ \t][^\r\n]*+)*+\r?\n)++")
 _CHARSET = re.compile(r"""charset\s*=\s*["']?([^\s"';]+)""")
 _LOOKS_LIKE_HTML = re.compile(rb"<(?:html|body|table|div|font|a href)\b", re.IGNORECASE)
 _QUOTED = re.compile(rb"=3D|=\r?\n")
-_BASE64_LINES = re.compile(rb"((?:^[A-Za-z0-9+/]{40,}+={0,2}\r?\n)++(?:[A-Za-z0-9+/]++={0,2}\r?$)?)", re.M)
+_BASE64_LINES = re.compile(rb"((?>^[A-Za-z0-9+/]{40,}+={0,2}\r?\n)++(?:[A-Za-z0-9+/]++={0,2}\r?$)?)", re.M)
 
 
 class Attachment(NamedTuple):

@@ -10,7 +10,7 @@ from msgspec import Struct
 from spamd.mail.cutting import in_pieces, piece_end
 from spamd.mail.message import header_end, header_start
 
-_INDENTED = re.compile(rb"(?:[ \t].*+\n)++")
+_INDENTED = re.compile(rb"(?>[ \t].*+\n)++")
 _SUBJECT = re.compile(rb"^subject[ \t]*:[ \t]?", re.IGNORECASE | re.MULTILINE)
 
 
@@ -58,5 +58,5 @@ def splice(
 def _fields_named(names: tuple[str, ...]) -> re.Pattern[bytes]:
     """A run of such fields, with the line feed before it."""
     choices = "|".join(map(re.escape, names)).encode()
-    field = rb"(?:%s)[ \t]*+:.*+(?:\n[ \t].*+)*+\n?" % choices
-    return re.compile(rb"\n%s(?:%s)*+" % (field, field), re.IGNORECASE)
+    field = rb"(?:%s)[ \t]*+:.*+(?>\n[ \t].*+)*+\n?" % choices
+    return re.compile(rb"\n%s(?>%s)*+" % (field, field), re.IGNORECASE)

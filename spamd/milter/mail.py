@@ -9,7 +9,7 @@ from spamd.filter.ruling import Ruling
 from spamd.milter.packets import header_packet, packet
 from spamd.network.gate import REFUSAL
 
-_FIELD = re.compile(rb".*+\n(?:[ \t].*+\n)*+")
+_FIELD = re.compile(rb".*+\n(?>[ \t].*+\n)*+")
 
 
 class Mail:

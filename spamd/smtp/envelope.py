@@ -16,7 +16,7 @@ ONE_AT_A_TIME = "452 4.5.3 Send this recipient in another transaction"
 
 # Before the queue, Postfix passes on the client's own line, in which the brackets may be missing.
 _PATH = re.compile(
-    r'(FROM|TO) *+: *+(?:<((?:[^>"]++|"(?:[^"\\]++|\\.)*+")*+)>|([^ <>]++))( .*)?', re.IGNORECASE | re.ASCII
+    r'(FROM|TO) *+: *+(?:<((?>[^>"]++|"(?>[^"\\]++|\\.)*+")*+)>|([^ <>]++))( .*)?', re.IGNORECASE | re.ASCII
 )
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 
