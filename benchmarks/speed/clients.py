@@ -32,22 +32,6 @@ class Lmtp(Smtp):
     hello = "LHLO"
 
 
-class SmtpAnew:
-    """A connection for each message, as Postfix makes to a filter before its queue."""
-
-    prepare = staticmethod(smtp.on_the_wire)
-
-    def __init__(self, address: Address) -> None:
-        self._address = address
-
-    def ask(self, request: bytes) -> None:
-        with closing(Smtp(self._address)) as client:
-            client.ask(request)
-
-    def close(self) -> None:
-        pass
-
-
 class Milter:
     """It negotiates as Postfix does, and so waits for no reply until the end of the message."""
 
@@ -98,6 +82,16 @@ class OneShot:
 
     def close(self) -> None:
         pass
+
+
+class SmtpAnew(OneShot):
+    """As Postfix uses a filter before its queue."""
+
+    prepare = staticmethod(Smtp.prepare)
+
+    def ask(self, request: bytes) -> None:
+        with closing(Smtp(self._address)) as client:
+            client.ask(request)
 
 
 class Spamc(OneShot):
