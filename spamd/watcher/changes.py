@@ -61,7 +61,7 @@ def _find(maildir: Maildir, named: dict[Key, list[File]], left: set[File]) -> di
     found: dict[Key, File] = {}
     sought: dict[str, set[str]] = {}
     for (folder, unique), names in named.items():
-        if file := next(filter(maildir.status, names), None):
+        if file := next(filter(maildir.status, dict.fromkeys(names)), None):
             found[file.key] = file
         elif not left.issuperset(names):
             sought.setdefault(folder, set()).add(unique)
