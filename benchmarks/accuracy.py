@@ -12,15 +12,15 @@ from typing import NamedTuple
 
 import click
 
-from spamd.filter.document import Document
 from spamd.filter.filter import Filter
 from spamd.mail.message import Message
-from spamd.replay.corpus import Corpus, Entry, open_corpus
+from spamd.replay.corpus import Corpus, IndexLine, open_corpus
 from spamd.replay.learners import Shipped
 from spamd.replay.measures import Results
 from spamd.replay.run import replay
 from spamd.replay.user import Behaviour, User
 from spamd.settings.root import Settings
+from spamd.terms.document import Document
 
 FIRST_WEEK, STARTS = 500, 20
 
@@ -56,7 +56,7 @@ _documents: dict[tuple[int, str], Document] = {}
 """Of both corpora, read once and inherited by the processes that replay them."""
 
 
-def _run(number: int, entries: Sequence[Entry], behaviour: Behaviour) -> Results:
+def _run(number: int, entries: Sequence[IndexLine], behaviour: Behaviour) -> Results:
     documents = (_documents[number, entry.name] for entry in entries if entry.judge)
     return Results(list(replay(entries, documents, User(Shipped(Filter(Settings())), behaviour))))
 

@@ -9,13 +9,13 @@ from pathlib import Path
 
 import click
 
-from spamd.filter.document import Document
 from spamd.filter.filter import Filter
 from spamd.mail.message import Message
 from spamd.replay.corpus import open_corpus
 from spamd.replay.learners import Shipped
 from spamd.replay.user import Behaviour, Held, User
 from spamd.settings.root import Settings
+from spamd.terms.document import Document
 
 USERS, WRONG_DRAGS = 10, 500
 CONDUCTS = ("as the others", "drags 500 good messages at once", "drags 500 as they come", "never opens it")

@@ -12,8 +12,7 @@ import numpy as np
 from benchmarks.peers.bogofilter import Bogofilter
 from benchmarks.peers.isolation import leave_the_network
 from benchmarks.peers.rspamd import Rspamd
-from spamd.filter.document import Document
-from spamd.filter.feedback import Teaching
+from spamd.feedback.policy import Teaching
 from spamd.filter.filter import Filter
 from spamd.lesson import Kind
 from spamd.mail.message import Message
@@ -24,6 +23,7 @@ from spamd.replay.measures import Results, mcnemar
 from spamd.replay.run import Outcome, replay
 from spamd.replay.user import Behaviour, User
 from spamd.settings.root import Settings
+from spamd.terms.document import Document
 
 
 class Peer:

@@ -11,16 +11,16 @@ from pathlib import Path
 import click
 
 from spamd.campaigns.sweep import followers, is_suspect
-from spamd.filter.document import Document
-from spamd.filter.feedback import Whereabouts, filed
+from spamd.feedback.policy import Whereabouts, filed
 from spamd.filter.filter import Filter
-from spamd.maildir.mailboxes import ONLY_USER
+from spamd.mailstore.mailboxes import ONLY_USER
 from spamd.replay.ahead import read_ahead
 from spamd.replay.corpus import open_corpus
 from spamd.replay.learners import Shipped
 from spamd.replay.run import replay
 from spamd.replay.user import Behaviour, Held, User
 from spamd.settings.root import Settings
+from spamd.terms.document import Document
 from spamd.watcher.filing import MOST_SWEPT
 
 _ROWS = ("Messages", "Ham misfiled", "Spam missed", "Drags", "Spam swept", "Ham swept")

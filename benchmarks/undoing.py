@@ -14,10 +14,10 @@ from typing import NamedTuple
 import click
 
 from benchmarks.live_replay import corrections
-from spamd.filter.state import State
 from spamd.mail.message import Message
 from spamd.replay.corpus import open_corpus
 from spamd.settings.root import Settings
+from spamd.state.state import State
 from spamd.store.database import Database
 from spamd.store.reports import reports
 from tests.mailclient import Client

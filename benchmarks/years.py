@@ -14,20 +14,21 @@ from typing import NamedTuple
 import click
 import psutil
 
-from spamd.filter.document import Document
-from spamd.filter.expiry import expire
-from spamd.filter.feedback import Teaching
-from spamd.filter.screen import Judged
-from spamd.filter.state import State
+from spamd.envelope import Envelope
+from spamd.feedback.policy import Teaching
+from spamd.filter.scanner import Judged
 from spamd.lesson import Kind, Lesson
 from spamd.mail.message import Message, header_start
-from spamd.maildir.mailboxes import ONLY_USER
+from spamd.mailstore.mailboxes import ONLY_USER
 from spamd.replay.corpus import Corpus, open_corpus
 from spamd.replay.run import replay
 from spamd.replay.user import Behaviour, User
 from spamd.settings.root import Settings
+from spamd.state.expiry import expire
+from spamd.state.state import State
 from spamd.store.overview import overview
 from spamd.store.tallies import DAY
+from spamd.terms.document import Document
 
 QUARTER = 91 * DAY
 LEVEL = 1.1
@@ -49,7 +50,7 @@ class _Site:
 
     def judge(self, document: Document) -> tuple[bool, float]:
         verdict = self.state.filter.judge(document, ONLY_USER)
-        self.state.history.observe(Judged(document, ONLY_USER, verdict, self.now, "smtp"))
+        self.state.history.observe(Judged(document, ONLY_USER, verdict, self.now, Envelope("smtp")))
         return verdict.spam, verdict.score
 
     def teach(self, document: Document, teaching: Teaching, when: float) -> None:

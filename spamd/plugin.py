@@ -10,6 +10,7 @@ from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 from msgspec import Meta, Struct
 
+from spamd.envelope import Envelope, Findings
 from spamd.errors import SpamdError
 from spamd.lesson import Kind, Lesson
 from spamd.mail.message import Message
@@ -20,6 +21,8 @@ __all__ = [
     "Adjustment",
     "Case",
     "Decision",
+    "Envelope",
+    "Findings",
     "Kind",
     "Lesson",
     "Message",
@@ -80,16 +83,20 @@ class Site(NamedTuple):
 
 
 class Plugin(Generic[T]):
-    """Hooks may be called from several threads at once. Only `consult` may wait for anything."""
+    """Hooks may be called from several threads at once. Only `check` and `consult` may wait for anything."""
 
     table: ClassVar[type[Table]] = Table
     """The type of the plugin's table in the settings."""
     deadline: float = 2.0
-    """Seconds after which a message goes on without the answer of `consult`."""
+    """Seconds after which a message goes on without the answer of `check` or `consult`."""
 
     def __init__(self, settings: T, site: Site) -> None:
         """Raise `SpamdError` to refuse the settings."""
         self.settings = settings
+
+    async def check(self, message: Message, envelope: Envelope) -> Findings | None:
+        """Look into a delivery, once, before its terms are cut. Other hooks see `message.findings`."""
+        return None
 
     def terms(self, message: Message) -> Iterable[str]:
         """Terms for the model, which learns what they are worth. Give the same ones every time."""

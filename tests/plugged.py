@@ -19,13 +19,13 @@ def untrained(plugins, **others):
     return Filter(settings(plugins, **others))
 
 
-def screen_with(monkeypatch, *kinds):
-    """A trained screen with these classes as its plugins, each named after its class."""
-    screen = trained.trained_screen()
+def scanner_with(monkeypatch, *kinds):
+    """A trained scanner with these classes as its plugins, each named after its class."""
+    scanner = trained.trained_scanner()
     named = {kind.__name__.lower(): kind for kind in kinds}
     monkeypatch.setattr(host, "load_plugins", lambda names: named)
-    screen.filter.reconfigure(settings({name: {} for name in named}))
-    return screen
+    scanner.filter.reconfigure(settings({name: {} for name in named}))
+    return scanner
 
 
 def proof(domain):

@@ -7,7 +7,7 @@ import zlib
 from pathlib import Path
 
 from benchmarks.live_replay import as_sent
-from spamd.replay.corpus import Corpus, Entry
+from spamd.replay.corpus import Corpus, IndexLine
 from spamd.verdict import label
 from tests import mailbag
 
@@ -25,7 +25,7 @@ def renewed(raw: bytes, turn: int) -> bytes:
     return b"Message-ID: <%d.%d@t.test>\n%s" % (turn, zlib.crc32(raw), raw) if turn else raw
 
 
-def write(folder: Path, corpus: Corpus, entries: list[Entry], count: int, into: str = "") -> None:
+def write(folder: Path, corpus: Corpus, entries: list[IndexLine], count: int, into: str = "") -> None:
     """Into ham/ and spam/, or all `into` one folder. Past the end of the entries they come again."""
     for n, entry in zip(range(count), itertools.cycle(entries)):
         path = folder / (into or label(entry.spam)) / f"{n:07}"

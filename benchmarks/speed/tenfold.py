@@ -10,7 +10,7 @@ import numpy as np
 
 from benchmarks.speed import mail, servers
 from benchmarks.speed.commands import SPAMD
-from spamd.replay.corpus import Corpus, Entry
+from spamd.replay.corpus import Corpus, IndexLine
 from spamd.verdict import label
 
 TIMES = 10
@@ -51,7 +51,9 @@ def _cost(folder: Path, arguments: str, each_of: int = 1) -> Cost:
     return 1000 * seconds / each_of, int((folder / "memory").read_text()) * 1024 / 1e6
 
 
-def _commands(folder: Path, path: Path, corpus: Corpus, entries: list[Entry], times: int) -> dict[str, Cost]:
+def _commands(
+    folder: Path, path: Path, corpus: Corpus, entries: list[IndexLine], times: int
+) -> dict[str, Cost]:
     count = times * len(entries)
     mail.write(folder, corpus, entries, count)
     names = os.path.relpath(path / "full", folder)
@@ -71,7 +73,7 @@ def _commands(folder: Path, path: Path, corpus: Corpus, entries: list[Entry], ti
     }
 
 
-def of_commands(folder: Path, path: Path, corpus: Corpus, entries: list[Entry]) -> None:
+def of_commands(folder: Path, path: Path, corpus: Corpus, entries: list[IndexLine]) -> None:
     _heading(f"{len(entries):,} files; the whole corpus")
     usual, tenfold = (_commands(folder / str(times), path, corpus, entries, times) for times in (1, TIMES))
     for title in usual:

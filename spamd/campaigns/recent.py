@@ -1,13 +1,44 @@
-"""The campaigns in the history of verdicts. This takes about a second, so keep it off the delivery path."""
+"""The campaigns in the history of verdicts. Finding them takes about a second."""
 
 from collections.abc import Sequence
 
+from msgspec import Struct
+
 from spamd.campaigns.clusters import cluster
-from spamd.campaigns.grouping import Campaign, describe
-from spamd.filter.state import State
-from spamd.store import lessons, verdicts
+from spamd.state.state import State
+from spamd.store import journal, verdicts
 from spamd.store.database import Database
-from spamd.store.verdicts import Entry
+from spamd.store.verdicts import VerdictRow
+
+
+class Campaign(Struct, frozen=True):
+    size: int
+    junk: int
+    """How many of its deliveries are in Junk now."""
+    junk_share: float
+    split: bool
+    """Some are in Junk and some are not."""
+    users: int
+    first_seen: float
+    last_seen: float
+    subject: str
+    """This and the sender are those of the latest delivery."""
+    sender: str
+
+
+def describe(deliveries: Sequence[VerdictRow], junk: int) -> Campaign:
+    size, latest = len(deliveries), max(deliveries, key=lambda entry: entry.time)
+    return Campaign(
+        size=size,
+        junk=junk,
+        junk_share=junk / size,
+        split=0 < junk < size,
+        users=len({entry.user for entry in deliveries}),
+        first_seen=min(entry.time for entry in deliveries),
+        last_seen=latest.time,
+        subject=latest.subject,
+        sender=latest.sender,
+    )
 
 
 def recent_campaigns(state: State, user: str | None = None) -> list[Campaign]:
@@ -23,12 +54,12 @@ def recent_campaigns(state: State, user: str | None = None) -> list[Campaign]:
     return sorted(campaigns, key=lambda it: (it.split, it.size, it.last_seen), reverse=True)
 
 
-def _in_junk(database: Database, deliveries: Sequence[Entry]) -> list[bool]:
+def _in_junk(database: Database, deliveries: Sequence[VerdictRow]) -> list[bool]:
     """Where the watcher last saw each; or else what its user last called it; or else its verdict."""
     if not deliveries:
         return []
     identities = list({entry.identity for entry in deliveries})
-    said = [(it.identity, it.user, it.spam) for it in lessons.last_labels(database, identities).values()]
+    said = [(it.identity, it.user, it.spam) for it in journal.last_labels(database, identities).values()]
     known: dict[tuple[bytes, str | None], bool] = {}
     for identity, user, junked in (*said, *verdicts.junked(database, identities)):
         # A shared verdict names no user, so anyone's copy speaks for it.

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 
 from spamd.campaigns.clusters import cluster
-from spamd.filter.document import Document
 from spamd.filter.filter import Filter
+from spamd.terms.document import Document
 from spamd.terms.sketch import sketch
 
 

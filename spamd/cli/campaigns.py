@@ -5,14 +5,13 @@ import time
 import click
 import msgspec
 
-from spamd.campaigns.grouping import Campaign
-from spamd.campaigns.recent import recent_campaigns
+from spamd.campaigns.recent import Campaign, recent_campaigns
 from spamd.cli.options import json_option, with_settings
 from spamd.cli.users import find_user
 from spamd.errors import SpamdError
-from spamd.filter.state import State
 from spamd.mail.printable import printable
 from spamd.settings.root import Settings
+from spamd.state.state import State
 
 _LINE = "{:>5}  {:>7}  {:<16}  {:<16}  {}"
 

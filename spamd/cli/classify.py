@@ -9,12 +9,13 @@ import msgspec
 from spamd.cli.options import json_option, user_option, with_settings
 from spamd.cli.progress import progress
 from spamd.cli.users import find_user
-from spamd.filter.batches import read_batches
-from spamd.filter.ruling import shown
-from spamd.filter.state import State
+from spamd.filter.actions import shown
+from spamd.filter.bulk import read_batches
+from spamd.filter.plugins.waiting import complete
 from spamd.mail.paths import find_unopened
 from spamd.mail.printable import printable
 from spamd.settings.root import Settings
+from spamd.state.state import State
 from spamd.verdict import Verdict
 
 
@@ -36,7 +37,7 @@ def command(settings: Settings, paths: tuple[str, ...], user: str | None, as_jso
         to_read, to_name = tee(source for it in shown_found for source in it.sources())
         names = (printable(source.name) for source in to_name)
         for documents in read_batches((source.read() for source in to_read), state.filter):
-            verdicts = state.filter.judge_all(documents, [user] * len(documents))
+            verdicts = complete(state.filter.verdicts([(document, user) for document in documents]))
             sys.stdout.writelines(_line(next(names), verdict, as_json) for verdict in verdicts)
 
 

@@ -5,11 +5,11 @@ import msgspec
 
 from spamd.cli.options import json_option, user_option, with_settings
 from spamd.cli.users import find_user
-from spamd.filter.state import State
 from spamd.mail.message import Message
 from spamd.mail.paths import find_messages
 from spamd.mail.printable import printable
 from spamd.settings.root import Settings
+from spamd.state.state import State
 from spamd.verdict import REQUIRED
 
 

@@ -7,12 +7,15 @@ import click
 
 from spamd.cli.options import config_option, state_option, user_option
 from spamd.cli.users import find_user
-from spamd.filter.ruling import Ruling, rule
-from spamd.filter.state import State
+from spamd.envelope import Envelope
+from spamd.filter.actions import Action, action_for
+from spamd.filter.plugins.waiting import complete
+from spamd.filter.scanner import Mail
 from spamd.mail.message import Message
 from spamd.mail.printable import printable
 from spamd.settings.loading import load
 from spamd.settings.root import Settings
+from spamd.state.state import State
 
 
 @click.command("filter", short_help="Add the headers to one message, in a pipe.")
@@ -29,16 +32,15 @@ def command(user: str | None, config: Path | None, state: str | None) -> None:
     settings = Settings()
     try:
         settings = load(config, {"state": state})
-        ruling = _judge(raw, user, settings)
+        action = _judge(raw, user, settings)
     except Exception as error:  # In a pipe, an error in place of the message would lose it.
         click.echo(f"spamd: the message passes untagged: {printable(str(error) or repr(error))}", err=True)
-        ruling = rule(None, "", settings)
-    sys.stdout.buffer.write(ruling.apply(raw))
+        action = action_for(None, settings)
+    sys.stdout.buffer.write(action.apply(raw))
     sys.stdout.buffer.flush()
 
 
-def _judge(raw: bytes, name: str | None, settings: Settings) -> Ruling:
+def _judge(raw: bytes, name: str | None, settings: Settings) -> Action:
     user = find_user(settings, name)
     with State.open(settings) as state:
-        document = state.filter.read(Message(raw))
-        return state.screen.conclude(document, user, state.filter.judge(document, user), "filter")
+        return complete(state.scanner.judge([Mail(Message(raw), Envelope("filter"), [user])]))[0][0]

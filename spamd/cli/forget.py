@@ -7,13 +7,13 @@ import click
 from spamd.cli.options import user_option, with_settings
 from spamd.cli.undo import report, unknown_user
 from spamd.cli.users import find_user
-from spamd.filter.state import State
-from spamd.filter.undo import forget_messages, forget_user
 from spamd.mail.identity import identity
 from spamd.mail.message import Message
 from spamd.mail.paths import find_messages
 from spamd.mail.printable import printable
 from spamd.settings.root import Settings
+from spamd.state.state import State
+from spamd.state.undo import forget_messages, forget_user
 from spamd.store.overview import has_user
 
 

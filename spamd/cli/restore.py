@@ -6,8 +6,8 @@ import click
 from tqdm import tqdm
 
 from spamd.cli.options import with_settings
-from spamd.filter.state import State
 from spamd.settings.root import Settings
+from spamd.state.state import State
 from spamd.store import restore
 from spamd.store.database import Database
 from spamd.store.ledger import Ledger, all_mailboxes

@@ -5,8 +5,8 @@ from tqdm import tqdm
 
 from spamd.cli.options import with_settings
 from spamd.errors import SpamdError
-from spamd.filter.state import State
 from spamd.settings.root import Settings
+from spamd.state.state import State
 from spamd.watcher.resync import resync
 
 

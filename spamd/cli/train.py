@@ -8,14 +8,13 @@ from spamd.cli.options import user_option, with_settings
 from spamd.cli.progress import progress
 from spamd.cli.users import find_user
 from spamd.errors import SpamdError
-from spamd.filter.course import interleave, make_lessons
+from spamd.filter.bulk import forked
 from spamd.filter.filter import Filter
-from spamd.filter.forking import forked
-from spamd.filter.state import State
-from spamd.filter.training import Trainer
 from spamd.mail.paths import find_unopened
 from spamd.mail.printable import printable
 from spamd.settings.root import Settings
+from spamd.state.state import State
+from spamd.state.training import Trainer, interleave, make_lessons
 
 _MOST_NAMED = 10
 

@@ -9,10 +9,10 @@ import click
 from spamd.cli.options import user_option, with_settings
 from spamd.cli.users import find_user
 from spamd.errors import SpamdError
-from spamd.filter.state import State
-from spamd.filter.undo import Undone, undo
 from spamd.mail.printable import printable
 from spamd.settings.root import Settings
+from spamd.state.state import State
+from spamd.state.undo import Undone, undo
 from spamd.store.overview import has_user
 from spamd.verdict import label
 

@@ -1,8 +1,7 @@
 """The user whom a command's `--user` stands for."""
 
-from spamd.filter.naming import named_user
 from spamd.lesson import SITE
-from spamd.maildir.mailboxes import ONLY_USER, Mailboxes
+from spamd.mailstore.mailboxes import ONLY_USER, Mailboxes, named_user
 from spamd.settings.root import Settings
 from spamd.store.database import Database
 from spamd.store.reports import reports

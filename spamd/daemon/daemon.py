@@ -19,9 +19,9 @@ from spamd.daemon.sockets import SETTINGS, Sockets, address_of, listening
 from spamd.daemon.welcome import welcome
 from spamd.daemon.workers import Workers
 from spamd.errors import SpamdError
-from spamd.filter.state import State
 from spamd.settings.network import next_hop
 from spamd.settings.root import Settings
+from spamd.state.state import State
 
 log = logging.getLogger(__name__)
 

@@ -12,8 +12,8 @@ from functools import lru_cache
 
 from msgspec import Struct
 
-from spamd.filter.ruling import shown
-from spamd.filter.screen import Judged
+from spamd.filter.actions import shown
+from spamd.filter.scanner import Judged
 from spamd.lesson import Lesson
 from spamd.mail.printable import printable
 from spamd.verdict import Verdict, label
@@ -70,7 +70,7 @@ class Logbook(logging.Handler):
 
     def verdict(self, judged: Judged) -> None:
         """This skips `logging`, whose record alone costs several times the rest."""
-        line = _VerdictLine(judged.verdict, judged.user, judged.way, judged.document.identity)
+        line = _VerdictLine(judged.verdict, judged.user, judged.envelope.way, judged.document.identity)
         self._add(judged.time, logging.INFO, line)
 
     def lesson(self, lesson: Lesson) -> None:

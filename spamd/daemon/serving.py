@@ -14,8 +14,8 @@ from spamd.daemon.allocator import release_freed_memory
 from spamd.daemon.chores import Chores
 from spamd.daemon.logbook import Logbook
 from spamd.daemon.sockets import Sockets
-from spamd.filter.state import State
 from spamd.settings.root import Settings
+from spamd.state.state import State
 
 _SWITCH_SECONDS = 0.0002
 """How long a background thread can keep the interpreter from a verdict. Python's default is 5 ms."""
@@ -43,7 +43,7 @@ async def serving(
     release_freed_memory()
     state = State(settings)
     state.database.outage.logs = True
-    state.screen.observers += [logbook.verdict, state.history.observe, lambda _: state.pace.note_mail()]
+    state.scanner.observers += [logbook.verdict, state.history.observe, lambda _: state.pace.note_mail()]
     state.observers.append(logbook.lesson)
     listeners = [(_listener(way, state), sock) for way, sock in sockets if way != "web"]
     chores = Chores(state, keeper)
@@ -76,11 +76,11 @@ def _listener(way: str, state: State) -> Listener:
     if way == "milter":
         from spamd.milter.listener import MilterListener
 
-        return MilterListener(state.screen)
+        return MilterListener(state.scanner)
     if way == "spamc":
         from spamd.spamc.listener import SpamcListener
 
         return SpamcListener(state)
     from spamd.smtp.listener import SmtpListener
 
-    return SmtpListener(state.screen, lmtp=way == "lmtp")
+    return SmtpListener(state.scanner, lmtp=way == "lmtp")

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from spamd.filter.state import State
+from spamd.state.state import State
 
 
 def welcome(state: State, addresses: dict[str, str]) -> Iterator[str]:
-    settings, mailboxes = state.settings, state.screen.mailboxes
+    settings, mailboxes = state.settings, state.scanner.mailboxes
     host, _, port = addresses.get("smtp", "").rpartition(":")
     if host and settings.delivers_locally:
         recipient = "USER@DOMAIN" if mailboxes.is_tree else "you@example.org"
@@ -26,4 +26,4 @@ def welcome(state: State, addresses: dict[str, str]) -> Iterator[str]:
     if "web" in addresses and state.ready:
         from spamd.web.access import link
 
-        yield f"The web page: {link(state.screen.key, replace(settings, web=addresses['web']))}"
+        yield f"The web page: {link(state.scanner.key, replace(settings, web=addresses['web']))}"

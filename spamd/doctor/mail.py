@@ -8,9 +8,9 @@ from pathlib import Path
 from spamd.doctor.finding import Finding, some
 from spamd.doctor.survey import Survey, survey
 from spamd.lesson import Kind
-from spamd.maildir.mailboxes import Mailboxes
-from spamd.maildir.roles import Roles
 from spamd.maildir.tree import find_users, root_of
+from spamd.mailstore.mailboxes import Mailboxes
+from spamd.mailstore.roles import Roles
 from spamd.settings.root import Settings
 from spamd.store import tallies
 from spamd.store.database import Database, StoreError

@@ -11,11 +11,11 @@ from dataclasses import dataclass, field
 from spamd.mail.digests import IDENTITY_BYTES
 from spamd.mail.identity import delivery
 from spamd.mail.message import Message
-from spamd.maildir.mailboxes import Mailboxes
 from spamd.maildir.maildir import HOLDERS, Maildir
 from spamd.maildir.mounts import remote_devices
-from spamd.maildir.roles import Role, Roles, levels
 from spamd.maildir.tree import open_mailbox
+from spamd.mailstore.mailboxes import Mailboxes
+from spamd.mailstore.roles import Role, Roles, levels
 
 _SAMPLE = 20
 _FILING_SECONDS = 10

@@ -12,11 +12,11 @@ from scipy.sparse import csr_array
 from spamd.experiments.features import tf_idf
 from spamd.experiments.lifelong import OnlineCentroid
 from spamd.experiments.neighbours import CLUSTERS, NEAREST_CLUSTERS, NEAREST_DOCUMENTS, vote
-from spamd.filter.document import Document
 from spamd.learning.artc import ArtC
 from spamd.learning.threelm import ThreeLM
 from spamd.learning.vector import Vector
 from spamd.replay.learners import Model
+from spamd.terms.document import Document
 from spamd.terms.words import DIMENSIONS, text_of, word_counts
 
 _FEW_SLOTS = 1 << 14

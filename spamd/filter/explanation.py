@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from spamd.filter.document import Document
+from spamd.terms.document import Document
 from spamd.terms.trace import attribute
 from spamd.verdict import Verdict
 

@@ -4,21 +4,20 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import repeat
 
 from msgspec.structs import replace
 
-from spamd.filter.document import Document
 from spamd.filter.explanation import Explanation, explain
-from spamd.filter.knowledge import Knowledge
-from spamd.filter.notes import pack_notes
 from spamd.filter.plugins.host import Host
+from spamd.filter.plugins.waiting import complete
 from spamd.lesson import Kind, Lesson
 from spamd.mail.message import Message
-from spamd.plugin import Case
+from spamd.model.classifier import Classifier
+from spamd.model.notes import pack_notes
 from spamd.settings.root import Settings
 from spamd.terms import channels
-from spamd.terms.sources import Sources, read_sources
+from spamd.terms.document import Document
+from spamd.terms.sources import read_sources
 from spamd.verdict import Verdict
 
 Commit = Callable[[Sequence[Lesson]], int]
@@ -30,9 +29,11 @@ class Filter:
         """With no journal to `commit` to, lessons are learned at once and kept nowhere."""
         self.settings = settings
         self.plugins = Host(settings)
-        self.knowledge = Knowledge()
+        self.classifier = Classifier()
         self.lock = threading.Lock()
-        """Held to read, change or replace `knowledge`."""
+        """Held to read, change or replace `classifier`."""
+        self.recorded_findings: Callable[[Message], tuple[str, ...] | None] = lambda message: None
+        """What the checks found when a message arrived, if that is known."""
         self._commit = commit or self.learn
 
     def reconfigure(self, settings: Settings) -> None:
@@ -41,70 +42,56 @@ class Filter:
         self.settings = settings
 
     def read(self, message: Message) -> Document:
-        return self._document(message, self._sources(message))
+        return self.read_all([message])[0]
 
     def read_all(self, messages: Sequence[Message]) -> list[Document]:
-        """A stage at a time, so that each stage's code stays in the processor's cache."""
+        """Cut the terms, a stage at a time. A message that was checked earlier gets those findings back."""
+        tag = self.settings.tagging.subject_tag.strip()
         for message in messages:
             _ = message.content
-        return list(map(self._document, messages, list(map(self._sources, messages))))
+            if tag:
+                message.subject = message.subject.removeprefix(tag).lstrip()  # Our tag must teach nothing.
+            if message.findings is None and self.plugins.checks:
+                message.findings = self.recorded_findings(message)
+        sources = list(map(read_sources, messages))
+        extras = list(map(self.plugins.terms, messages))
+        return list(map(Document, messages, map(channels.extract, sources, extras), extras))
 
-    def _sources(self, message: Message) -> Sources:
-        if tag := self.settings.tagging.subject_tag.strip():
-            message.subject = message.subject.removeprefix(tag).lstrip()  # Our own tag must teach nothing.
-        return read_sources(message)
-
-    def _document(self, message: Message, sources: Sources) -> Document:
-        extra = self.plugins.terms(message)
-        return Document(message, channels.extract(sources, extra), extra)
+    async def verdicts(self, cases: Sequence[tuple[Document, str | None]]) -> list[Verdict]:
+        """The verdict on each document for its user; for None, the shared one. The database is not used."""
+        caution, plugins = self.settings.tagging.caution, self.plugins
+        with self.lock:
+            classifier = self.classifier
+            margins = classifier.margins(document for document, _ in cases)
+            verdicts = [classifier.judge(*case, it, caution) for case, it in zip(cases, margins, strict=True)]
+            # Plugins have no say on what the user has corrected.
+            open_cases = {
+                n: plugins.case(document.message, user, verdicts[n], partial(self._noted, user))
+                for n, (document, user) in enumerate(cases if plugins.adjusts else ())
+                if not classifier.has_corrected(document, user)
+            }
+        if open_cases:
+            for n, verdict in zip(open_cases, await plugins.adjust(open_cases.values()), strict=True):
+                verdicts[n] = verdict
+        return verdicts
 
     def judge(self, document: Document, user: str | None = None) -> Verdict:
-        """The verdict for a user; for None, the shared one. It never waits for the database.
-
-        It does wait for plugins that consult others, so on an event loop use `judge_async`.
-        """
-        return self.judge_all([document], [user])[0]
-
-    def judge_all(self, documents: Sequence[Document], users: Sequence[str | None]) -> list[Verdict]:
-        """The verdict on each document for the user beside it, a stage at a time."""
-        verdicts = self._of_model(documents, users)
-        if not self.plugins.adjusts:
-            return verdicts
-        cases = zip(verdicts, map(self._case, documents, users, verdicts), strict=True)
-        return [self.plugins.adjust(case) if case else verdict for verdict, case in cases]
-
-    async def judge_async(self, document: Document, user: str | None = None) -> Verdict:
-        [verdict] = self._of_model([document], [user])
-        case = self.plugins.adjusts and self._case(document, user, verdict)
-        return await self.plugins.adjust_async(case) if case else verdict
-
-    def _of_model(self, documents: Sequence[Document], users: Sequence[str | None]) -> list[Verdict]:
-        caution = repeat(self.settings.tagging.caution)
-        with self.lock:
-            return list(
-                map(self.knowledge.judge, documents, users, self.knowledge.margins(documents), caution)
-            )
-
-    def _case(self, document: Document, user: str | None, verdict: Verdict) -> Case | None:
-        """The case for the plugins. They have no say on what the user has corrected."""
-        with self.lock:
-            if self.knowledge.has_corrected(document, user):
-                return None
-        return self.plugins.case(document.message, user, verdict, partial(self._noted, user))
+        """One of `verdicts`, for a caller that is on no event loop."""
+        return complete(self.verdicts([(document, user)]))[0]
 
     def _noted(self, user: str | None, note: str) -> bool:
         with self.lock:
-            return self.knowledge.notes.has(user, note)
+            return self.classifier.notes.has(user, note)
 
     def reads_sender(self, document: Document, user: str) -> bool:
         with self.lock:
-            return self.knowledge.reads_sender(document, user)
+            return self.classifier.reads_sender(document, user)
 
     def explain(self, document: Document, user: str | None = None, most: int = 10) -> Explanation:
         """The verdict, and the `most` clues that weighed most each way."""
         verdict = self.judge(document, user)
         with self.lock:
-            points = self.knowledge.model.contributions(channels.vector(document.terms))
+            points = self.classifier.model.contributions(channels.vector(document.terms))
         return explain(document, verdict, points, most)
 
     def lesson(
@@ -142,11 +129,11 @@ class Filter:
     def _lightened(self, lesson: Lesson) -> Lesson:
         """Most mail is just as the model expects. Such a lesson is kept without its terms."""
         with self.lock:
-            return replace(lesson, terms=b"") if self.knowledge.knows(lesson) else lesson
+            return replace(lesson, terms=b"") if self.classifier.knows(lesson) else lesson
 
     def learn(self, lessons: Sequence[Lesson]) -> int:
         """Apply lessons in the journal's order. Only the journal's follower calls this."""
         for lesson in lessons:
             with self.lock:
-                self.knowledge.apply(lesson)
+                self.classifier.apply(lesson)
         return len(lessons)

@@ -23,6 +23,10 @@ def make_stamp(key: bytes, message: Message, spam: bool, when: float) -> str:
     return _signed(key, message, spam, int(when * 1e6))
 
 
+def verdict_id(stamp: str) -> str:
+    return stamp.rpartition(".")[2]
+
+
 def read_stamp(key: bytes, message: Message) -> Stamp | None:
     """The stamp that was made with `key` for this message, if it has one."""
     for name, value in message.fields:

@@ -33,6 +33,8 @@ class Message:
         """Names in lower case and values as they came, in order."""
         self.first = dict(reversed(self.fields))
         """The topmost value of each name."""
+        self.findings: tuple[str, ...] | None = None
+        """The facts that checks found when it arrived. None if it was not checked, or that is not known."""
 
     def header(self, name: str) -> str:
         """The first field of this lower-case name as text, or ""."""

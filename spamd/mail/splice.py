@@ -1,9 +1,9 @@
 """Changing a message's header while passing on every other byte as it came."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, count
 
 from msgspec import Struct
 
@@ -11,6 +11,7 @@ from spamd.mail.cutting import in_pieces, piece_end
 from spamd.mail.message import header_end, header_start
 
 _INDENTED = re.compile(rb"(?>[ \t].*+\n)++")
+_FIELD = rb"(?:%s)[ \t]*+:.*+(?>\n[ \t].*+)*+\n?"
 _SUBJECT = re.compile(rb"^subject[ \t]*:[ \t]?", re.IGNORECASE | re.MULTILINE)
 
 
@@ -29,15 +30,24 @@ class Spliced(Struct):
 
 
 def splice(
-    raw: bytes, add: Iterable[tuple[str, str]], remove: tuple[str, ...], subject_tag: str = ""
+    raw: bytes,
+    add: Iterable[tuple[str, str]],
+    remove: tuple[str, ...],
+    subject_tag: str = "",
+    drop: Collection[tuple[str, int]] = (),
 ) -> Spliced:
-    """Drop the fields named in `remove`, and put `add` on top, where they leave DKIM signatures valid."""
+    """Put `add` on top, where it leaves DKIM signatures valid.
+
+    All fields named in `remove` go. So do those in `drop`, each given as a name and its place from 1.
+    """
     # A first line that begins with white space would continue our last field, so ours go after it.
     start = header_start(raw)
     if indented := _INDENTED.match(raw, start):
         start = indented.end()
     end = header_end(raw, start)
     header = raw[start:end]
+    for name in {name for name, _ in drop}:
+        header = _without(header, name, {place for other, place in drop if other == name})
     if remove:
         header = _fields_named(remove).sub(b"\n", b"\n" + header)[1:]
     if subject_tag:
@@ -54,9 +64,15 @@ def splice(
     return Spliced(b"".join((raw[:start], added, header, raw[end:rest])), raw, rest)
 
 
+def _without(header: bytes, name: str, places: set[int]) -> bytes:
+    numbers = count(1)
+    field = re.compile(b"^" + _FIELD % re.escape(name).encode(), re.IGNORECASE | re.MULTILINE)
+    return field.sub(lambda found: b"" if next(numbers) in places else found[0], header)
+
+
 @lru_cache(maxsize=8)
 def _fields_named(names: tuple[str, ...]) -> re.Pattern[bytes]:
     """A run of such fields, with the line feed before it."""
     choices = "|".join(map(re.escape, names)).encode()
-    field = rb"(?:%s)[ \t]*+:.*+(?>\n[ \t].*+)*+\n?" % choices
+    field = _FIELD % choices
     return re.compile(rb"\n%s(?>%s)*+" % (field, field), re.IGNORECASE)

@@ -7,10 +7,10 @@ from collections.abc import Iterable
 
 from spamd.mail.message import Message
 from spamd.maildir.files import fresh_name
-from spamd.maildir.mailboxes import ONLY_USER, Mailboxes
 from spamd.maildir.maildir import Maildir
-from spamd.maildir.roles import Role, Roles, encoded
 from spamd.maildir.tree import open_mailbox, root_of, root_status
+from spamd.mailstore.mailboxes import ONLY_USER, Mailboxes
+from spamd.mailstore.roles import Role, Roles, encoded
 from spamd.settings.folders import Folders
 
 _STATUS, _MARK = "X-Spam-Status", " delivery=local"

@@ -10,8 +10,8 @@ import os
 import re
 from collections.abc import Callable, Iterator
 
-from spamd.maildir.mailboxes import Mailboxes
 from spamd.maildir.maildir import ABSENT, Maildir, open_below
+from spamd.mailstore.mailboxes import Mailboxes
 
 
 def root_of(mailboxes: Mailboxes) -> str:

@@ -4,7 +4,8 @@ import asyncio
 from collections.abc import Coroutine
 from typing import Any
 
-from spamd.filter.screen import Screen
+from spamd.envelope import Envelope
+from spamd.filter.scanner import Scanner
 from spamd.milter.mail import Mail
 from spamd.milter.packets import LEADING_SPACE, NO_REPLY_TO, Packets, negotiate, packet
 from spamd.network.bulk import in_bulk
@@ -21,8 +22,8 @@ _MACROS = (b"j", b"v", b"_", b"i", b"{tls_version}", b"{auth_authen}")
 
 
 class MilterListener(Gate):
-    def __init__(self, screen: Screen) -> None:
-        super().__init__(screen, "milter")
+    def __init__(self, scanner: Scanner) -> None:
+        super().__init__(scanner, "milter")
 
     def converse(self) -> Conversation:
         return _Milter(self)
@@ -100,8 +101,8 @@ class _Milter(Conversation):
         if self._macros.get(b"{auth_authen}"):
             # One of our own users has logged in to send this.
             return self.say(_CONTINUE)
-        screen = self.gate.screen
-        users = {screen.mailboxes.user_for(address.decode(errors="replace")) for address in mail.recipients}
+        scanner = self.gate.scanner
+        users = {scanner.mailboxes.user_for(address.decode(errors="replace")) for address in mail.recipients}
         raw = await in_bulk(mail.size, mail.raw, self._helo, self._macros)
-        [ruling] = await screen.rule(raw, [users.pop() if len(users) == 1 else None], "milter")
-        return self.say(b"".join(await in_bulk(mail.size, mail.answer, ruling)))
+        [action] = await scanner.scan(raw, Envelope("milter"), [users.pop() if len(users) == 1 else None])
+        return self.say(b"".join(await in_bulk(mail.size, mail.answer, action)))

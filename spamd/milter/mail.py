@@ -1,11 +1,11 @@
-"""One message as a milter is shown it, and the changes that carry out a ruling on it. No I/O."""
+"""One message as a milter is shown it, and the changes that carry out an action on it. No I/O."""
 
 import re
 import time
 
 from msgspec.structs import replace
 
-from spamd.filter.ruling import Ruling
+from spamd.filter.actions import Action
 from spamd.milter.packets import header_packet, packet
 from spamd.network.gate import REFUSAL
 
@@ -47,22 +47,24 @@ class Mail:
         )
         return b"".join([received, bytes(self._header), b"\n", *self._body])
 
-    def answer(self, ruling: Ruling) -> list[bytes]:
+    def answer(self, action: Action) -> list[bytes]:
         """The packets with which to end the message."""
-        if ruling.refuse:
+        if action.refuse:
             return [packet(b"y", REFUSAL.encode() + b"\0")]
         changes, lowered = [], b"\n" + self._header.lower()
-        for name in map(str.encode, ruling.remove):
+        for name in map(str.encode, action.remove):
             # From the last to the first, since deleting one renumbers those after it.
             places = range(lowered.count(b"\n%s:" % name.lower()), 0, -1)
             changes += [header_packet(b"m", place, name, b"") for place in places]
-        if ruling.subject_tag:
+        for name_text, place in sorted(action.drop, reverse=True):
+            changes.append(header_packet(b"m", place, name_text.encode(), b""))
+        if action.subject_tag:
             start = lowered.find(b"\nsubject:")
             found = _FIELD.match(self._header, start) if start >= 0 else None
             subject = bytes(found[0]) if found else b""
-            tagged = replace(ruling, add=()).apply(subject).partition(b":")[2].removesuffix(b"\n")
+            tagged = replace(action, add=()).apply(subject).partition(b":")[2].removesuffix(b"\n")
             changes.append(self._change(b"m" if subject else b"i", int(bool(subject)), b"Subject", tagged))
-        for name_text, value in reversed(ruling.add):
+        for name_text, value in reversed(action.add):
             changes.append(self._change(b"i", 0, name_text.encode(), b" " + value.encode()))
         return [*changes, packet(b"c")]
 

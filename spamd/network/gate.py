@@ -11,7 +11,7 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any, Protocol
 
-from spamd.filter.screen import Screen
+from spamd.filter.scanner import Scanner
 from spamd.settings.network import Network
 
 log = logging.getLogger(__name__)
@@ -46,8 +46,8 @@ def _is_within(host: str, networks: tuple[str, ...]) -> bool:
 
 
 class Gate(ABC):
-    def __init__(self, screen: Screen, way: str) -> None:
-        self.screen = screen
+    def __init__(self, scanner: Scanner, way: str) -> None:
+        self.scanner = scanner
         self.way = way
         self.stopping = False
         self._servers: list[asyncio.Server] = []
@@ -57,7 +57,7 @@ class Gate(ABC):
 
     @property
     def network(self) -> Network:
-        return self.screen.settings.network
+        return self.scanner.settings.network
 
     @abstractmethod
     def converse(self) -> asyncio.Protocol:

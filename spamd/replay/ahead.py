@@ -6,14 +6,13 @@ from functools import partial
 
 from msgspec import Struct
 
-from spamd.filter.batches import read_batches
-from spamd.filter.document import Document
+from spamd.filter.bulk import forked, read_batches
 from spamd.filter.filter import Filter
-from spamd.filter.forking import forked
 from spamd.mail.lazy import lazy
 from spamd.mail.message import Message
 from spamd.replay.corpus import Corpus
 from spamd.terms import channels
+from spamd.terms.document import Document
 
 
 class _Reading(Struct):

@@ -17,7 +17,7 @@ from spamd.mail.printable import printable
 from spamd.settings.loading import nearest
 
 
-class Entry(NamedTuple):
+class IndexLine(NamedTuple):
     name: str
     spam: bool
     judge: bool = True
@@ -25,7 +25,7 @@ class Entry(NamedTuple):
 
 
 class Corpus(NamedTuple):
-    entries: Sequence[Entry]
+    entries: Sequence[IndexLine]
     read: Callable[[str], bytes]
     """The message with an entry's name."""
 
@@ -56,11 +56,11 @@ def own_mail(ham: Sequence[str], spam: Sequence[str]) -> Corpus:
         raise SpamdError("there are no messages at the paths given with --ham and --spam")
     labelled.sort(key=lambda pair: _received(Message(pair[0].read())))
     sources = {source.name: source for source, _ in labelled}
-    entries = [Entry(source.name, bool(label)) for source, label in labelled]
+    entries = [IndexLine(source.name, bool(label)) for source, label in labelled]
     return Corpus(entries, lambda name: sources[name].read())
 
 
-def parse_index(data: bytes, where: Path) -> list[Entry]:
+def parse_index(data: bytes, where: Path) -> list[IndexLine]:
     """`spam` is judged and given feedback; `Spam` is only judged; `SPAM` is feedback on one judged before."""
     entries = []
     withheld: set[str] = set()
@@ -74,7 +74,7 @@ def parse_index(data: bytes, where: Path) -> list[Entry]:
             )
         name = rest[0].strip()
         late = label.isupper() and name in withheld
-        entries.append(Entry(name, label.lower() == "spam", judge=not late, feedback=not label.istitle()))
+        entries.append(IndexLine(name, label.lower() == "spam", judge=not late, feedback=not label.istitle()))
         (withheld.add if label.istitle() else withheld.discard)(name)
     if not entries:
         raise SpamdError(f"{where} lists no messages")

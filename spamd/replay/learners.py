@@ -2,11 +2,11 @@
 
 from typing import Protocol
 
-from spamd.filter.document import Document
-from spamd.filter.feedback import Teaching
+from spamd.feedback.policy import Teaching
 from spamd.filter.filter import Filter
 from spamd.lesson import Kind
-from spamd.maildir.mailboxes import ONLY_USER
+from spamd.mailstore.mailboxes import ONLY_USER
+from spamd.terms.document import Document
 from spamd.verdict import REQUIRED
 
 

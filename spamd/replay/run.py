@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from spamd.filter.document import Document
-from spamd.replay.corpus import Entry
+from spamd.replay.corpus import IndexLine
 from spamd.replay.user import User
+from spamd.terms.document import Document
 
 
 class Outcome(NamedTuple):
@@ -15,7 +15,7 @@ class Outcome(NamedTuple):
     score: float
 
 
-def replay(entries: Sequence[Entry], documents: Iterator[Document], user: User) -> Iterator[Outcome]:
+def replay(entries: Sequence[IndexLine], documents: Iterator[Document], user: User) -> Iterator[Outcome]:
     """`documents` has one for each entry that is to be judged."""
     fed_back_later = {entry.name for entry in entries if not entry.judge}
     waiting: dict[str, tuple[Document, bool]] = {}

@@ -11,12 +11,12 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from spamd.filter.document import Document
-from spamd.filter.feedback import DAY, PASSED_OVER_MESSAGES, Whereabouts, decide
+from spamd.feedback.policy import DAY, PASSED_OVER_MESSAGES, Whereabouts, decide
+from spamd.feedback.record import Habits, Record
 from spamd.lesson import Kind
-from spamd.record import Habits, Record
 from spamd.replay.learners import Learner
 from spamd.settings.learning import Learning
+from spamd.terms.document import Document
 
 SECONDS_A_MESSAGE = DAY / 800
 

@@ -5,7 +5,7 @@ import socket
 import ssl
 
 from spamd.errors import SpamdError
-from spamd.filter.screen import Screen
+from spamd.filter.scanner import Scanner
 from spamd.network.gate import Gate
 from spamd.settings.network import Network
 from spamd.smtp.local import Local
@@ -16,15 +16,15 @@ log = logging.getLogger(__name__)
 
 
 class SmtpListener(Gate):
-    def __init__(self, screen: Screen, lmtp: bool = False) -> None:
+    def __init__(self, scanner: Scanner, lmtp: bool = False) -> None:
         """Raises SpamdError if the relay or the certificates in the settings cannot be used."""
-        super().__init__(screen, "lmtp" if lmtp else "smtp")
-        self._settings = screen.settings
+        super().__init__(scanner, "lmtp" if lmtp else "smtp")
+        self._settings = scanner.settings
         self._setup = self._set_up()
 
     def converse(self) -> Session:
-        if self._settings is not self.screen.settings:
-            self._settings = self.screen.settings
+        if self._settings is not self.scanner.settings:
+            self._settings = self.scanner.settings
             try:
                 old, self._setup = self._setup, self._set_up()
                 old.route.close()
@@ -39,7 +39,7 @@ class SmtpListener(Gate):
     def _set_up(self) -> Setup:
         settings = self._settings
         route = (
-            Local(self.screen.mailboxes, settings.folders) if settings.delivers_locally else Relay(settings)
+            Local(self.scanner.mailboxes, settings.folders) if settings.delivers_locally else Relay(settings)
         )
         return Setup(route, _tls(settings.network), socket.gethostname(), signature(settings.relay))
 

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from spamd.mail.printable import printable
 from spamd.mail.splice import Spliced
 from spamd.maildir.delivery import Delivery
-from spamd.maildir.mailboxes import Mailboxes
+from spamd.mailstore.mailboxes import Mailboxes
 from spamd.settings.folders import Folders
 from spamd.smtp.envelope import ONE_AT_A_TIME, Origin, Recipient, Reply
 

@@ -151,7 +151,7 @@ class Session(SMTP):
             await self._answer(_TOO_LARGE)
         else:
             origin = Origin(sender, self._xforward, one_reply=not self._lmtp)
-            self._transaction = Transaction(self._gate.screen, self._route, origin)
+            self._transaction = Transaction(self._gate.scanner, self._route, origin)
             await self._answer("250 2.1.0 Ok")
 
     async def smtp_RCPT(self, arg: str | None) -> None:

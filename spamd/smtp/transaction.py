@@ -6,8 +6,9 @@ import time
 import stringzilla as sz
 from msgspec.structs import replace
 
-from spamd.filter.ruling import Ruling
-from spamd.filter.screen import Screen
+from spamd.envelope import Envelope
+from spamd.filter.actions import Action
+from spamd.filter.scanner import Scanner
 from spamd.filter.stamp import read_stamp
 from spamd.mail.message import Message
 from spamd.maildir.delivery import marked
@@ -25,18 +26,18 @@ long before Postfix would bounce it at 50 hops; when it is tried again, the stam
 
 
 class Transaction:
-    def __init__(self, screen: Screen, route: Route, origin: Origin) -> None:
+    def __init__(self, scanner: Scanner, route: Route, origin: Origin) -> None:
         self.recipients: list[Recipient] = []
-        self._screen = screen
+        self._scanner = scanner
         self._one_reply = origin.one_reply
         self._way = "smtp" if origin.one_reply else "lmtp"
         self._transfer = route.begin(origin)
 
     async def add(self, path: Path, last: bool) -> Reply:
-        if len(self.recipients) >= self._screen.settings.network.max_recipients:
+        if len(self.recipients) >= self._scanner.settings.network.max_recipients:
             return "452 4.5.3 Too many recipients"
         address = path.address.encode(errors="surrogateescape").decode(errors="replace")
-        recipient = Recipient(path, self._screen.mailboxes.user_for(address))
+        recipient = Recipient(path, self._scanner.mailboxes.user_for(address))
         reply = await self._transfer.add(recipient, last)
         if reply[0] == "2":
             self.recipients.append(recipient)
@@ -50,11 +51,11 @@ class Transaction:
         users = [recipient.user for recipient in self.recipients]
         alike = users.count(users[0]) == len(users)
         if alike or self._one_reply:
-            [ruling] = await self._screen.rule(raw, [users[0] if alike else None], self._way)
-            return await self._send(raw, ruling, self.recipients)
+            [action] = await self._scanner.scan(raw, Envelope(self._way), [users[0] if alike else None])
+            return await self._send(raw, action, self.recipients)
         replies = [""] * len(users)
-        for ruling, places in await self._versions(raw, users):
-            answers = await self._send(raw, ruling, [self.recipients[place] for place in places])
+        for action, places in await self._versions(raw, users):
+            answers = await self._send(raw, action, [self.recipients[place] for place in places])
             for place, answer in zip(places, answers, strict=True):
                 replies[place] = answer
         return replies
@@ -62,24 +63,26 @@ class Transaction:
     def close(self) -> None:
         self._transfer.close()
 
-    async def _send(self, raw: bytes, ruling: Ruling, recipients: list[Recipient]) -> list[Reply]:
-        if ruling.refuse:
+    async def _send(self, raw: bytes, action: Action, recipients: list[Recipient]) -> list[Reply]:
+        if action.refuse:
             return [REFUSAL] * len(recipients)
-        if self._screen.settings.delivers_locally:
-            ruling = replace(ruling, add=marked(ruling.add))
-        return await self._transfer.send(recipients, await in_bulk(len(raw), ruling.splice, raw), ruling.junk)
+        if self._scanner.settings.delivers_locally:
+            action = replace(action, add=marked(action.add))
+        return await self._transfer.send(recipients, await in_bulk(len(raw), action.splice, raw), action.junk)
 
-    async def _versions(self, raw: bytes, users: list[str | None]) -> list[tuple[Ruling, list[int]]]:
-        """Each distinct ruling, with the places of the users that it is for."""
+    async def _versions(self, raw: bytes, users: list[str | None]) -> list[tuple[Action, list[int]]]:
+        """Each distinct action, with the places of the users that it is for."""
         distinct = list(dict.fromkeys(users))
-        rulings = dict(zip(distinct, await self._screen.rule(raw, distinct, self._way), strict=True))
-        versions: dict[Verdict | None, tuple[Ruling, list[int]]] = {}
+        actions = dict(
+            zip(distinct, await self._scanner.scan(raw, Envelope(self._way), distinct), strict=True)
+        )
+        versions: dict[Verdict | None, tuple[Action, list[int]]] = {}
         for place, user in enumerate(users):
-            versions.setdefault(rulings[user].verdict, (rulings[user], []))[1].append(place)
+            versions.setdefault(actions[user].verdict, (actions[user], []))[1].append(place)
         return list(versions.values())
 
     def _is_looping(self, raw: bytes) -> bool:
         if sz.count(raw, b"\nReceived:", 0, 32 * 1024) < LOOP_HOPS:
             return False
-        stamp = read_stamp(self._screen.key, Message(raw))
+        stamp = read_stamp(self._scanner.key, Message(raw))
         return stamp is not None and abs(time.time() - stamp.time) < LOOP_SECONDS

@@ -5,13 +5,14 @@ from collections.abc import Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from spamd.filter.state import State
+from spamd.envelope import Envelope
 from spamd.network.bulk import in_bulk
 from spamd.network.conversation import Conversation, ProtocolError
 from spamd.network.gate import Gate
 from spamd.spamc import response
 from spamd.spamc.request import Request
 from spamd.spamc.telling import tell
+from spamd.state.state import State
 
 _ZLIB_RATIO = 100
 """Few messages shrink more than this."""
@@ -19,7 +20,7 @@ _ZLIB_RATIO = 100
 
 class SpamcListener(Gate):
     def __init__(self, state: State) -> None:
-        super().__init__(state.screen, "spamc")
+        super().__init__(state.scanner, "spamc")
         self._state = state
         # A thread of their own, so that TELLs which wait for the database leave the others free for judging.
         self._telling = ThreadPoolExecutor(1, "tell")
@@ -51,7 +52,7 @@ class _Spamc(Conversation):
         return response.error(reason, temporary)
 
     async def _respond(self, request: Request) -> None:
-        screen = self.gate.screen
+        scanner = self.gate.scanner
         size = request.size * (_ZLIB_RATIO if "compress" in request.headers else 1)
         raw = await in_bulk(size, request.message)
         if request.verb == "PING":
@@ -61,8 +62,8 @@ class _Spamc(Conversation):
         elif request.verb == "PROCESS" and not request.whole:
             raise ProtocolError('the message is cut short, or is larger than "network.max_message_mb"')
         elif request.verb != "SKIP":
-            [ruling] = await screen.rule(
-                raw, [screen.mailboxes.user_for(request.headers.get("user"))], "spamc"
+            [action] = await scanner.scan(
+                raw, Envelope("spamc"), [scanner.mailboxes.user_for(request.headers.get("user"))]
             )
-            self.say(*await in_bulk(len(raw), response.verdict, request, ruling, raw))
+            self.say(*await in_bulk(len(raw), response.verdict, request, action, raw))
         self.transport.close()

@@ -16,7 +16,7 @@ from sqlalchemy import Connection, Table, select
 
 from spamd import __version__
 from spamd.errors import SpamdError
-from spamd.store import records  # noqa: F401 (it adds the watcher's tables)
+from spamd.store import records, verdicts  # noqa: F401 (they add their tables)
 from spamd.store.database import SCHEMA, Database
 from spamd.store.schema import metadata
 

@@ -19,7 +19,7 @@ from spamd.store.outage import DamagedError, NewerError, Outage
 from spamd.store.outage import StoreError as StoreError
 
 if TYPE_CHECKING:
-    from sqlalchemy import Connection, Engine
+    from sqlalchemy import Connection, Engine, Executable
 
 MIGRATIONS = Path(__file__).with_name("migrations")
 SCHEMA = max(name[:4] for name in os.listdir(MIGRATIONS / "versions") if name[:4].isdigit())
@@ -89,6 +89,15 @@ class Database:
                 self._migrate(version)
             self._existed = True
             return True
+
+    def select(self, query: "Executable", **values: object) -> Sequence[Any]:
+        """The rows of a query, given the values of its named parameters. With no state there are none."""
+        if not self.exists:
+            return []
+        with self.guarded("read"), self.bare_engine.connect() as connection:
+            rows = connection.execute(query, values).all()
+        self.outage.mended("read")
+        return rows
 
     def rows(self, sql: str, *values: object) -> list[Any]:
         """The rows of a query in which `?` stands for each value. There are none before there is a state."""

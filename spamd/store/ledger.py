@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import msgspec
 from sqlalchemy import Connection, bindparam, func, select
 
+from spamd.feedback.record import Habits, Record
 from spamd.mail.digests import digest
 from spamd.maildir.files import File, Key
 from spamd.maildir.maildir import Mark
-from spamd.maildir.roles import Role
-from spamd.record import Habits, Record
+from spamd.mailstore.roles import Role
 from spamd.store import records as tables
 from spamd.store.database import Database
 from spamd.store.drivers import Sqlite

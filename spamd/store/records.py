@@ -22,8 +22,8 @@ from sqlalchemy import (
     text,
 )
 
+from spamd.feedback.record import Record
 from spamd.mail.digests import digest
-from spamd.record import Record
 from spamd.store.database import Database
 from spamd.store.reports import Report
 from spamd.store.schema import metadata, upsert

@@ -20,7 +20,7 @@ metadata = MetaData()
 # In SQLite only a key of this exact type is the row's own address, and needs no index.
 _Number = BigInteger().with_variant(Integer, "sqlite")
 
-# One row, described by `spamd.store.site.Site`.
+# One row, described by `spamd.store.site.SiteRow`.
 site = Table(
     "site",
     metadata,
@@ -57,28 +57,6 @@ snapshots = Table(
     Column("piece", Integer, nullable=False),
     Column("data", LargeBinary, nullable=False),
 )
-
-verdicts = Table(
-    "verdicts",
-    metadata,
-    Column("time", Double, nullable=False),
-    Column("identity", LargeBinary, nullable=False),
-    Column("user", Text),
-    Column("spam", Boolean, nullable=False),
-    Column("score", Double, nullable=False),
-    Column("way", Text, nullable=False),
-    Column("reasons", Text, nullable=False),
-    Column("sender", Text),
-    Column("subject", Text),
-    Column("why", LargeBinary),
-    Column("sketch", LargeBinary),
-    Index("verdicts_by_time", "time"),
-    Index("verdicts_by_identity", "identity"),
-)
-# Expiry looks only at the rows that still have something to lose.
-for _column in (verdicts.c.sender, verdicts.c.sketch):
-    _kept = _column.is_not(None)
-    Index(f"verdicts_with_{_column.name}", verdicts.c.time, sqlite_where=_kept, postgresql_where=_kept)
 
 # How often each event happened in each hour. Hour 0 stands for all that is too old to keep apart.
 tallies = Table(

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from spamd.store.database import Database
 
 
-class Site(NamedTuple):
+class SiteRow(NamedTuple):
     secret: bytes
     """The key of the stamps in our headers."""
     revision: bytes
@@ -20,7 +20,7 @@ class Site(NamedTuple):
     """Lessons up to this one were given under an earlier version of the terms."""
 
 
-def read_site(database: Database) -> Site | None:
+def read_site(database: Database) -> SiteRow | None:
     """None if there is no state yet."""
-    rows = database.rows(f"SELECT {', '.join(Site._fields)} FROM site")
-    return Site(*rows[0]) if rows else None
+    rows = database.rows(f"SELECT {', '.join(SiteRow._fields)} FROM site")
+    return SiteRow(*rows[0]) if rows else None

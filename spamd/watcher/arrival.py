@@ -5,7 +5,11 @@ import os
 import time
 from typing import NamedTuple
 
-from spamd.filter.feedback import DAY, Whereabouts, filed
+from spamd.envelope import Envelope
+from spamd.feedback.policy import DAY, Whereabouts, filed
+from spamd.feedback.record import Record
+from spamd.filter.plugins.waiting import complete
+from spamd.filter.scanner import Mail
 from spamd.filter.stamp import Stamp, read_stamp
 from spamd.mail.digests import IDENTITY_BYTES
 from spamd.mail.identity import delivery, identity
@@ -13,8 +17,7 @@ from spamd.mail.message import Message
 from spamd.mail.printable import printable
 from spamd.maildir.delivery import is_marked
 from spamd.maildir.files import File
-from spamd.maildir.roles import GOOD, Role
-from spamd.record import Record
+from spamd.mailstore.roles import GOOD, Role
 from spamd.store.ledger import Entry
 from spamd.watcher.changes import Changes
 from spamd.watcher.visit import Visit
@@ -51,7 +54,7 @@ def sight(visit: Visit, file: File) -> Sighting:
     if stored.opaque:
         return Sighting(file, stored.status)
     message = Message(stored.raw)
-    stamp = read_stamp(visit.state.screen.key, message)
+    stamp = read_stamp(visit.state.scanner.key, message)
     ours = stamp is not None and is_marked(message)
     return Sighting(file, stored.status, delivery(message), identity(message), stamp, ours)
 
@@ -140,9 +143,8 @@ def _judged(visit: Visit, seen: Sighting) -> bool | None:
     if not seen.recent:
         return None
     try:
-        document = visit.document(seen.file)
-        verdict = visit.state.filter.judge(document, visit.user)
-        visit.state.screen.conclude(document, visit.user, verdict, "maildir")
+        mail = Mail(visit.document(seen.file).message, Envelope("maildir"), [visit.user])
+        [[action]] = complete(visit.state.scanner.judge([mail]))
     except OSError:
         return None
     except Exception as error:
@@ -150,4 +152,4 @@ def _judged(visit: Visit, seen: Sighting) -> bool | None:
             "judging failed, so a message of %s stays unjudged: %s", visit.user, printable(repr(error), 200)
         )
         return None
-    return verdict.spam
+    return action.verdict.spam if action.verdict else None

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from spamd.maildir.files import File, Key
 from spamd.maildir.maildir import Maildir, Mark
-from spamd.maildir.roles import Role
+from spamd.mailstore.roles import Role
 from spamd.watcher.events import Hints
 from spamd.watcher.visit import Visit
 

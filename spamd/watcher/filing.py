@@ -13,7 +13,7 @@ from functools import cache
 from spamd.lesson import Kind
 from spamd.maildir.delivery import junk_folder
 from spamd.maildir.files import File
-from spamd.maildir.roles import Role
+from spamd.mailstore.roles import Role
 from spamd.store.ledger import Copy
 from spamd.watcher.arrival import is_recent
 from spamd.watcher.changes import Changes
@@ -78,7 +78,7 @@ def sweep(visit: Visit, dragged: Collection[File]) -> None:
 
 def _junk(visit: Visit) -> str | None:
     """In a tree no Junk folder is made: a user who has none may not be able to see one."""
-    if visit.state.screen.mailboxes.is_tree:
+    if visit.state.scanner.mailboxes.is_tree:
         return visit.roles.junk_among(list(visit.maildir.folders()))
     folder = junk_folder(visit.maildir, visit.roles)
     visit.maildir.make_folder(folder)

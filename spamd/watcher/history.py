@@ -5,11 +5,11 @@ import heapq
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from spamd.filter.course import interleave
 from spamd.lesson import Kind, Lesson
 from spamd.mail.digests import digest
 from spamd.maildir.files import File
-from spamd.maildir.roles import GOOD, Role
+from spamd.mailstore.roles import GOOD, Role
+from spamd.state.training import interleave
 from spamd.terms import channels
 from spamd.watcher.arrival import sight, was_there
 from spamd.watcher.visit import Site, Visit

@@ -4,9 +4,9 @@ import time
 from collections.abc import Collection, Generator
 from dataclasses import dataclass, field
 
-from spamd.filter.feedback import PASSED_OVER_MESSAGES
+from spamd.feedback.policy import PASSED_OVER_MESSAGES
 from spamd.maildir.files import File, Key
-from spamd.maildir.roles import Role
+from spamd.mailstore.roles import Role
 from spamd.watcher.changes import Changes, folders_are_as_recorded, hinted, scanned
 from spamd.watcher.events import Hints
 from spamd.watcher.filing import file_spam, sweep

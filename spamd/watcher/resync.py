@@ -3,8 +3,8 @@
 import time
 from collections.abc import Callable, Iterable
 
-from spamd.filter.state import State
 from spamd.maildir.tree import find_users
+from spamd.state.state import State
 from spamd.store.ledger import Ledger, Mailbox, all_mailboxes
 from spamd.store.reports import reports
 from spamd.watcher.reconcile import Reconciler

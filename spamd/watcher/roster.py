@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Collection
 
-from spamd.filter.feedback import DAY
+from spamd.feedback.policy import DAY
 from spamd.store.ledger import Ledger, Mailbox, add_mailboxes, all_mailboxes
 from spamd.store.records import drop_mailbox
 from spamd.terms import channels

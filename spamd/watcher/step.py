@@ -8,12 +8,12 @@ from collections.abc import Collection, Iterable
 
 from msgspec.structs import replace
 
-from spamd.filter.feedback import DAY, Teaching, Whereabouts, decide, filed, recorded
+from spamd.feedback.policy import DAY, Teaching, Whereabouts, decide, filed, recorded
+from spamd.feedback.record import Record
 from spamd.lesson import Kind, Lesson
 from spamd.mail.digests import digest
 from spamd.maildir.files import File, Key
-from spamd.maildir.roles import GOOD, HOME, Role
-from spamd.record import Record
+from spamd.mailstore.roles import GOOD, HOME, Role
 from spamd.store.ledger import Copy, Entry
 from spamd.watcher.arrival import Sighting, first_entry, is_history, is_nobodys_drag, sight
 from spamd.watcher.changes import Changes

@@ -7,15 +7,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 
-from spamd.filter.document import Document
-from spamd.filter.state import State
 from spamd.mail.message import Message
 from spamd.mail.printable import printable
 from spamd.maildir.files import File
 from spamd.maildir.maildir import Maildir
-from spamd.maildir.roles import Role, Roles
 from spamd.maildir.tree import open_mailbox
+from spamd.mailstore.roles import Role, Roles
+from spamd.state.state import State
 from spamd.store.ledger import Ledger, Mailbox, Transaction
+from spamd.terms.document import Document
 from spamd.watcher.clock import Clock
 
 log = logging.getLogger(__name__)
@@ -67,7 +67,7 @@ class Visit:
 class Site:
     def __init__(self, state: State) -> None:
         self.state = state
-        self.mailboxes = state.screen.mailboxes
+        self.mailboxes = state.scanner.mailboxes
         self.clock = Clock()
 
     @property

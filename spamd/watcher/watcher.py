@@ -11,9 +11,9 @@ import time
 
 from msgspec.structs import replace
 
-from spamd.filter.state import State
 from spamd.mail.printable import printable
 from spamd.maildir.tree import root_status
+from spamd.state.state import State
 from spamd.store import records
 from spamd.store.database import StoreError
 from spamd.store.ledger import Ledger

@@ -16,16 +16,17 @@ from aiohttp import web
 from msgspec import Meta
 from msgspec.structs import replace
 
+from spamd.envelope import Envelope
 from spamd.errors import SpamdError
-from spamd.filter.correcting import correct
-from spamd.filter.naming import named_user
-from spamd.filter.state import State
-from spamd.filter.undo import undo
 from spamd.lesson import SITE
 from spamd.mail.message import Message
 from spamd.mail.printable import printable
+from spamd.mailstore.mailboxes import named_user
 from spamd.settings.loading import nearest
 from spamd.settings.table import Table
+from spamd.state.state import State
+from spamd.state.training import correct
+from spamd.state.undo import undo
 from spamd.verdict import REQUIRED, Verdict, label
 from spamd.web import figures
 from spamd.web.figures import Json
@@ -81,10 +82,10 @@ class Api:
 
     async def judge(self, request: web.Request) -> Json:
         user = self._user(_query(request, ForUser).user)
-        (ruling,) = await self.state.screen.rule(await self._message(request), [user], "web")
-        if ruling.verdict is None:
+        (action,) = await self.state.scanner.scan(await self._message(request), Envelope("web"), [user])
+        if action.verdict is None:
             raise web.HTTPServiceUnavailable(text="judging failed; the log says why")
-        return _verdict(ruling.verdict)
+        return _verdict(action.verdict)
 
     async def explain(self, request: web.Request) -> Json:
         user = self._user(_query(request, ForUser).user)
@@ -98,7 +99,7 @@ class Api:
 
     async def undo(self, request: web.Request) -> Json:
         query = _query(request, Undoing)
-        user = named_user(self.state.screen.mailboxes, query.user, exact=True)
+        user = named_user(self.state.scanner.mailboxes, query.user, exact=True)
         undone = await self.in_thread(undo, self.state, user, query.since, query.dry_run)
         counts = Counter((it.kind, label(it.spam)) for it in undone.lessons)
         return {
@@ -122,7 +123,7 @@ class Api:
         return self._campaigns[1]
 
     def _user(self, name: str | None) -> str | None:
-        mailboxes = self.state.screen.mailboxes
+        mailboxes = self.state.scanner.mailboxes
         return mailboxes.user_for(None) if name is None else named_user(mailboxes, name)
 
     async def _message(self, request: web.Request) -> bytes:

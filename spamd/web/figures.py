@@ -5,9 +5,9 @@ from typing import Any
 
 from spamd.campaigns.recent import recent_campaigns
 from spamd.filter.explanation import Clue
-from spamd.filter.state import State
 from spamd.mail.printable import printable
-from spamd.store import lessons, reports, tallies, verdicts
+from spamd.state.state import State
+from spamd.store import journal, reports, tallies, verdicts
 from spamd.verdict import REQUIRED, label
 
 Json = dict[str, Any]
@@ -26,7 +26,7 @@ def overview(state: State, hours: int) -> Json:
     now = time.time()
     since = (now // tallies.HOUR - hours + 1) * tallies.HOUR
     database = state.database
-    mail, corrections = verdicts.by_user(database, since), lessons.corrections_by_user(database, since)
+    mail, corrections = verdicts.by_user(database, since), journal.corrections_by_user(database, since)
     users = [
         {"user": user}
         | dict(zip(_COUNTS, (*mail.get(user, (0, 0)), *corrections.get(user, (0, 0))), strict=True))
@@ -57,7 +57,7 @@ def campaigns(state: State) -> Json:
     return {"campaigns": recent_campaigns(state)[:MOST_CAMPAIGNS]}
 
 
-def _verdict(entry: verdicts.Entry) -> Json:
+def _verdict(entry: verdicts.VerdictRow) -> Json:
     return {
         "time": entry.time,
         "user": entry.user,

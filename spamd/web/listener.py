@@ -16,9 +16,9 @@ from aiohttp.http_exceptions import HttpProcessingError
 from aiohttp.typedefs import Handler
 
 from spamd.errors import SpamdError
-from spamd.filter.state import State
 from spamd.mail.printable import printable
 from spamd.network.gate import STOP_SECONDS
+from spamd.state.state import State
 from spamd.store.database import StoreError
 from spamd.web import access, metrics
 from spamd.web.api import Api
@@ -105,7 +105,7 @@ class WebListener:
     async def _call(
         self, handle: Callable[[web.Request], Awaitable[Json]], request: web.Request
     ) -> web.Response:
-        if not access.has_token(request.headers, self._state.screen.key, self._state.settings):
+        if not access.has_token(request.headers, self._state.scanner.key, self._state.settings):
             refusal = _error(401, 'send "Authorization: Bearer TOKEN"; `spamd status` shows the token')
             refusal.headers["WWW-Authenticate"] = "Bearer"
             return refusal

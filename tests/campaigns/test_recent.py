@@ -1,11 +1,10 @@
 from spamd.campaigns.recent import recent_campaigns
-from spamd.filter.state import State
-from spamd.mail.message import Message
 from spamd.settings.loading import validate
 from spamd.settings.root import Settings
+from spamd.state.state import State
 from spamd.verdict import Verdict
 from tests.campaigns.runs import copy_of
-from tests.trained import teach
+from tests.trained import conclude, teach
 
 
 def opened(folder, **settings):
@@ -13,8 +12,8 @@ def opened(folder, **settings):
 
 
 def deliver(state, raw, user, score=0.0):
-    state.screen.observers[:] = [state.history.observe]
-    state.screen.conclude(state.filter.read(Message(raw)), user, Verdict(score), "lmtp")
+    state.scanner.observers[:] = [state.history.observe]
+    conclude(state.scanner, raw, user, Verdict(score), "lmtp")
     state.history.flush()
 
 

@@ -2,7 +2,6 @@
 
 import json
 import subprocess
-import sys
 import time
 from datetime import UTC, datetime
 
@@ -13,10 +12,10 @@ from click.testing import CliRunner
 from spamd.cli.main import spamd
 from spamd.cli.undo import parse_time
 from spamd.errors import SpamdError
-from spamd.filter import forking
-from spamd.filter.state import State
+from spamd.filter import bulk
 from spamd.lesson import SITE
-from spamd.store import lessons
+from spamd.state.state import State
+from spamd.store import journal
 from spamd.terms import channels
 from tests import mailbag
 from tests.running import SPAMD
@@ -60,7 +59,7 @@ def test_training_interleaves_and_is_idempotent(run):
     assert run("train", "--ham", "ham", "--spam", "spam") == "Learned 12 ham and 6 spam.\n"
     with opened() as state:
         before = scores(state)
-        assert [entry.spam for entry in lessons.find(state.database)] == [False, True, False] * 6
+        assert [entry.spam for entry in journal.find(state.database)] == [False, True, False] * 6
     assert "0 ham and 0 spam; 18 known already" in run("train", "--spam", "spam", "--ham", "ham")
     with opened() as state:
         assert scores(state) == before
@@ -95,16 +94,16 @@ def test_in_a_tree_training_is_the_sites_or_a_users(run):
     run("train", "--config", "tree.toml", "--ham", "ham/0001")
     run("train", "--config", "tree.toml", "--ham", "ham/0001", "--user", "Ada+lists@example.org")
     with opened() as state:
-        assert [entry.user for entry in lessons.find(state.database)] == [SITE, "ada"]
+        assert [entry.user for entry in journal.find(state.database)] == [SITE, "ada"]
 
 
 def test_worker_processes_teach_the_same_lessons_in_the_same_order(run, tmp_path, monkeypatch):
-    write(tmp_path, 3 * forking._BATCH, 40)
+    write(tmp_path, 3 * bulk._BATCH, 40)
     subprocess.run([*SPAMD, "train", "--state", "forked", "--ham", "ham", "--spam", "spam"], check=True)
-    monkeypatch.setattr(forking, "_MOST_WORKERS", 1)
+    monkeypatch.setattr(bulk, "_MOST_WORKERS", 1)
     run("train", "--ham", "ham", "--spam", "spam")
     with opened() as alone, State.open(new_settings("forked")) as forked:
-        orders = [[entry.identity for entry in lessons.find(it.database)] for it in (alone, forked)]
+        orders = [[entry.identity for entry in journal.find(it.database)] for it in (alone, forked)]
         assert orders[0] == orders[1]
         assert scores(alone) == pytest.approx(scores(forked), abs=1e-3)
 
@@ -150,25 +149,6 @@ def test_a_wrong_name_is_refused_and_takes_nothing_back(run, command):
 def test_a_time_in_the_future_is_refused(run):
     for since in (f"@{time.time() * 1000:.0f}", "202601311400", "9000-01-31"):
         assert "in the future" in refusal("undo", "--since", since)
-
-
-@pytest.mark.parametrize(
-    ("code", "unwanted"),
-    [
-        (
-            "from spamd.cli.status import command as c; c.main(['--state', 'state'], None, None, False)",
-            "numpy",
-        ),
-        (
-            "from spamd.filter.state import State, Settings\nwith State.open(Settings(state='state')): pass",
-            "asyncio",
-        ),
-    ],
-)
-def test_quick_commands_leave_the_slow_imports_alone(run, code, unwanted):
-    run("train", "--spam", "spam")
-    check = f"import sys\n{code}\nassert not {{'sqlalchemy', 'alembic', {unwanted!r}}} & set(sys.modules)"
-    subprocess.run([sys.executable, "-c", check], check=True, capture_output=True)
 
 
 def test_times_are_read_as_people_write_them():

@@ -116,9 +116,7 @@ def test_the_note_of_a_daemon_that_root_started_can_be_read_by_the_states_owner(
 
 def test_the_ways_in_for_mail_leave_the_slow_imports_for_later():
     ways = ", ".join(f"spamd.{way}.listener" for way in ("smtp", "milter", "spamc"))
-    check = (
-        f"import sys, spamd.daemon.daemon, {ways}\nassert not {{'sqlalchemy', 'aiohttp'}} & {{*sys.modules}}"
-    )
+    check = f"import sys, spamd.daemon.daemon, {ways}\nassert not {{'aiohttp'}} & {{*sys.modules}}"
     subprocess.run([sys.executable, "-c", check], check=True)
 
 

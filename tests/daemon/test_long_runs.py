@@ -1,14 +1,14 @@
 """Short runs of the benchmarks for years of running, undo and several hosts."""
 
 from benchmarks import several_hosts, undoing, years
-from spamd.replay.corpus import Corpus, Entry
+from spamd.replay.corpus import Corpus, IndexLine
 from tests import mailbag
 from tests.store.databases import new_settings
 from tests.store.teaching import mail
 
 
 def test_the_state_levels_off_over_ten_quarters(tmp_path):
-    corpus = Corpus([Entry(str(n), bool(n % 2)) for n in range(200)], lambda name: mail(int(name)))
+    corpus = Corpus([IndexLine(str(n), bool(n % 2)) for n in range(200)], lambda name: mail(int(name)))
     sizes = [end.state_bytes for end in years.quarters(corpus, new_settings(tmp_path), 10, upkeeps=1)]
     assert sizes[-1] <= years.LEVEL * max(sizes[4:6]), sizes
 

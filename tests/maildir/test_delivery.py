@@ -5,7 +5,7 @@ import pytest
 
 from spamd.mail.cutting import in_pieces
 from spamd.maildir.delivery import Delivery
-from spamd.maildir.mailboxes import ONLY_USER, Mailboxes
+from spamd.mailstore.mailboxes import ONLY_USER, Mailboxes
 from spamd.settings.folders import Folders
 from tests import needs
 

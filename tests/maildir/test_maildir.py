@@ -5,9 +5,9 @@ import pytest
 import zstandard
 
 from spamd.maildir.files import File
-from spamd.maildir.mailboxes import ONLY_USER, Mailboxes
 from spamd.maildir.maildir import HOLDERS
 from spamd.maildir.tree import find_users, open_mailbox
+from spamd.mailstore.mailboxes import ONLY_USER, Mailboxes
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from spamd.milter.listener import MilterListener
 from spamd.milter.packets import packet
 from tests import mailbag
 from tests.servers.listening import Listening, connect
-from tests.servers.proxying import disagreeing, screen
+from tests.servers.proxying import disagreeing, scanner
 
 NEW, OLD = struct.pack("!III", 6, 0x1FF, 0x1FFFFF), struct.pack("!III", 2, 0x3F, 0x7F)
 HAM, SPAM = mailbag.ham(1), mailbag.spam(1)
@@ -60,7 +60,7 @@ def milter(made, offer=NEW):
 
 def test_forged_fields_go_from_last_to_first_and_ours_go_on_top():
     forged = mailbag.ham(1, headers=["x-spam-flag: YES", "X-Spam-Flag: YES"])
-    with milter(screen()) as (mta, _):
+    with milter(scanner()) as (mta, _):
         changes, final = mta.ask(*transaction(forged))
     assert [change[:3] for change in changes] == [
         (b"m", 2, b"X-Spam-Flag"),
@@ -72,7 +72,7 @@ def test_forged_fields_go_from_last_to_first_and_ours_go_on_top():
 
 
 def test_an_old_mta_gets_a_reply_to_every_command_and_values_without_the_space():
-    with milter(screen(tagging={"subject_tag": "[SPAM]"}), OLD) as (mta, _):
+    with milter(scanner(tagging={"subject_tag": "[SPAM]"}), OLD) as (mta, _):
         *commands, end = transaction(mailbag.spam(1, subject="Win"), space=b"")
         assert [mta.ask(command) for command in commands] == [([], b"c")] * len(commands)
         changes, _ = mta.ask(end)
@@ -83,13 +83,13 @@ def test_an_old_mta_gets_a_reply_to_every_command_and_values_without_the_space()
 
 
 def test_spam_without_a_subject_gets_the_tag_as_one():
-    with milter(screen(tagging={"subject_tag": "[SPAM]"})) as (mta, _):
+    with milter(scanner(tagging={"subject_tag": "[SPAM]"})) as (mta, _):
         changes, _ = mta.ask(*transaction(SPAM.replace(b"Subject:", b"Comments:")))
     assert changes[0] == (b"i", 0, b"Subject", b" [SPAM]")
 
 
 def test_spam_is_refused_if_the_settings_say_so():
-    with milter(screen(tagging={"refuse_above": 5.0})) as (mta, _):
+    with milter(scanner(tagging={"refuse_above": 5.0})) as (mta, _):
         assert mta.ask(*transaction(SPAM))[1].startswith(b"y550 5.7.1 ")
 
 
@@ -100,33 +100,33 @@ def test_a_sole_recipient_gets_their_own_verdict_and_several_the_shared_one():
 
 
 def test_an_aborted_message_leaves_no_trace_on_the_next():
-    with milter(screen()) as (mta, _):
+    with milter(scanner()) as (mta, _):
         assert not mta.flags(*transaction(SPAM)[:-1], packet(b"A"), *transaction(HAM))
 
 
 def test_mail_from_a_user_who_has_logged_in_is_left_alone():
-    with milter(screen()) as (mta, _):
+    with milter(scanner()) as (mta, _):
         assert mta.ask(packet(b"D", b"M{auth_authen}\0ada\0"), *transaction(SPAM)) == ([], b"c")
         assert mta.flags(packet(b"K"), *transaction(SPAM))
 
 
 def test_past_the_size_limit_a_message_is_judged_on_what_was_read():
-    with milter(screen(network={"max_message_mb": 1})) as (mta, listening):
+    with milter(scanner(network={"max_message_mb": 1})) as (mta, listening):
         sizes = []
-        listening.screen.observers.append(lambda judged: sizes.append(len(judged.document.message.raw)))
+        listening.scanner.observers.append(lambda judged: sizes.append(len(judged.document.message.raw)))
         assert mta.flags(*transaction(SPAM + b"\n" * 3_000_000))
     assert sizes[0] < 1_200_000
 
 
 def test_a_forged_field_is_found_behind_a_hundred_thousand_others():
     message = mailbag.ham(1, headers=["A: b"] * 100_000 + ["X-Spam-Flag: YES"])
-    with milter(screen()) as (mta, _):
+    with milter(scanner()) as (mta, _):
         assert mta.ask(*transaction(message))[0][0] == (b"m", 1, b"X-Spam-Flag", b"")
         assert mta.flags(*transaction(SPAM))
 
 
 def test_a_stop_waits_for_the_open_message():
-    with Listening(MilterListener(screen())) as listening, connect(listening.address) as sock:
+    with Listening(MilterListener(scanner())) as listening, connect(listening.address) as sock:
         mta = Mta(sock)
         *commands, end = transaction(SPAM)
         assert [mta.ask(command)[1] for command in commands] == [b"c"] * len(commands)
@@ -138,7 +138,7 @@ def test_a_stop_waits_for_the_open_message():
 
 @pytest.mark.parametrize("wrong", [b"EHLO client.test\r\n", bytes(4), packet(b"?"), packet(b"O", b"\0")])
 def test_a_client_that_speaks_no_milter_is_dropped(wrong, caplog):
-    with milter(screen()) as (mta, _):
+    with milter(scanner()) as (mta, _):
         assert mta.ask(wrong) == ([], b"")
     assert "milter: a request failed" in caplog.text
 
@@ -151,7 +151,7 @@ def test_garbled_packets_cause_no_error_of_ours(caplog):
         packet(b"H", b"x\0"),
         *transaction(SPAM),
     ]
-    with Listening(MilterListener(screen(tagging={"subject_tag": "[SPAM]"}))) as listening:
+    with Listening(MilterListener(scanner(tagging={"subject_tag": "[SPAM]"}))) as listening:
         for _ in range(400):
             packets = list(sound)
             for at in chance.sample(range(len(packets)), 3):

@@ -16,18 +16,18 @@ from tests import mailbag
 from tests.running import eventually
 from tests.servers.client import Client, on_the_wire
 from tests.servers.listening import Listening, connect
-from tests.servers.proxying import proxy, screen
+from tests.servers.proxying import proxy, scanner
 
 WAYS = {
     "smtp": (SmtpListener, b"", b"220"),
     "milter": (MilterListener, packet(b"H", b"x\0"), packet(b"c")),
-    "spamc": (lambda made: SpamcListener(SimpleNamespace(screen=made)), b"PING SPAMC/1.2\n", b"SPAMD/1.5 0"),
+    "spamc": (lambda made: SpamcListener(SimpleNamespace(scanner=made)), b"PING SPAMC/1.2\n", b"SPAMD/1.5 0"),
 }
 each_way = pytest.mark.parametrize("way", WAYS)
 
 
 def listening(way, **network):
-    return Listening(WAYS[way][0](screen(relay="smtp:///nowhere", network=network)))
+    return Listening(WAYS[way][0](scanner(relay="smtp:///nowhere", network=network)))
 
 
 def is_served(way, server, source=None):

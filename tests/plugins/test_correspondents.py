@@ -1,7 +1,7 @@
 import pytest
 
-from spamd.filter.knowledge import Knowledge
 from spamd.mail.message import Message
+from spamd.model.classifier import Classifier
 from tests import mailbag, trained
 from tests.plugged import AUTHENTICATION, TREE, proof, reasons, untrained
 from tests.running import eventually
@@ -63,9 +63,9 @@ def test_junking_a_correspondent_drops_them_until_the_user_writes_again(filter):
 
 
 def test_notes_are_in_snapshots_and_are_forgotten_with_their_user(filter):
-    filter.knowledge = Knowledge.load([piece] for piece in filter.knowledge.dump())
+    filter.classifier = Classifier.load([piece] for piece in filter.classifier.dump())
     assert not trained.judge(filter, from_("bruno@example.org"), ADA).spam
-    filter.knowledge.forget_user(ADA)
+    filter.classifier.forget_user(ADA)
     assert trained.judge(filter, from_("bruno@example.org"), ADA).spam
 
 

@@ -15,7 +15,7 @@ class Listening:
     def __init__(self, listener, address=("127.0.0.1", 0), sock=None):
         """`address` is a host and a port, or the path of a Unix socket."""
         self.listener = listener
-        self.screen = listener.screen
+        self.scanner = listener.scanner
         sock = sock or bound(address)
         self.address = sock.getsockname()
         self.port = self.address[1] if isinstance(self.address, tuple) else None

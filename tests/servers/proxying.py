@@ -5,7 +5,7 @@ import re
 from contextlib import contextmanager
 
 from spamd.filter.filter import Filter
-from spamd.filter.screen import Screen
+from spamd.filter.scanner import Scanner
 from spamd.settings.loading import validate
 from spamd.settings.root import Settings
 from spamd.smtp.listener import SmtpListener
@@ -19,26 +19,28 @@ _OURS = re.compile(rb"\A(?:X-Spam-(?:Flag|Status|Level):.*\n(?:\t.*\n)*)+")
 _trained = functools.cache(trained.trained_filter)
 
 
-def screen(**settings):
-    """A trained screen. Its model is shared between tests, so teach it nothing."""
+def scanner(**settings):
+    """A trained scanner. Its model is shared between tests, so teach it nothing."""
     filter = Filter(validate(settings, Settings))
-    filter.knowledge = _trained().knowledge
-    return Screen(filter, b"a key for tests")
+    filter.classifier = _trained().classifier
+    return Scanner(filter, b"a key for tests")
 
 
 def disagreeing(maildir="/nowhere/{user}", **settings):
-    """A screen for whose user b all mail is spam."""
-    made = screen(maildir=maildir, **settings)
-    judge = made.filter.judge_all
-    made.filter.judge_all = lambda documents, users: [
-        Verdict(9.0) if user == "b" else verdict
-        for user, verdict in zip(users, judge(documents, users), strict=True)
-    ]
+    """A scanner for whose user b all mail is spam."""
+    made = scanner(maildir=maildir, **settings)
+    honest = made.filter.verdicts
+
+    async def verdicts(cases):
+        pairs = zip(cases, await honest(cases), strict=True)
+        return [Verdict(9.0) if user == "b" else verdict for (_, user), verdict in pairs]
+
+    made.filter.verdicts = verdicts
     return made
 
 
 @contextmanager
-def proxy(sink=None, lmtp=False, make=screen, **settings):
+def proxy(sink=None, lmtp=False, make=scanner, **settings):
     with (
         sink or Sink() as sink,
         Listening(SmtpListener(make(relay=sink.url, **settings), lmtp)) as listening,

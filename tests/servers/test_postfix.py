@@ -17,7 +17,7 @@ from tests.servers import manual
 from tests.servers.client import Client, crlf, on_the_wire
 from tests.servers.listening import Listening, free_port
 from tests.servers.private import DOMAIN, Dovecot, Postfix, open_folder
-from tests.servers.proxying import is_spam, screen, untagged
+from tests.servers.proxying import is_spam, scanner, untagged
 from tests.servers.sink import Sink
 
 STORES = {
@@ -243,8 +243,8 @@ def test_parameters_that_dovecot_refuses_do_not_reach_it(site):
 @pytest.mark.parametrize("recipients", [["x@example.net"], ["x@example.net", "y@example.net"]])
 def test_the_milter_judges_the_very_message_that_postfix_passes_on(recipients):
     judged = []
-    with open_folder() as folder, Sink() as world, Listening(MilterListener(screen())) as milter:
-        milter.screen.observers.append(judged.append)
+    with open_folder() as folder, Sink() as world, Listening(MilterListener(scanner())) as milter:
+        milter.scanner.observers.append(judged.append)
         master = manual.lines("postfix", "Milter", "master.cf", {"10027": milter.port})
         with Postfix(folder, world.address[1], "", master) as postfix, Client(postfix.address) as client:
             client.send(mailbag.ham(1), *recipients)

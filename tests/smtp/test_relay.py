@@ -13,7 +13,7 @@ from tests import mailbag
 from tests.running import eventually
 from tests.servers.client import Client, crlf, on_the_wire
 from tests.servers.listening import Listening, bound
-from tests.servers.proxying import disagreeing, is_spam, proxy, screen, untagged
+from tests.servers.proxying import disagreeing, is_spam, proxy, scanner, untagged
 from tests.servers.sink import HANG_UP, STALL, Sink
 
 HAM = mailbag.ham(1)
@@ -52,7 +52,7 @@ def test_each_protocol_leads_to_each_over_unix_sockets(tmp_path_factory, lmtp_in
     folder = tmp_path_factory.mktemp("s")
     with (
         Sink(lmtp_out, address=folder / "out") as sink,
-        Listening(SmtpListener(screen(relay=sink.url), lmtp_in), folder / "in") as listening,
+        Listening(SmtpListener(scanner(relay=sink.url), lmtp_in), folder / "in") as listening,
         Client(listening.address, "LHLO" if lmtp_in else "EHLO") as client,
     ):
         assert client.send(HAM) == ["250"]
@@ -199,7 +199,7 @@ def test_one_copy_for_several_gets_the_shared_verdict_and_a_sole_recipient_their
 
 def test_a_relay_that_is_ourselves_defers_and_says_why(caplog):
     sock = bound()
-    looped = screen(relay=f"smtp://127.0.0.1:{sock.getsockname()[1]}")
+    looped = scanner(relay=f"smtp://127.0.0.1:{sock.getsockname()[1]}")
     with Listening(SmtpListener(looped), sock=sock) as listening, Client(listening.address) as client:
         assert client.send(HAM) == ["451"]
     assert "loops back to this filter" in caplog.text
@@ -218,7 +218,7 @@ def test_mail_that_keeps_coming_back_is_deferred_but_passes_when_retried(monkeyp
 
 def test_new_connections_follow_a_reload_unless_it_is_wrong():
     with proxy() as (_, first, listening), Sink() as second:
-        filter = listening.screen.filter
+        filter = listening.scanner.filter
         for relay in (second.url, "http://wrong"):
             filter.settings = replace(filter.settings, relay=relay)
             with Client(listening.address) as client:

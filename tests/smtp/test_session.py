@@ -167,7 +167,7 @@ def test_recipients_past_the_limit_are_put_off():
 
 def test_when_judging_fails_the_message_passes_untagged(monkeypatch):
     with proxy() as (client, sink, listening):
-        monkeypatch.setattr(listening.screen.filter, "read_all", lambda _: 1 / 0)
+        monkeypatch.setattr(listening.scanner.filter, "read_all", lambda _: 1 / 0)
         assert client.send(mailbag.spam(1)) == ["250"]
     assert sink.mail[0].message == crlf(mailbag.spam(1))
 

@@ -8,7 +8,7 @@ from spamd.smtp.listener import SmtpListener
 from tests import mailbag, needs
 from tests.running import eventually
 from tests.servers.client import Client, crlf
-from tests.servers.proxying import proxy, screen, untagged
+from tests.servers.proxying import proxy, scanner, untagged
 from tests.servers.sink import Sink
 
 HAM = mailbag.ham(1)
@@ -94,4 +94,4 @@ def test_mail_is_deferred_rather_than_sent_in_clear_or_to_a_stranger(pem, caplog
 )
 def test_a_missing_certificate_is_named_at_the_start(network):
     with pytest.raises(SpamdError, match=r"/no\.pem"):
-        SmtpListener(screen(relay="smtp:///nowhere", network=network))
+        SmtpListener(scanner(relay="smtp:///nowhere", network=network))

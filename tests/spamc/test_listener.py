@@ -8,26 +8,26 @@ from types import SimpleNamespace
 import pytest
 
 from spamd.filter.stamp import read_stamp
-from spamd.filter.state import State
 from spamd.mail.message import Message
 from spamd.settings.root import Settings
 from spamd.spamc.listener import SpamcListener
-from spamd.store import lessons
+from spamd.state.state import State
+from spamd.store import journal
 from tests import mailbag, needs
 from tests.servers.client import crlf
 from tests.servers.listening import Listening, connect
-from tests.servers.proxying import disagreeing, is_spam, screen, untagged
+from tests.servers.proxying import disagreeing, is_spam, scanner, untagged
 
 HAM, SPAM = mailbag.ham(1), mailbag.spam(1)
 
 
 def judging(made, *address):
-    return Listening(SpamcListener(SimpleNamespace(screen=made)), *address)
+    return Listening(SpamcListener(SimpleNamespace(scanner=made)), *address)
 
 
 @pytest.fixture(scope="module")
 def server():
-    with judging(screen()) as listening:
+    with judging(scanner()) as listening:
         yield listening
 
 
@@ -35,7 +35,7 @@ def server():
 def learning(folder):
     settings = Settings(state=str(folder), maildir=f"{folder}/{{user}}")
     with State.open(settings) as state, Listening(SpamcListener(state)) as listening:
-        yield listening, lambda: [(it.user, it.kind, it.spam) for it in lessons.find(state.database)]
+        yield listening, lambda: [(it.user, it.kind, it.spam) for it in journal.find(state.database)]
 
 
 def spamc(server, message, *flags):
@@ -95,7 +95,7 @@ def test_exim_gets_the_spam_line_right_after_the_status_and_a_report_with_the_st
     answer = exchange(server, request("REPORT SPAMC/1.2", spooled, "User: nobody"))
     found = re.fullmatch(rb"SPAMD/1\.1 0 EX_OK\r\nSpam: True ; ([\d.]+) / 5\.0\r\n\r\n(.*\n)", answer)
     assert float(found[1]) >= 5
-    assert read_stamp(server.screen.key, Message(b"X-Spam-Status: " + found[2] + SPAM)).spam
+    assert read_stamp(server.scanner.key, Message(b"X-Spam-Status: " + found[2] + SPAM)).spam
 
 
 def test_a_client_need_not_give_a_length_or_close_its_half(server):
@@ -137,20 +137,20 @@ def test_a_compressed_message_comes_back_plain(server):
 
 def test_past_the_size_limit_a_message_is_judged_and_comes_back_whole():
     message = SPAM + b"\n" * 2**21
-    with judging(screen(network={"max_message_mb": 1})) as server:
+    with judging(scanner(network={"max_message_mb": 1})) as server:
         assert spamc(server, message, "-c")[0] == 1
         assert spamc(server, message) == (0, message)
 
 
 def test_while_observing_no_client_is_given_a_score_to_act_on():
-    with judging(screen(mode="observe")) as server:
+    with judging(scanner(mode="observe")) as server:
         assert spamc(server, SPAM, "-c") == (0, b"0.0/5.0\n")
         assert spamc(server, SPAM)[1].startswith(b"X-3LM-Status: Yes")
 
 
 def test_when_judging_fails_the_message_comes_back_as_ham(monkeypatch):
-    with judging(screen()) as server:
-        monkeypatch.setattr(server.screen.filter, "read_all", lambda _: 1 / 0)
+    with judging(scanner()) as server:
+        monkeypatch.setattr(server.scanner.filter, "read_all", lambda _: 1 / 0)
         assert spamc(server, SPAM, "-x", "-E") == (0, SPAM)
 
 

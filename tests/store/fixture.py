@@ -10,9 +10,9 @@ from pathlib import Path
 import zstandard
 
 from spamd import __version__
-from spamd.filter.state import State
 from spamd.settings.root import Settings
-from spamd.store import lessons
+from spamd.state.state import State
+from spamd.store import journal
 from spamd.terms import channels
 from tests import mailbag
 from tests.mailclient import Client
@@ -49,7 +49,7 @@ def write(target):
             probes = [mailbag.ham(50), mailbag.ham(52), mailbag.spam(53)]
             expected = {
                 "terms_version": channels.VERSION,
-                "lessons": len(lessons.find(state.database)),
+                "lessons": len(journal.find(state.database)),
                 "scores": {raw.decode(): judge(state.filter, raw, USER).score for raw in probes},
             }
         target.mkdir(parents=True, exist_ok=True)

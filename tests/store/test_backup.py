@@ -7,7 +7,7 @@ from click.testing import CliRunner
 
 from spamd.cli.main import spamd
 from spamd.errors import SpamdError
-from spamd.filter.state import State
+from spamd.state.state import State
 from spamd.store import backup, restore
 from spamd.store.database import Database
 from spamd.terms import channels
@@ -44,7 +44,7 @@ def test_a_restored_state_has_identical_rows_scores_and_key(settings, tmp_path, 
         restore_into(target, tmp_path / "backup")
         following.follower.catch_up()
         assert scores(following, "ada") == scores(state, "ada")
-        assert following.screen.key == state.screen.key
+        assert following.scanner.key == state.scanner.key
         assert contents(following.database) == contents(state.database)
         assert teach(following, [25, 26]) == 1
     assert stat.S_IMODE((tmp_path / "backup").stat().st_mode) == 0o600

@@ -11,8 +11,8 @@ from alembic.migration import MigrationContext
 from sqlalchemy import text
 
 from spamd.errors import SpamdError
-from spamd.filter.state import State
 from spamd.settings.root import Settings
+from spamd.state.state import State
 from spamd.store import backup, drivers
 from spamd.store.database import Database, StoreError
 from spamd.store.site import read_site

@@ -6,8 +6,8 @@ from click.testing import CliRunner
 
 from spamd import __version__
 from spamd.cli.main import spamd
-from spamd.filter.state import State
-from spamd.store import lessons
+from spamd.state.state import State
+from spamd.store import journal
 from spamd.terms import channels
 from tests.store.databases import new_settings
 from tests.store.fixture import FIXTURES, USER
@@ -31,7 +31,7 @@ def test_the_state_of_every_version_opens(tmp_path, version, form):
     else:
         (tmp_path / "state.db").write_bytes(zstandard.decompress(source.read_bytes()))
     with State.open(new_settings(tmp_path)) as state:
-        assert len(lessons.find(state.database)) == expected["lessons"]
+        assert len(journal.find(state.database)) == expected["lessons"]
         assert state.database.rows("SELECT count(*) FROM records") == [(1,)]
         if expected["terms_version"] == channels.VERSION:
             scores = {text: judge(state.filter, text.encode(), USER).score for text in expected["scores"]}

@@ -6,11 +6,10 @@ from contextlib import ExitStack
 import pytest
 from sqlalchemy import delete, update
 
-from spamd.filter.expiry import expire
 from spamd.filter.filter import Filter
-from spamd.filter.state import State
-from spamd.store import lessons as journal
-from spamd.store import schema, snapshots, tallies
+from spamd.state.expiry import expire
+from spamd.state.state import State
+from spamd.store import journal, schema, snapshots, tallies
 from spamd.store.database import StoreError
 from spamd.store.tallies import DAY
 from spamd.terms import channels
@@ -46,7 +45,7 @@ def test_a_snapshot_and_its_tail_give_identical_scores(settings):
         teach(state, range(20, 30))
         with State.open(settings) as again:
             assert scores(again, "ada") == scores(state, "ada")
-            assert again.screen.key == state.screen.key
+            assert again.scanner.key == state.scanner.key
 
 
 def test_a_follower_misses_none_of_many_concurrent_commits(settings):

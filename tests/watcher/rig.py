@@ -6,17 +6,18 @@ import time
 import pytest
 from msgspec.structs import replace
 
-from spamd.filter.state import State
 from spamd.lesson import SITE, Kind
 from spamd.mail.message import Message
 from spamd.maildir.delivery import Delivery, marked
 from spamd.settings.loading import validate
 from spamd.settings.root import Settings
+from spamd.state.state import State
 from spamd.store import records
 from spamd.verdict import Verdict
 from spamd.watcher import events, reconcile, watcher
 from tests import mailbag
 from tests.mailclient import Client
+from tests.trained import conclude
 
 DAY = 86400
 TO_SPAM, TO_HAM = (Kind.CORRECTION, True), (Kind.CORRECTION, False)
@@ -54,7 +55,7 @@ class Rig:
         self.state.database.open(create=True)
         self.state.follower.catch_up()
         self.state.observers.append(self.lessons.append)
-        self.state.screen.observers.append(self.state.history.observe)
+        self.state.scanner.observers.append(self.state.history.observe)
         return self.state
 
     def start(self, **settings):
@@ -87,12 +88,12 @@ class Rig:
 
     def tagged(self, raw, spam, user="ada", way="lmtp"):
         """A message as a proxy passes it on, with the verdict that the test wants."""
-        return self._ruling(raw, spam, user, way).apply(raw)
+        return self._action(raw, spam, user, way).apply(raw)
 
     def deliver(self, raw, spam, user="ada"):
-        ruling = self._ruling(raw, spam, user, "lmtp")
-        delivery = Delivery(self.state.screen.mailboxes, self.state.settings.folders)
-        delivery.deliver(user, replace(ruling, add=marked(ruling.add)).splice(raw), spam)
+        action = self._action(raw, spam, user, "lmtp")
+        delivery = Delivery(self.state.scanner.mailboxes, self.state.settings.folders)
+        delivery.deliver(user, replace(action, add=marked(action.add)).splice(raw), spam)
 
     def settle(self, user="ada"):
         """Wait until the watcher has dealt with all that was done so far: events come in order."""
@@ -115,9 +116,8 @@ class Rig:
         clock = self.watcher.site.clock
         clock.catch_up(clock.now() + seconds)
 
-    def _ruling(self, raw, spam, user, way):
-        document = self.state.filter.read(Message(raw))
-        return self.state.screen.conclude(document, user, Verdict(9.0 if spam else 0.0), way)
+    def _action(self, raw, spam, user, way):
+        return conclude(self.state.scanner, raw, user, Verdict(9.0 if spam else 0.0), way)
 
     def _idle(self):
         watcher = self.watcher

@@ -1,29 +1,32 @@
 """The plugins that the settings turn on. Once they are made, no method here raises on their account."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from functools import partial
-from itertools import islice
-from typing import TYPE_CHECKING, Any
+from itertools import chain, islice
+from typing import Any
 from weakref import WeakKeyDictionary
 
+from msgspec.structs import astuple
+
+from spamd.envelope import Envelope, Findings
 from spamd.errors import SpamdError
-from spamd.filter.plugins.adjusting import adjusted, checked
+from spamd.filter.plugins.adjustments import adjusted, checked
 from spamd.filter.plugins.guard import Guard
+from spamd.filter.plugins.waiting import Inquiry
 from spamd.lesson import Lesson
 from spamd.mail.message import Message
-from spamd.maildir.mailboxes import Mailboxes
+from spamd.mailstore.mailboxes import Mailboxes
 from spamd.plugin import Adjustment, Case, Plugin, Site
 from spamd.settings.loading import validate
 from spamd.settings.plugins import load_plugins
 from spamd.settings.root import Settings
 from spamd.verdict import Verdict
 
-if TYPE_CHECKING:
-    from spamd.filter.plugins.consulting import Consultation
-
 MOST_TEXTS = 200
 """The terms, or the notes, that are taken from one plugin for one message."""
 MOST_CHARACTERS = 320
+
+_NO_FINDINGS = Findings()
 
 
 class Host:
@@ -35,11 +38,11 @@ class Host:
             return [guard for guard in guards if _overrides(type(guard.plugin), hook)]
 
         self._terms, self._notes, self._provers = having("terms"), having("notes"), having("proves_sender")
-        self._inline, self._waiting = having("adjust"), having("consult")
+        self._checks, self._inline, self._waiting = having("check"), having("adjust"), having("consult")
         self._verdict_observers, self._lesson_observers = having("on_verdict"), having("on_lesson")
-        self._asked: WeakKeyDictionary[Message, dict[str | None, Consultation]] = WeakKeyDictionary()
+        self._asked: WeakKeyDictionary[Message, dict[str | None, Inquiry[Adjustment]]] = WeakKeyDictionary()
         self.adjusts = bool(self._inline or self._waiting)
-        self.waits = bool(self._waiting)
+        self.checks = bool(self._checks)
         self.reads_sent = bool(self._notes)
 
     def terms(self, message: Message) -> tuple[str, ...]:
@@ -53,12 +56,20 @@ class Host:
     ) -> Case:
         return Case(message, user, verdict, partial(self._proven, message), noted)
 
-    def adjust(self, case: Case) -> Verdict:
-        """The final verdict. This blocks until the plugins that wait have answered."""
-        return self._conclude(case, self._consult(case).wait() if self.waits else [])
+    async def check(self, message: Message, envelope: Envelope) -> Findings:
+        """What the plugins that check a delivery find by their deadlines."""
+        if not self._checks:
+            return _NO_FINDINGS
+        found = await Inquiry(self._checks, partial(_check, message, envelope)).answers()
+        return Findings(*(tuple(chain(*parts)) for parts in zip(*map(astuple, found), strict=True)))
 
-    async def adjust_async(self, case: Case) -> Verdict:
-        return self._conclude(case, await self._consult(case).wait_async() if self.waits else [])
+    async def adjust(self, cases: Collection[Case]) -> list[Verdict]:
+        """The final verdicts. Plugins that wait are asked about all the cases at once."""
+        inquiries = [self._consult(case) if self._waiting else None for case in cases]
+        return [
+            self._conclude(case, await inquiry.answers() if inquiry else [])
+            for case, inquiry in zip(cases, inquiries, strict=True)
+        ]
 
     def announce_verdict(self, message: Message, user: str | None, verdict: Verdict) -> None:
         for guard in self._verdict_observers:
@@ -68,21 +79,30 @@ class Host:
         for guard in self._lesson_observers:
             guard.call(lambda plugin: plugin.on_lesson(lesson))
 
-    def _conclude(self, case: Case, answers: list[Adjustment | None]) -> Verdict:
+    def _conclude(self, case: Case, answers: list[Adjustment]) -> Verdict:
         inline = [guard.call(lambda plugin: checked(plugin.adjust(case))) for guard in self._inline]
-        return adjusted(case.verdict, inline + answers)
+        return adjusted(case.verdict, [*inline, *answers])
 
-    def _consult(self, case: Case) -> "Consultation":
+    def _consult(self, case: Case) -> Inquiry[Adjustment]:
         """Plugins are asked once, so that a later explanation agrees with the verdict."""
-        from spamd.filter.plugins.consulting import Consultation  # asyncio is slow to import.
-
         asked = self._asked.setdefault(case.message, {})
         if case.user not in asked:
-            asked[case.user] = Consultation(self._waiting, case)
+            asked[case.user] = Inquiry(self._waiting, partial(_consult, case))
         return asked[case.user]
 
     def _proven(self, message: Message) -> bool:
         return any(guard.call(lambda plugin: plugin.proves_sender(message)) for guard in self._provers)
+
+
+async def _check(message: Message, envelope: Envelope, plugin: Plugin[Any]) -> Findings | None:
+    found = await plugin.check(message, envelope)
+    if not isinstance(found, Findings | None):
+        raise TypeError(f"it returned {type(found).__name__}, not Findings or None")
+    return found
+
+
+async def _consult(case: Case, plugin: Plugin[Any]) -> Adjustment | None:
+    return checked(await plugin.consult(case))
 
 
 def _start(settings: Settings) -> list[Guard]:

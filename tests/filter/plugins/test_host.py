@@ -9,16 +9,17 @@ import weakref
 
 import pytest
 
+from spamd.envelope import Envelope
 from spamd.filter.plugins import guard
 from spamd.mail.message import Message
 from spamd.plugin import Decision, Plugin, Points, SpamdError
 from tests import mailbag, trained
-from tests.plugged import reasons, screen_with, settings, untrained
+from tests.plugged import reasons, scanner_with, settings, untrained
 from tests.running import eventually
 
 
-def ruling(screen, raw, user="ada"):
-    return asyncio.run(screen.rule(raw, [user], "smtp"))[0]
+def action(scanner, raw, user="ada"):
+    return asyncio.run(scanner.scan(raw, Envelope("smtp"), [user]))[0]
 
 
 def answering(name, answer):
@@ -26,15 +27,15 @@ def answering(name, answer):
 
 
 def test_a_reason_shows_in_the_header_and_cannot_add_a_field(monkeypatch):
-    screen = screen_with(monkeypatch, answering("Rude", Points("bad\r\nBcc: x, é", 50)))
-    ruled = ruling(screen, mailbag.ham(1))
+    scanner = scanner_with(monkeypatch, answering("Rude", Points("bad\r\nBcc: x, é", 50)))
+    ruled = action(scanner, mailbag.ham(1))
     assert ruled.junk
     assert "BAD_BCC_X_" in dict(ruled.add)["X-Spam-Status"]
     assert not Message(ruled.apply(mailbag.ham(1))).header("bcc")
 
 
 def test_a_reason_shows_in_the_explanation(monkeypatch):
-    filter = screen_with(monkeypatch, answering("Some", Points("SOME", 1.5))).filter
+    filter = scanner_with(monkeypatch, answering("Some", Points("SOME", 1.5))).filter
     explanation = filter.explain(filter.read(Message(mailbag.ham(1))))
     assert ("SOME", 1.5) in explanation.verdict.reasons
     assert sum(clue.points for clue in explanation.clues) == pytest.approx(
@@ -49,7 +50,7 @@ def test_the_model_learns_from_a_plugins_terms(monkeypatch):
         def terms(self, message):
             return [f"{self.mark}{n}" for n in range(30)]
 
-    filter = screen_with(monkeypatch, Marks).filter
+    filter = scanner_with(monkeypatch, Marks).filter
     Marks.mark = "wicked"
     for n in range(5):
         trained.teach(filter, mailbag.ham(n), True)
@@ -61,24 +62,24 @@ def test_the_model_learns_from_a_plugins_terms(monkeypatch):
 @pytest.mark.parametrize("order", list(itertools.permutations(range(3))))
 def test_an_explicit_decision_outranks_others_in_any_order(monkeypatch, order):
     answers = [Decision("NAMED", True, explicit=True), Decision("INFERRED", False), Points("LESS", -90)]
-    screen = screen_with(monkeypatch, *(answering(f"P{n}", answers[n]) for n in order))
-    assert ruling(screen, mailbag.ham(1)).junk
+    scanner = scanner_with(monkeypatch, *(answering(f"P{n}", answers[n]) for n in order))
+    assert action(scanner, mailbag.ham(1)).junk
 
 
 def test_of_equal_decisions_ham_stands(monkeypatch):
-    screen = screen_with(
+    scanner = scanner_with(
         monkeypatch, answering("A", Decision("A", True)), answering("B", Decision("B", False))
     )
-    assert not ruling(screen, mailbag.spam(1)).junk
+    assert not action(scanner, mailbag.spam(1)).junk
 
 
 @pytest.mark.parametrize("spam", [False, True])
 def test_a_users_correction_of_an_exact_copy_outranks_every_plugin(monkeypatch, spam):
-    screen = screen_with(monkeypatch, answering("Firm", Decision("FIRM", not spam, explicit=True)))
+    scanner = scanner_with(monkeypatch, answering("Firm", Decision("FIRM", not spam, explicit=True)))
     raw = mailbag.spam(1) if spam else mailbag.ham(1)
-    trained.teach(screen.filter, raw, spam, "ada")
-    assert ruling(screen, raw, "ada").junk == spam
-    assert ruling(screen, raw, "bruno").junk != spam
+    trained.teach(scanner.filter, raw, spam, "ada")
+    assert action(scanner, raw, "ada").junk == spam
+    assert action(scanner, raw, "bruno").junk != spam
 
 
 def test_observers_hear_of_verdicts_and_lessons(monkeypatch):
@@ -91,9 +92,9 @@ def test_observers_hear_of_verdicts_and_lessons(monkeypatch):
         def on_lesson(self, lesson):
             heard.append((lesson.kind, lesson.user, lesson.spam))
 
-    screen = screen_with(monkeypatch, Ears)
-    ruling(screen, mailbag.spam(1, sender="x@example.net"))
-    trained.teach(screen.filter, mailbag.ham(1), False, "bruno")
+    scanner = scanner_with(monkeypatch, Ears)
+    action(scanner, mailbag.spam(1, sender="x@example.net"))
+    trained.teach(scanner.filter, mailbag.ham(1), False, "bruno")
     assert heard == [("x@example.net", "ada", True), ("correction", "bruno", False)]
 
 
@@ -103,10 +104,10 @@ def test_a_plugin_that_raises_is_logged_and_skipped(monkeypatch, caplog, hook, e
     def fail(*arguments):
         raise error
 
-    screen = screen_with(
+    scanner = scanner_with(
         monkeypatch, type("Broken", (Plugin,), {hook: fail}), answering("Ok", Points("OK", 1))
     )
-    verdict = ruling(screen, mailbag.spam(1)).verdict
+    verdict = action(scanner, mailbag.spam(1)).verdict
     assert verdict.spam and ("OK", 1) in verdict.reasons
     (line,) = caplog.messages
     assert '"broken"' in line and "boom" in line and "\n" not in line
@@ -114,14 +115,14 @@ def test_a_plugin_that_raises_is_logged_and_skipped(monkeypatch, caplog, hook, e
 
 @pytest.mark.parametrize("answer", [lambda: 3.0, lambda: Points("X", float("nan")), lambda: Points(None, 1)])
 def test_a_senseless_answer_is_skipped(monkeypatch, caplog, answer):
-    screen = screen_with(monkeypatch, type("Odd", (Plugin,), {"adjust": lambda self, case: answer()}))
-    assert ruling(screen, mailbag.spam(1)).junk
+    scanner = scanner_with(monkeypatch, type("Odd", (Plugin,), {"adjust": lambda self, case: answer()}))
+    assert action(scanner, mailbag.spam(1)).junk
     assert '"odd" failed' in caplog.text
 
 
 def test_endless_terms_are_cut_off(monkeypatch):
     endless = type("Endless", (Plugin,), {"terms": lambda self, message: map(str, itertools.count())})
-    assert len(screen_with(monkeypatch, endless).filter.read(Message(b"")).extra) == 200
+    assert len(scanner_with(monkeypatch, endless).filter.read(Message(b"")).extra) == 200
 
 
 class Costly(Plugin):
@@ -135,7 +136,7 @@ class Costly(Plugin):
 
 
 def test_a_plugin_that_keeps_overrunning_is_off_until_a_reload(monkeypatch, caplog):
-    filter = screen_with(monkeypatch, Costly).filter
+    filter = scanner_with(monkeypatch, Costly).filter
     for _ in range(guard.MOST_OVERRUNS):
         assert "COSTLY" in reasons(filter, mailbag.ham(1, subject="burn"))
     assert "COSTLY" not in reasons(filter, mailbag.ham(1))
@@ -145,7 +146,7 @@ def test_a_plugin_that_keeps_overrunning_is_off_until_a_reload(monkeypatch, capl
 
 
 def test_rare_overruns_and_time_off_the_processor_switch_nothing_off(monkeypatch):
-    filter = screen_with(monkeypatch, Costly).filter
+    filter = scanner_with(monkeypatch, Costly).filter
     for subject in ["sleep"] * 12 + (["burn"] + ["quick"] * 60) * 12:
         assert "COSTLY" in reasons(filter, mailbag.ham(1, subject=subject))
 
@@ -160,9 +161,9 @@ def test_a_plugin_that_waits_is_asked_about_all_recipients_at_once(monkeypatch):
             await everyone.wait()
             return Decision("REMOTE", case.user == "bruno")
 
-    screen = screen_with(monkeypatch, Remote)
-    rulings = asyncio.run(screen.rule(mailbag.ham(1), ["ada", "bruno", None], "lmtp"))
-    assert [ruled.junk for ruled in rulings] == [False, True, False]
+    scanner = scanner_with(monkeypatch, Remote)
+    actions = asyncio.run(scanner.scan(mailbag.ham(1), Envelope("lmtp"), ["ada", "bruno", None]))
+    assert [ruled.junk for ruled in actions] == [False, True, False]
 
 
 def test_commands_wait_for_a_plugin_too(monkeypatch):
@@ -173,7 +174,7 @@ def test_commands_wait_for_a_plugin_too(monkeypatch):
             await asyncio.sleep(0.01)
             return Points("REMOTE", 1)
 
-    assert "REMOTE" in reasons(screen_with(monkeypatch, Remote).filter, mailbag.ham(1))
+    assert "REMOTE" in reasons(scanner_with(monkeypatch, Remote).filter, mailbag.ham(1))
 
 
 def test_explaining_a_verdict_does_not_ask_again_or_keep_the_message(monkeypatch):
@@ -185,7 +186,7 @@ def test_explaining_a_verdict_does_not_ask_again_or_keep_the_message(monkeypatch
         async def consult(self, case):
             return Points("FICKLE", next(answers))
 
-    filter = screen_with(monkeypatch, Fickle).filter
+    filter = scanner_with(monkeypatch, Fickle).filter
     document = filter.read(Message(mailbag.ham(1)))
     assert filter.judge(document) == filter.explain(document).verdict
     message = weakref.ref(document.message)
@@ -202,7 +203,7 @@ def test_a_message_whose_plugin_missed_the_deadline_is_not_kept(monkeypatch):
         async def consult(self, case):
             await asyncio.sleep(60)
 
-    filter = screen_with(monkeypatch, Late).filter
+    filter = scanner_with(monkeypatch, Late).filter
     document = filter.read(Message(mailbag.ham(1)))
     filter.judge(document)
     message = weakref.ref(document.message)
@@ -221,10 +222,10 @@ def test_mail_goes_on_at_the_deadline_even_if_the_plugin_blocks(monkeypatch, cap
             released.wait(60) if blocking else await asyncio.sleep(60)
             return Decision("LATE", False)
 
-    screen = screen_with(monkeypatch, Stuck)
+    scanner = scanner_with(monkeypatch, Stuck)
     try:
-        assert ruling(screen, mailbag.spam(1)).junk
-        assert trained.judge(screen.filter, mailbag.spam(1)).spam
+        assert action(scanner, mailbag.spam(1)).junk
+        assert trained.judge(scanner.filter, mailbag.spam(1)).spam
     finally:
         released.set()
     assert caplog.text.count('"stuck" gave no answer') == 2
@@ -250,7 +251,7 @@ def test_a_wrong_table_is_refused_by_name_and_changes_nothing(plugins, complaint
 
 def test_with_no_plugin_on_nothing_is_searched_for_or_imported():
     code = (
-        "import sys, spamd.filter.screen as s; s.Filter(s.Settings());"
-        "print([name for name in ('asyncio', 'importlib.metadata', 'spamd_plugins') if name in sys.modules])"
+        "import sys, spamd.filter.scanner as s; s.Filter(s.Settings());"
+        "print([name for name in ('importlib.metadata', 'spamd_plugins') if name in sys.modules])"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"

@@ -1,0 +1,1 @@
+"""What users' actions teach. Nothing here does I/O."""

@@ -1,0 +1,97 @@
+"""Reading many messages: in batches of a bounded size, and shared out among worker processes."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+from itertools import chain
+from typing import Any, TypeVar
+
+from spamd.filter.filter import Filter
+from spamd.mail.message import Message
+from spamd.terms.document import Document
+
+_MOST_MESSAGES = 32
+"""More take memory, and are no faster."""
+_MOST_BYTES = 4 << 20
+
+
+def read_batches(raws: Iterable[bytes], filter: Filter) -> Iterator[list[Document]]:
+    """The documents, in order."""
+    batch, size = [], 0
+    for raw in raws:
+        batch.append(raw)
+        size += len(raw)
+        if len(batch) >= _MOST_MESSAGES or size >= _MOST_BYTES:
+            yield filter.read_all(list(map(Message, batch)))
+            batch, size = [], 0
+    yield filter.read_all(list(map(Message, batch)))
+
+
+_BATCH = 250
+_MOST_WORKERS = 4
+"""The one process that learns keeps up with no more."""
+_BATCHES_AHEAD = 16
+"""For each worker. So memory does not grow with the number of messages."""
+
+Given = TypeVar("Given")
+Made = TypeVar("Made")
+
+
+@contextmanager
+def forked(make: Callable[[Sequence[Given]], list[Made]], given: Sequence[Given]) -> Iterator[Iterator[Made]]:
+    """What `make` makes of each batch, in order. Enter this before any thread or database is opened."""
+    starts = range(0, len(given), _BATCH)
+    work = partial(_of_batch, make, given)
+    workers = min(os.cpu_count() or 1, _MOST_WORKERS)
+    if len(starts) < 3 or workers < 2:
+        yield chain.from_iterable(map(work, starts))
+        return
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _enrol, (work,))
+    ahead = _BATCHES_AHEAD * workers
+    futures = deque(pool.submit(_do, start) for start in starts[:ahead])
+
+    def in_order() -> Iterator[Made]:
+        for start in starts[ahead:]:
+            futures.append(pool.submit(_do, start))
+            yield from futures.popleft().result()
+        while futures:
+            yield from futures.popleft().result()
+
+    try:
+        yield in_order()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _of_batch(
+    make: Callable[[Sequence[Given]], list[Made]], given: Sequence[Given], start: int
+) -> list[Made]:
+    return make(given[start : start + _BATCH])
+
+
+_work: Callable[[int], list[Any]]
+"""In a worker, which inherits it and is then sent only numbers."""
+
+
+def _enrol(work: Callable[[int], list[Any]]) -> None:
+    global _work
+    _work = work
+    os.nice(5)  # The process that learns cannot share out its work, so it goes first.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _end_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
+
+
+def _do(start: int) -> list[Any]:
+    return _work(start)

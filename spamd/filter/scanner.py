@@ -1,0 +1,117 @@
+"""What every way in calls for arriving mail: a message and its envelope in, an action for each user out."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Sequence
+from itertools import count, islice
+
+from msgspec import Struct
+
+from spamd.envelope import Envelope, Findings
+from spamd.filter.actions import Action, action_for
+from spamd.filter.batcher import Batcher
+from spamd.filter.filter import Filter
+from spamd.filter.stamp import make_stamp, verdict_id
+from spamd.mail.message import Message
+from spamd.mail.printable import printable
+from spamd.mailstore.mailboxes import Mailboxes
+from spamd.settings.root import Settings
+from spamd.terms.document import Document
+from spamd.verdict import Verdict
+
+log = logging.getLogger(__name__)
+
+INLINE_BYTES = 128 * 1024
+"""A larger message is parsed in a thread, so that it holds up no other connection."""
+JUDGING_SECONDS = 20.0
+"""After this long a message passes untagged."""
+_APART_SECONDS = 2e-6
+"""The verdicts of a batch get times this far apart, since a verdict's id follows from its time."""
+
+
+class Mail(Struct):
+    """A message that is to be judged."""
+
+    message: Message
+    envelope: Envelope
+    users: Sequence[str | None]
+    """None stands for the shared verdict."""
+    findings: Findings | None = None
+    """None until it has been checked."""
+
+
+class Judged(Struct, frozen=True):
+    document: Document
+    user: str | None
+    verdict: Verdict
+    time: float
+    envelope: Envelope
+    id: str = ""
+    """Users who get the same verdict on a message get one copy of it, and so the same id."""
+
+
+class Scanner:
+    def __init__(self, filter: Filter, key: bytes) -> None:
+        self.filter = filter
+        self.key = key
+        """The site's secret, for stamps."""
+        self.mailboxes = Mailboxes(filter.settings.mail_template)
+        self.observers: list[Callable[[Judged], None]] = []
+        """Told of every verdict, in whichever thread reached it. They must not wait."""
+        self._batcher = Batcher(self.judge)
+
+    @property
+    def settings(self) -> Settings:
+        """The settings now in force. A reload replaces them, so do not keep them."""
+        return self.filter.settings
+
+    async def scan(self, raw: bytes, envelope: Envelope, users: Sequence[str | None]) -> list[Action]:
+        """For listeners: `judge` the message in a batch with others. If that fails, it passes untagged."""
+        try:
+            mail = Mail(Message(raw), envelope, users)
+            # What may take long is done before the batch, so that it delays no other message.
+            if len(raw) > INLINE_BYTES:
+                async with asyncio.timeout(JUDGING_SECONDS):
+                    await asyncio.to_thread(lambda: mail.message.content)
+            await self._check(mail)
+            return await self._batcher.add(mail)
+        except Exception as error:
+            log.error("judging failed, so the message passes untagged: %s", printable(repr(error), 200))
+            return [action_for(None, self.settings)] * len(users)
+
+    async def judge(self, batch: Sequence[Mail]) -> list[list[Action]]:
+        """The judging path. Each stage is done for the whole batch, so its code stays in the cache."""
+        for mail in batch:
+            await self._check(mail)
+        documents = self.filter.read_all([mail.message for mail in batch])
+        for document in documents:
+            _ = document.identity, document.sender
+        cases = [(it, user) for mail, it in zip(batch, documents, strict=True) for user in mail.users]
+        verdicts = iter(await self.filter.verdicts(cases))
+        times = count(time.time(), _APART_SECONDS)
+        judged: list[Judged] = []
+        actions = []
+        for mail, document in zip(batch, documents, strict=True):
+            own = list(islice(verdicts, len(mail.users)))
+            when = dict(zip(own, times, strict=False))
+            stamps = {it: make_stamp(self.key, mail.message, it.spam, at) for it, at in when.items()}
+            actions.append([action_for(it, self.settings, stamps[it], mail.findings) for it in own])
+            judged += [
+                Judged(document, user, it, when[it], mail.envelope, verdict_id(stamps[it]))
+                for user, it in zip(mail.users, own, strict=True)
+            ]
+        self.announce(*judged)  # This comes last, since a batch that fails is tried again.
+        return actions
+
+    def announce(self, *judged: Judged) -> None:
+        for observe in self.observers:
+            for it in judged:
+                observe(it)
+        for it in judged:
+            self.filter.plugins.announce_verdict(it.document.message, it.user, it.verdict)
+
+    async def _check(self, mail: Mail) -> None:
+        if mail.findings is None:
+            mail.findings = await self.filter.plugins.check(mail.message, mail.envelope)
+            mail.message.findings = mail.findings.facts

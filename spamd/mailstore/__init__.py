@@ -1,0 +1,1 @@
+"""What all mail stores share: users and their mailboxes, and the roles of folders."""

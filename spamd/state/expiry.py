@@ -1,0 +1,36 @@
+"""Letting the old expire, so that the state's size follows the rate of mail and not its age."""
+
+from contextlib import suppress
+
+from spamd.state.rebuild import OvertakenError, check, recall
+from spamd.state.state import State
+from spamd.store import journal, snapshots, verdicts
+from spamd.store.journal import locked
+from spamd.store.site import read_site
+from spamd.store.tallies import DAY
+from spamd.terms import channels
+
+UNDO_DAYS = 30
+"""Lessons keep their terms, and can be undone, for at least this long."""
+LABEL_DAYS = 366
+"""Corrections and training are remembered this long, so that training again changes nothing."""
+
+
+def expire(state: State, now: float) -> None:
+    """Any process may do this at any time."""
+    settings = state.settings
+    verdicts.expire(state.database, now, settings.history.keep_days, settings.campaigns.window)
+    with suppress(OvertakenError):
+        _advance_base(state, now)
+
+
+def _advance_base(state: State, now: float) -> None:
+    database, site = state.database, read_site(state.database)
+    # This takes a snapshot, so it waits until there is a day's worth to drop.
+    if not site or journal.last_older(database, site, UNDO_DAYS + 1, now) == site.base:
+        return
+    base = journal.last_older(database, site, UNDO_DAYS, now)
+    classifier = recall(database, site, base, state.pace)
+    with locked(database, channels.VERSION) as locked_journal:
+        check(site, locked_journal.site, site.base)
+        locked_journal.advance_base(base, snapshots.cut(classifier.dump()), now - LABEL_DAYS * DAY)

@@ -1,0 +1,83 @@
+"""The follower: the one way by which a process learns. It applies the journal's lessons, in their order."""
+
+import logging
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+
+from spamd.filter.scanner import Scanner
+from spamd.state.rebuild import OvertakenError, check, holds, lessons_between, recall
+from spamd.store import snapshots
+from spamd.store.database import Database
+from spamd.store.site import SiteRow, read_site
+from spamd.terms import channels
+
+log = logging.getLogger(__name__)
+
+
+class Follower:
+    def __init__(self, database: Database, scanner: Scanner, pace: Callable[[], None]) -> None:
+        self.site: SiteRow | None = None
+        """The site as it was when the model in memory was loaded."""
+        self.position = 0
+        """The last lesson learned."""
+        self._database = database
+        self._scanner = scanner
+        self._pace = pace
+        self._lock = threading.RLock()
+
+    def catch_up(self, most: int | None = None) -> bool:
+        """Learn what has been committed, or `most` lessons of it. Returns whether more is waiting."""
+        more = False
+        with self._lock, self._database.guarded("follow"):
+            while site := self._usable_site():
+                with suppress(OvertakenError):
+                    more = self._follow(site, most)
+                    break
+        self._database.outage.mended("follow")
+        return more
+
+    def save(self, unsaved: int) -> bool:
+        """Take a snapshot if at least `unsaved` lessons have been learned since the last, and say so."""
+        with self._lock:
+            if not self.site or self.position - max(snapshots.listed(self._database), default=0) < unsaved:
+                return False
+            from spamd.store.journal import locked
+
+            # Only the follower changes the model, so verdicts need not wait for this.
+            with suppress(OvertakenError), locked(self._database, channels.VERSION) as journal:
+                check(self.site, journal.site, self.position)
+                journal.drop_recent_snapshots()
+                journal.add_snapshot(self.position, snapshots.cut(self._scanner.filter.classifier.dump()))
+            return True
+
+    def _usable_site(self) -> SiteRow | None:
+        site = read_site(self._database)
+        if site is None or site.terms_version == channels.VERSION or not (site.head or site.terms_version):
+            return site
+        from spamd.store.journal import locked
+
+        with locked(self._database, channels.VERSION) as journal:
+            log.warning("this version has other terms, so the model is learned anew from the mailboxes")
+            return journal.site
+
+    def _follow(self, site: SiteRow, most: int | None) -> bool:
+        if not self.site or not holds(self.site, site, self.position):
+            self._load(site)
+        until = site.head if most is None else min(site.head, self.position + most)
+        for seq, lesson in lessons_between(self._database, site, self.position, until):
+            self.position = seq
+            self._scanner.filter.learn([lesson])
+            self._pace()
+        self.position = until
+        return until < site.head
+
+    def _load(self, site: SiteRow) -> None:
+        """Replace the model in one step, so that no verdict comes from one that is half built."""
+        classifier = recall(self._database, site, site.head, self._pace)
+        if self.site:
+            log.info("the journal was revised, so the model has been loaded again")
+        with self._scanner.filter.lock:
+            self._scanner.filter.classifier = classifier
+        self._scanner.key = site.secret
+        self.site, self.position = site, site.head
