@@ -7,6 +7,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from spamd.errors import NoModelError
 from spamd.filter.explanation import Explanation, explain
 from spamd.filter.plugins.host import Host
 from spamd.filter.plugins.waiting import complete
@@ -30,6 +31,8 @@ class Filter:
         self.settings = settings
         self.plugins = Host(settings)
         self.classifier = Classifier()
+        self.has_model = commit is None
+        """False until the journal's follower has loaded the model, or found that there is none yet."""
         self.lock = threading.Lock()
         """Held to read, change or replace `classifier`."""
         self.recorded_findings: Callable[[Message], tuple[str, ...] | None] = lambda message: None
@@ -59,6 +62,8 @@ class Filter:
 
     async def verdicts(self, cases: Sequence[tuple[Document, str | None]]) -> list[Verdict]:
         """The verdict on each document for its user; for None, the shared one. The database is not used."""
+        if not self.has_model:
+            raise NoModelError("the model cannot be loaded from the state")
         caution, plugins = self.settings.tagging.caution, self.plugins
         with self.lock:
             classifier = self.classifier

@@ -9,6 +9,7 @@ from itertools import count, islice
 from msgspec import Struct
 
 from spamd.envelope import Envelope, Findings
+from spamd.errors import NoModelError
 from spamd.filter.actions import Action, action_for
 from spamd.filter.batcher import Batcher
 from spamd.filter.filter import Filter
@@ -76,9 +77,11 @@ class Scanner:
                     await asyncio.to_thread(lambda: mail.message.content)
             await self._check(mail)
             return await self._batcher.add(mail)
+        except NoModelError:
+            pass  # The outage has been logged. The watcher judges this message once the model is back.
         except Exception as error:
             log.error("judging failed, so the message passes untagged: %s", printable(repr(error), 200))
-            return [action_for(None, self.settings)] * len(users)
+        return [action_for(None, self.settings)] * len(users)
 
     async def judge(self, batch: Sequence[Mail]) -> list[list[Action]]:
         """The judging path. Each stage is done for the whole batch, so its code stays in the cache."""

@@ -34,6 +34,7 @@ class Follower:
                 with suppress(OvertakenError):
                     more = self._follow(site, most)
                     break
+        self._scanner.filter.has_model = True
         self._database.outage.mended("follow")
         return more
 
