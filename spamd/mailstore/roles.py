@@ -40,8 +40,7 @@ class Roles:
 
     def junk_among(self, folders: list[str]) -> str | None:
         """The folder into which spam is filed."""
-        named = [(self._named.get(_significant(levels(folder))), folder) for folder in folders]
-        ranked = [(entry[1], folder) for entry, folder in named if entry and entry[0] is Role.JUNK]
+        ranked = [(rank, folder) for folder in folders if (rank := self.rank(levels(folder))) is not None]
         return min(ranked)[1] if ranked else None
 
     def is_tag_only(self, user: str) -> bool:
@@ -50,7 +49,16 @@ class Roles:
         return any(fnmatchcase(user, pattern.lower()) for pattern in patterns)
 
     def _role(self, folder: str) -> Role:
-        names = _significant(levels(folder))
+        return self.named(levels(folder))
+
+    def rank(self, levels: list[str]) -> int | None:
+        """Spam is filed into the folder for which this is least. None if the name is not one of Junk's."""
+        role, rank = self._named.get(_significant(levels), (None, None))
+        return rank if role is Role.JUNK else None
+
+    def named(self, levels: list[str]) -> Role:
+        """The role of a folder, by the levels of its name as a client shows them."""
+        names = _significant(levels)
         if names in ((), ("inbox",)):
             return Role.INBOX
         for depth in range(len(names), 0, -1):
