@@ -13,11 +13,13 @@ from msgspec import Meta, Struct
 from spamd.envelope import Envelope, Findings
 from spamd.errors import SpamdError
 from spamd.lesson import Kind, Lesson
+from spamd.mail.confusables import TWINS_TO_LATIN
 from spamd.mail.message import Message
 from spamd.settings.table import Table
 from spamd.verdict import Verdict
 
 __all__ = [
+    "TWINS_TO_LATIN",
     "Adjustment",
     "Case",
     "Decision",

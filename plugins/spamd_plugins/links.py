@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Annotated
 from urllib.parse import unquote
 
-from spamd.plugin import Case, Message, Meta, Plugin, Points, Site, Table
+from spamd.plugin import TWINS_TO_LATIN, Case, Message, Meta, Plugin, Points, Site, Table
 
 _MOST_LINKS = 200
 _MOST_HOSTS = 30
@@ -18,7 +18,6 @@ _HOST = re.compile(r"https?:[/\\]*+(?:[^/\\?#\s]{0,300}@)?(\[[0-9a-f:.]+\]|[^/\\
 _SHOWN = re.compile(r"(?:https?://)?((?:[\w-]{1,63}\.){1,8}[^\W\d_]{2,24})(?:[:/?]\S*)?")
 _RAW = re.compile(r"\[.*|(?:.*\.)?(?:\d+|0x[0-9a-f]+)")
 _PUBLIC_SECOND_LEVELS = frozenset({"ac", "co", "com", "edu", "go", "gov", "ne", "net", "or", "org"})
-_AS_LATIN = str.maketrans("асԁеһіјӏорԛѕԝхуαικνορτυχıɡ", "acdehijlopqswxyaikvoptuxig")
 _AS_LETTERS = str.maketrans("01i5", "olls")
 _CONFUSED_SCRIPTS = frozenset({"LATIN", "CYRILLIC", "GREEK"})
 
@@ -110,7 +109,7 @@ def _readable(label: str) -> str:
 def _shape(site: str) -> str:
     """Equal for domains that a reader would take for one another."""
     bare = "".join(char for char in unicodedata.normalize("NFKD", site) if not unicodedata.combining(char))
-    return bare.translate(_AS_LATIN).translate(_AS_LETTERS).replace("rn", "m").replace("vv", "w")
+    return bare.translate(TWINS_TO_LATIN).translate(_AS_LETTERS).replace("rn", "m").replace("vv", "w")
 
 
 @lru_cache(maxsize=1024)
@@ -124,4 +123,4 @@ def _feigns_latin(site: str) -> bool:
         if len(scripts) > 1:
             return True
     generic = suffix.isascii() and len(suffix) > 2
-    return generic and not any(map(str.isascii, name)) and name.translate(_AS_LATIN).isascii()
+    return generic and not any(map(str.isascii, name)) and name.translate(TWINS_TO_LATIN).isascii()
