@@ -28,3 +28,20 @@ class Findings(Struct, frozen=True):
     """Header fields to put on top. A value may be folded, with a line feed and a tab."""
     drop: tuple[tuple[str, int], ...] = ()
     """Incoming header fields to remove: a name, and which field of that name, counting from 1."""
+
+
+class Proof(Struct, frozen=True):
+    """What is known of who sent a message. Domains are as the DNS spells them."""
+
+    domain: str = ""
+    """The domain of the From address, if the message is proven to come from there."""
+    signers: tuple[str, ...] = ()
+    """The domains whose DKIM signatures passed."""
+    spf: str = ""
+    """The result for the envelope's sender, such as pass or softfail. Empty if it is not known."""
+    spf_domain: str = ""
+    dkim: str = ""
+    """pass if any signature passed, or else the first one's result, or none. Empty if it is not known."""
+    dmarc: str = ""
+    ours: bool = False
+    """It came from a login, or from one of the site's own hosts."""

@@ -10,9 +10,10 @@ from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 from msgspec import Meta, Struct
 
-from spamd.envelope import Envelope, Findings
+from spamd.envelope import Envelope, Findings, Proof
 from spamd.errors import SpamdError
 from spamd.lesson import Kind, Lesson
+from spamd.mail import domains
 from spamd.mail.confusables import TWINS_TO_LATIN
 from spamd.mail.message import Message
 from spamd.settings.table import Table
@@ -31,10 +32,12 @@ __all__ = [
     "Meta",
     "Plugin",
     "Points",
+    "Proof",
     "Site",
     "SpamdError",
     "Table",
     "Verdict",
+    "domains",
 ]
 
 T = TypeVar("T", bound=Table)
@@ -109,6 +112,10 @@ class Plugin(Generic[T]):
 
     async def consult(self, case: Case) -> Adjustment | None:
         """Like `adjust`, but may wait. It runs on an event loop that only plugins use."""
+        return None
+
+    def proof(self, message: Message) -> Proof | None:
+        """What SPF, DKIM and DMARC say of the message, for the model and for other plugins."""
         return None
 
     def proves_sender(self, message: Message) -> bool:

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from typing import Annotated, NamedTuple
 
-from spamd.plugin import Message, Meta, Plugin, Site, SpamdError, Table
+from spamd.plugin import Message, Meta, Plugin, Proof, Site, SpamdError, Table, domains
 
 _METHODS = ("spf", "dkim", "dmarc")
 _TOP_FIELDS = 500
@@ -57,8 +57,17 @@ class Authentication(Plugin[Settings]):
         if results:
             yield "sender:proven" if _proves(results, message) else "sender:unproven"
 
-    def proves_sender(self, message: Message) -> bool:
-        return _proves(self._results(message), message)
+    def proof(self, message: Message) -> Proof:
+        results = self._results(message)
+        first = {result.method: result for result in reversed(results)}
+        spf, dkim, dmarc = (first.get(method, Result(method, "", "")) for method in _METHODS)
+        signers = tuple(
+            domain for method, outcome, domain in results if (method, outcome) == ("dkim", "pass")
+        )
+        proven = domains.domain_of(message.sender) if _proves(results, message) else ""
+        return Proof(
+            proven, signers, spf.outcome, spf.domain, "pass" if signers else dkim.outcome, dmarc.outcome
+        )
 
     def _results(self, message: Message) -> list[Result]:
         """For each method, the topmost field that reports it: any below were there before our check."""

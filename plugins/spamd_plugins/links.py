@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Annotated
 from urllib.parse import unquote
 
-from spamd.plugin import TWINS_TO_LATIN, Case, Message, Meta, Plugin, Points, Site, Table
+from spamd.plugin import TWINS_TO_LATIN, Case, Message, Meta, Plugin, Points, Site, Table, domains
 
 _MOST_LINKS = 200
 _MOST_HOSTS = 30
@@ -17,8 +17,6 @@ _MOST_TEXT = 50_000
 _HOST = re.compile(r"https?:[/\\]*+(?:[^/\\?#\s]{0,300}@)?(\[[0-9a-f:.]+\]|[^/\\?#\s:<>\"',;()]{1,253})")
 _SHOWN = re.compile(r"(?:https?://)?((?:[\w-]{1,63}\.){1,8}[^\W\d_]{2,24})(?:[:/?]\S*)?")
 _RAW = re.compile(r"\[.*|(?:.*\.)?(?:\d+|0x[0-9a-f]+)")
-_PUBLIC_SECOND_LEVELS = frozenset({"ac", "co", "com", "edu", "go", "gov", "ne", "net", "or", "org"})
-_AS_LETTERS = str.maketrans("01i5", "olls")
 _CONFUSED_SCRIPTS = frozenset({"LATIN", "CYRILLIC", "GREEK"})
 
 Weight = Annotated[float, Meta(ge=0, le=100)]
@@ -44,8 +42,8 @@ class Links(Plugin[Settings]):
 
     def __init__(self, settings: Settings, site: Site) -> None:
         super().__init__(settings, site)
-        self._protected = {_site(domain.strip().lower()) for domain in settings.protected}
-        self._protected_shapes = set(map(_shape, self._protected))
+        self._protected = {domains.registered(domain.strip()) for domain in settings.protected}
+        self._protected_shapes = set(map(domains.shape, self._protected))
         self._points = {
             "look-alike": settings.look_alike,
             "raw-address": settings.raw_address,
@@ -64,16 +62,16 @@ class Links(Plugin[Settings]):
 
     def _signs(self, message: Message) -> Iterator[str]:
         for host, shown in _links(message):
-            site = _site(host)
+            site = domains.registered(host)
             if _RAW.fullmatch(host):
                 yield "raw-address"
             elif site not in self._protected and (
-                _feigns_latin(site) or _shape(site) in self._protected_shapes
+                _feigns_latin(domains.readable(site)) or domains.shape(site) in self._protected_shapes
             ):
                 yield "look-alike"
-            if shown and (claimed := _site(shown)) != site:
+            if shown and (claimed := domains.registered(shown)) != site:
                 yield "mismatch"
-                if _shape(claimed) == _shape(site):
+                if domains.shape(claimed) == domains.shape(site):
                     yield "look-alike"
 
 
@@ -88,28 +86,6 @@ def _links(message: Message) -> list[tuple[str, str]]:
     written = _HOST.finditer(" ".join(content.texts)[:_MOST_TEXT].lower())
     links += [(found[1], "") for found in islice(written, _MOST_LINKS)]
     return [(unquote(host).rstrip("."), shown) for host, shown in islice(dict.fromkeys(links), _MOST_HOSTS)]
-
-
-@lru_cache(maxsize=1024)
-def _site(host: str) -> str:
-    """The domain that somebody registered, in Unicode."""
-    labels = host.split(".")
-    under_country = len(labels) > 2 and len(labels[-1]) == 2 and labels[-2] in _PUBLIC_SECOND_LEVELS
-    return ".".join(map(_readable, labels[-3 if under_country else -2 :]))
-
-
-def _readable(label: str) -> str:
-    try:
-        return label[4:63].encode().decode("punycode") if label.startswith("xn--") else label[:63]
-    except UnicodeError:
-        return label
-
-
-@lru_cache(maxsize=1024)
-def _shape(site: str) -> str:
-    """Equal for domains that a reader would take for one another."""
-    bare = "".join(char for char in unicodedata.normalize("NFKD", site) if not unicodedata.combining(char))
-    return bare.translate(TWINS_TO_LATIN).translate(_AS_LETTERS).replace("rn", "m").replace("vv", "w")
 
 
 @lru_cache(maxsize=1024)

@@ -6,14 +6,15 @@ from itertools import chain, islice
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
-from spamd.envelope import Envelope, Findings
+from spamd.envelope import Envelope, Findings, Proof
 from spamd.errors import SpamdError
 from spamd.filter.plugins.adjustments import adjusted, checked
 from spamd.filter.plugins.guard import Guard
 from spamd.filter.plugins.waiting import Inquiry
 from spamd.lesson import Lesson
+from spamd.mail.domains import domain_of
 from spamd.mail.message import Message
 from spamd.mailstore.mailboxes import Mailboxes
 from spamd.plugin import Adjustment, Case, Plugin, Site
@@ -27,6 +28,7 @@ MOST_TEXTS = 200
 MOST_CHARACTERS = 320
 
 _NO_FINDINGS = Findings()
+_NO_PROOF = Proof()
 
 
 class Host:
@@ -38,6 +40,7 @@ class Host:
             return [guard for guard in guards if _overrides(type(guard.plugin), hook)]
 
         self._terms, self._notes, self._provers = having("terms"), having("notes"), having("proves_sender")
+        self._proofs = having("proof")
         self._checks, self._inline, self._waiting = having("check"), having("adjust"), having("consult")
         self._verdict_observers, self._lesson_observers = having("on_verdict"), having("on_lesson")
         self._asked: WeakKeyDictionary[Message, dict[str | None, Inquiry[Adjustment]]] = WeakKeyDictionary()
@@ -47,6 +50,16 @@ class Host:
 
     def terms(self, message: Message) -> tuple[str, ...]:
         return _gather(self._terms, lambda plugin: plugin.terms(message)) if self._terms else ()
+
+    def proof(self, message: Message) -> Proof:
+        """What is known of who sent the message, from its header and its findings."""
+        found = (guard.call(lambda plugin: plugin.proof(message)) for guard in self._proofs)
+        proof = next((it for it in found if isinstance(it, Proof)), _NO_PROOF)
+        if not proof.domain and any(
+            it.call(lambda plugin: plugin.proves_sender(message)) for it in self._provers
+        ):
+            return replace(proof, domain=domain_of(message.sender))
+        return proof
 
     def notes(self, sent: Message) -> tuple[str, ...]:
         return _gather(self._notes, lambda plugin: plugin.notes(sent))
@@ -91,7 +104,7 @@ class Host:
         return asked[case.user]
 
     def _proven(self, message: Message) -> bool:
-        return any(guard.call(lambda plugin: plugin.proves_sender(message)) for guard in self._provers)
+        return bool(self.proof(message).domain)
 
 
 async def _check(message: Message, envelope: Envelope, plugin: Plugin[Any]) -> Findings | None:
@@ -114,7 +127,7 @@ def _start(settings: Settings) -> list[Guard]:
     mailboxes = Mailboxes(settings.mail_template)
     site = Site(
         mailboxes.user_for if mailboxes.is_tree else lambda name: None,
-        any(_overrides(kind, "proves_sender") for kind in kinds.values()),
+        any(_overrides(kind, hook) for kind in kinds.values() for hook in ("proof", "proves_sender")),
     )
     guards = []
     for name, kind in kinds.items():
