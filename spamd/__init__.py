@@ -1,3 +1,3 @@
 """A spam filter that users train by dragging mail between Junk and Inbox."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

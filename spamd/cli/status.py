@@ -7,10 +7,10 @@ import click
 import msgspec
 
 from spamd.cli.options import json_option, with_settings
-from spamd.daemon.presence import Daemon, running
 from spamd.settings.root import Settings
 from spamd.store.database import Database, StoreError
 from spamd.store.overview import Classes, Overview, overview
+from spamd.store.presence import Daemon, running
 from spamd.store.site import read_site
 
 

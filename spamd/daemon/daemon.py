@@ -12,7 +12,7 @@ import uvloop
 from msgspec.structs import replace
 
 from spamd import __version__
-from spamd.daemon import presence, systemd
+from spamd.daemon import systemd
 from spamd.daemon.logbook import Logbook
 from spamd.daemon.serving import serving, stop_signal
 from spamd.daemon.sockets import SETTINGS, Sockets, address_of, listening
@@ -22,6 +22,7 @@ from spamd.errors import SpamdError
 from spamd.settings.network import next_hop
 from spamd.settings.root import Settings
 from spamd.state.state import State
+from spamd.store import presence
 
 log = logging.getLogger(__name__)
 

@@ -3,13 +3,13 @@
 import time
 from collections.abc import Iterator
 
-from spamd.daemon.presence import running
 from spamd.doctor.finding import Finding
 from spamd.doctor.mail import ACCESS, Progress, check_mail
 from spamd.doctor.relay import check_relay
 from spamd.settings.root import Settings
 from spamd.store.database import Database, StoreError
 from spamd.store.overview import Classes, overview
+from spamd.store.presence import running
 
 
 def examine(settings: Settings, progress: Progress = iter) -> Iterator[Finding]:
