@@ -21,14 +21,16 @@ def example() -> str:
 
 def describe(table: type[msgspec.Struct], name: str = "") -> Iterator[str]:
     yield _comment(table.__doc__ or "")
-    # A plugin's table turns it on even when it is empty.
-    yield f"{'#' if name.startswith('plugins.') else ''}[{name}]\n" if name else ""
+    # A plugin's table, or one of an array, turns something on even when it is empty.
+    yield f"{'#' if name.startswith(('plugins.', '[')) else ''}[{name}]\n" if name else ""
     for field in msgspec.structs.fields(table):
         kind = inspect.type_info(field.type)
         if isinstance(kind, inspect.UnionType):
             kind = kind.types[0]
         if isinstance(kind, inspect.StructType):
             yield from describe(kind.cls, field.name)
+        elif isinstance(kind, inspect.VarTupleType) and isinstance(kind.item_type, inspect.StructType):
+            yield from describe(kind.item_type.cls, f"[{name}.{field.name}]" if name else f"[{field.name}]")
         elif isinstance(kind, inspect.Metadata) and kind.extra_json_schema:
             about = kind.extra_json_schema
             default = field.default_factory() if field.default is msgspec.NODEFAULT else field.default

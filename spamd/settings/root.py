@@ -10,6 +10,7 @@ from spamd.settings.campaigns import Campaigns
 from spamd.settings.dashboard import Dashboard
 from spamd.settings.folders import Folders
 from spamd.settings.history import History
+from spamd.settings.imap import Imap, check_together
 from spamd.settings.learning import Learning
 from spamd.settings.network import Network
 from spamd.settings.table import Table
@@ -83,7 +84,11 @@ class Settings(Table, frozen=True):
     history: History = field(default_factory=History)
     dashboard: Dashboard = field(default_factory=Dashboard)
     campaigns: Campaigns = field(default_factory=Campaigns)
+    imap: tuple[Imap, ...] = ()
     plugins: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        check_together(self.imap, self.maildir)
 
     @property
     def state_folder(self) -> Path:

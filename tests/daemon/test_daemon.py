@@ -10,9 +10,9 @@ from contextlib import closing
 import psutil
 import pytest
 
-from spamd.daemon import presence
 from spamd.daemon.sockets import listening
 from spamd.settings.root import Settings
+from spamd.store import presence
 from tests import mailbag
 from tests.running import ANY_PORT, Daemon, eventually
 
