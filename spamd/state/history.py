@@ -69,16 +69,16 @@ class History:
 
     def verdict_for(self, identity: bytes, user: str) -> VerdictRow | None:
         """The newest verdict on a message in transit, for this user or for all."""
-        for entry in reversed(self._waiting.copy()):
-            if entry.identity == identity and entry.user in (user, None) and entry.way != "maildir":
-                return entry
-        return verdicts.last(self._database, identity, user)
+        own = (it for it in self._verdicts_on(identity) if it.user in (user, None) and it.way != "maildir")
+        return next(own, None)
 
     def findings_for(self, message: Message) -> tuple[str, ...] | None:
         """What the checks found when a message last arrived."""
-        wanted = identity(message)
-        waiting = (it for it in reversed(self._waiting.copy()) if it.identity == wanted and it.findings)
-        return next((it.findings for it in waiting), None) or verdicts.findings(self._database, wanted)
+        return next((it.findings for it in self._verdicts_on(identity(message)) if it.findings), None)
+
+    def _verdicts_on(self, identity: bytes) -> list[VerdictRow]:
+        waiting = [it for it in reversed(self._waiting.copy()) if it.identity == identity]
+        return waiting + verdicts.of_messages(self._database, [identity])
 
     def flush(self) -> None:
         """Store what waits. If the database fails, it goes on waiting."""

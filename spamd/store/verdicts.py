@@ -14,13 +14,16 @@ from sqlalchemy import (
     LargeBinary,
     Table,
     Text,
+    bindparam,
     delete,
+    func,
+    insert,
     select,
     update,
 )
 
-from spamd.store.database import Database
-from spamd.store.inserting import insert_rows
+from spamd.store.database import Database, in_batches
+from spamd.store.records import records
 from spamd.store.schema import metadata
 from spamd.store.tallies import DAY, count, event, merge_hours
 
@@ -49,6 +52,7 @@ for _column in (verdicts.c.sender, verdicts.c.sketch):
 
 Why = Sequence[tuple[str, str, float]]
 """The kind, text and points of the clues that weighed most."""
+_PACKED = {"why": Why, "findings": tuple[str, ...]}
 
 
 class VerdictRow(msgspec.Struct, frozen=True):
@@ -61,104 +65,82 @@ class VerdictRow(msgspec.Struct, frozen=True):
     reasons: str = ""
     """The names of the verdict's reasons, between commas."""
     sender: str = ""
-    """This and the rest are empty once they have expired."""
+    """This, the subject, the sketch and the clues are empty once they have expired."""
     subject: str = ""
     sketch: bytes = b""
     why: Why = ()
     findings: tuple[str, ...] = ()
-    """What the checks found. Only `findings` reads them back."""
+    """What the checks found. They are kept as long as the verdict."""
 
 
-_ENTRIES = """SELECT time, identity, "user", spam, score, way, reasons, sender, subject, sketch, why
-              FROM verdicts"""
+BARE_DAYS = 35
+"""A verdict is kept at least this long without its text, since a late drag needs its findings."""
+HOURLY_DAYS = 92
+MOST_VERDICTS = 1_000_000
+
+_NEWEST_FIRST = select(verdicts).order_by(verdicts.c.time.desc())
 
 
 def recent(database: Database, limit: int, user: str | None = None) -> list[VerdictRow]:
     """The newest verdicts, of all or of one user, newest first."""
-    where, values = ("", ()) if user is None else ('WHERE "user" = ?', (user,))
-    return [
-        _entry(row) for row in database.rows(f"{_ENTRIES} {where} ORDER BY time DESC LIMIT ?", *values, limit)
-    ]
+    whose = [] if user is None else [verdicts.c.user == user]
+    return _read(database.select(_NEWEST_FIRST.where(*whose).limit(limit)))
 
 
-def last(database: Database, identity: bytes, user: str) -> VerdictRow | None:
-    """The newest verdict on a message in transit, for this user or for all."""
-    sql = f"""{_ENTRIES} WHERE identity = ? AND ("user" = ? OR "user" IS NULL) AND way <> 'maildir'"""
-    rows = database.rows(sql, identity, user)
-    return max(map(_entry, rows), key=lambda entry: entry.time, default=None)
+_OF_MESSAGES = select(verdicts).where(verdicts.c.identity.in_(bindparam("identities")))
 
 
-def findings(database: Database, identity: bytes) -> tuple[str, ...] | None:
-    """What the checks found when a message last arrived."""
-    sql = "SELECT findings FROM verdicts WHERE identity = ? AND findings IS NOT NULL ORDER BY time DESC"
-    rows = database.rows(sql, identity)
-    return msgspec.msgpack.decode(rows[0][0], type=tuple[str, ...]) if rows else None
+def of_messages(database: Database, identities: Sequence[bytes]) -> list[VerdictRow]:
+    """Every verdict on some messages, newest first."""
+    rows = [row for some in in_batches(identities) for row in database.select(_OF_MESSAGES, identities=some)]
+    return sorted(_read(rows), key=lambda it: -it.time)
 
 
 def junked(database: Database, identities: Sequence[bytes]) -> list[tuple[bytes, str, bool]]:
     """For each copy of some messages that a watcher has seen: its user, and whether it is in Junk."""
-    sql = 'SELECT identity, "user", junked FROM records WHERE junked IS NOT NULL AND identity IN ({})'
-    return [
-        (identity, user, bool(in_junk)) for identity, user, in_junk in database.rows_among(sql, identities)
-    ]
+    seen = select(records.c.identity, records.c.user, records.c.junked).where(records.c.junked.is_not(None))
+    queries = (seen.where(records.c.identity.in_(some)) for some in in_batches(identities))
+    return [row for query in queries for row in database.select(query)]
 
 
 def histogram(database: Database, since: float) -> dict[int, int]:
     """How many scores there were from each whole number up to the next."""
-    sql = "SELECT floor(score), count(*) FROM verdicts WHERE time >= ? GROUP BY 1 ORDER BY 1"
-    return {int(score): count for score, count in database.rows(sql, since)}
+    whole = func.floor(verdicts.c.score)
+    query = select(whole, func.count()).where(verdicts.c.time >= since).group_by(whole).order_by(whole)
+    return {int(score): count for score, count in database.select(query)}
 
 
 def by_user(database: Database, since: float) -> dict[str | None, tuple[int, int]]:
     """How much ham and spam each user has had. None stands for shared verdicts."""
-    sql = """SELECT "user", count(*) FILTER (WHERE NOT spam), count(*) FILTER (WHERE spam)
-             FROM verdicts WHERE time >= ? GROUP BY 1"""
-    return {user: (ham, spam) for user, ham, spam in database.rows(sql, since)}
+    user, spam = verdicts.c.user, verdicts.c.spam
+    query = select(user, func.count().filter(~spam), func.count().filter(spam)).group_by(user)
+    return {name: (ham, spam) for name, ham, spam in database.select(query.where(verdicts.c.time >= since))}
 
 
-def _entry(row: Any) -> VerdictRow:
-    time, identity, user, spam, score, way, reasons, sender, subject, sketch, why = row
-    clues = msgspec.msgpack.decode(why, type=Why) if why else ()
-    return VerdictRow(
-        time,
-        identity,
-        user,
-        bool(spam),
-        score,
-        way,
-        reasons,
-        sender or "",
-        subject or "",
-        sketch or b"",
-        clues,
-    )
+def _read(rows: Sequence[Any]) -> list[VerdictRow]:
+    def value(name: str, stored: Any) -> Any:
+        return msgspec.msgpack.decode(stored, type=_PACKED[name]) if name in _PACKED else stored
 
-
-BARE_DAYS = 7
-"""A verdict is kept at least this long without its text, since the watcher may ask for it."""
-HOURLY_DAYS = 92
-MOST_VERDICTS = 1_000_000
+    kept = ({name: value(name, it) for name, it in row._mapping.items() if it is not None} for row in rows)
+    return [VerdictRow(**{"user": None} | fields) for fields in kept]
 
 
 def record(database: Database, entries: Sequence[VerdictRow]) -> None:
-    rows = [
-        (
-            *(it.time, it.identity, it.user, it.spam, it.score, it.way, it.reasons, it.sender, it.subject),
-            *(msgspec.msgpack.encode(it.why) if it.why else None, it.sketch or None),
-            msgspec.msgpack.encode(it.findings) if it.findings else None,
-        )
-        for it in entries
-    ]
+    rows = [msgspec.structs.asdict(it) for it in entries]
+    for row in rows:
+        row |= {name: msgspec.msgpack.encode(row[name]) if row[name] else None for name in _PACKED}
+        row["sketch"] = row["sketch"] or None
     with database.transaction() as connection:
-        insert_rows(connection, verdicts, rows)
+        connection.execute(insert(verdicts), rows)
         count(connection, Counter(event(entry.time, "verdict", entry.spam) for entry in entries))
 
 
 def expire(database: Database, now: float, keep_days: float, sketches: int) -> None:
     time = verdicts.c.time
     with database.transaction() as connection:
-        oldest = max(now - max(keep_days, BARE_DAYS) * DAY, _time_of_nth(connection, MOST_VERDICTS))
-        connection.execute(delete(verdicts).where(time <= oldest))
+        connection.execute(delete(verdicts).where(time <= now - max(keep_days, BARE_DAYS) * DAY))
+        surplus = time <= _time_of_nth(connection, MOST_VERDICTS)
+        connection.execute(delete(verdicts).where(surplus, verdicts.c.findings.is_(None)))
         private = update(verdicts).where(time <= now - keep_days * DAY, verdicts.c.sender.is_not(None))
         connection.execute(private.values(sender=None, subject=None, why=None, sketch=None))
         past_window = time <= _time_of_nth(connection, sketches)
