@@ -129,6 +129,10 @@ class Plugin(Generic[T]):
         """
         return ()
 
+    def ham_notes(self, message: Message) -> Iterable[str]:
+        """What to remember, for `Case.noted`, of mail that a user has read, rescued or trained as ham."""
+        return ()
+
     def on_verdict(self, message: Message, user: str | None, verdict: Verdict) -> None:
         """Told of the final verdict on mail that arrives."""
 

@@ -40,7 +40,7 @@ class Host:
             return [guard for guard in guards if _overrides(type(guard.plugin), hook)]
 
         self._terms, self._notes, self._provers = having("terms"), having("notes"), having("proves_sender")
-        self._proofs = having("proof")
+        self._proofs, self._ham_notes = having("proof"), having("ham_notes")
         self._checks, self._inline, self._waiting = having("check"), having("adjust"), having("consult")
         self._verdict_observers, self._lesson_observers = having("on_verdict"), having("on_lesson")
         self._asked: WeakKeyDictionary[Message, dict[str | None, Inquiry[Adjustment]]] = WeakKeyDictionary()
@@ -63,6 +63,9 @@ class Host:
 
     def notes(self, sent: Message) -> tuple[str, ...]:
         return _gather(self._notes, lambda plugin: plugin.notes(sent))
+
+    def ham_notes(self, message: Message) -> tuple[str, ...]:
+        return _gather(self._ham_notes, lambda plugin: plugin.ham_notes(message)) if self._ham_notes else ()
 
     def case(
         self, message: Message, user: str | None, verdict: Verdict, noted: Callable[[str], bool]
