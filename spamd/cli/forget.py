@@ -14,7 +14,7 @@ from spamd.mail.printable import printable
 from spamd.settings.root import Settings
 from spamd.state.state import State
 from spamd.state.undo import forget_messages, forget_user
-from spamd.store.overview import has_user
+from spamd.store.users import has_user
 
 
 @click.command("forget")

@@ -8,10 +8,9 @@ from tqdm import tqdm
 from spamd.cli.options import with_settings
 from spamd.settings.root import Settings
 from spamd.state.state import State
-from spamd.store import restore
+from spamd.store import backup
 from spamd.store.database import Database
 from spamd.store.ledger import Ledger, all_mailboxes
-from spamd.terms import channels
 from spamd.watcher.resync import resync
 from spamd.watcher.roster import silence
 
@@ -24,23 +23,23 @@ def command(settings: Settings, file: Path) -> None:
 
     The backup may be of SQLite or of PostgreSQL. Mail that has been moved since teaches nothing.
     """
-    with restore.unpacked(file, channels.VERSION) as backup:
-        _silence(backup)
+    with backup.unpacked(file) as source:
+        _silence(source)
         with Database(settings) as database:
-            aside = restore.set_aside_if_damaged(database)
+            aside = backup.set_aside_if_damaged(database)
         if aside:
             click.echo(f"The damaged state is kept as {aside}.")
         with Database(settings) as database:
-            restore.overwrite(database, backup)
+            backup.overwrite(database, source)
     with State.open(settings) as state:
         resync(state, lambda users: tqdm(users, unit=" mailboxes", disable=None, leave=False))
         click.echo(f"Restored {file} into {state.database.driver.name}.")
 
 
-def _silence(backup: Database) -> None:
+def _silence(source: Database) -> None:
     """A running watcher sees the old records at once, and must not take what has changed since for drags."""
-    mailboxes = all_mailboxes(backup)
-    with backup.transaction() as connection:
+    mailboxes = all_mailboxes(source)
+    with source.transaction() as connection:
         for user, mailbox in mailboxes.items():
             silence(mailbox, new=False)
-            Ledger(backup, user).save_mailbox(connection, mailbox)
+            Ledger(source, user).save_mailbox(connection, mailbox)

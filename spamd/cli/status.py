@@ -1,4 +1,4 @@
-"""`spamd status`. It must start fast, so it imports neither numpy nor SQLAlchemy."""
+"""`spamd status`."""
 
 import time
 from collections.abc import Iterator
@@ -9,9 +9,10 @@ import msgspec
 from spamd.cli.options import json_option, with_settings
 from spamd.settings.root import Settings
 from spamd.store.database import Database, StoreError
+from spamd.store.journal import read_site
 from spamd.store.overview import Classes, Overview, overview
 from spamd.store.presence import Daemon, running
-from spamd.store.site import read_site
+from spamd.web.access import link
 
 
 @click.command("status", short_help="Show whether it is up, and how it is doing.")
@@ -37,8 +38,6 @@ def command(settings: Settings, as_json: bool) -> None:
     lines = [("Daemon", _daemon(daemon)) for daemon in daemons] or [("Daemon", "not running on this host")]
     for daemon in daemons:
         if site and "web" in daemon.addresses:
-            from spamd.web.access import link
-
             served = msgspec.structs.replace(settings, web=daemon.addresses["web"])
             lines.append(("Web page", link(site.secret, served)))
     size = f"{state.bytes / 1e6:,.1f} MB" if site else "none yet"

@@ -13,7 +13,7 @@ from spamd.mail.printable import printable
 from spamd.settings.root import Settings
 from spamd.state.state import State
 from spamd.state.undo import Undone, undo
-from spamd.store.overview import has_user
+from spamd.store.users import has_user
 from spamd.verdict import label
 
 _SPAN = re.compile(r"(\d+(?:\.\d+)?) *(s|sec|second|m|min|minute|h|hr|hour|d|day|w|week)s?(?: ago)?")

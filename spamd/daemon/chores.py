@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
+from spamd.state.expiry import expire
 from spamd.state.state import UNSAVED_LESSONS, State
 from spamd.store.database import StoreError
 
@@ -69,8 +70,6 @@ class Chores:
             if not follower.save(UNSAVED_LESSONS if quiet else _MOST_UNSAVED):
                 self._next_save = now
         if now >= self._next_expiry:
-            from spamd.state.expiry import expire
-
             self._next_expiry = now + _EXPIRE_SECONDS
             expire(self._state, time.time())
 

@@ -2,13 +2,11 @@
 
 from contextlib import suppress
 
-from spamd.state.rebuild import OvertakenError, check, recall
+from spamd.state.rebuild import OvertakenError, check, rebuild
 from spamd.state.state import State
 from spamd.store import journal, snapshots, verdicts
-from spamd.store.journal import locked
-from spamd.store.site import read_site
+from spamd.store.journal import locked, read_site
 from spamd.store.tallies import DAY
-from spamd.terms import channels
 
 UNDO_DAYS = 30
 """Lessons keep their terms, and can be undone, for at least this long."""
@@ -30,7 +28,7 @@ def _advance_base(state: State, now: float) -> None:
     if not site or journal.last_older(database, site, UNDO_DAYS + 1, now) == site.base:
         return
     base = journal.last_older(database, site, UNDO_DAYS, now)
-    classifier = recall(database, site, base, state.pace)
-    with locked(database, channels.VERSION) as locked_journal:
+    classifier = rebuild(database, site, base, state.pace)
+    with locked(database) as locked_journal:
         check(site, locked_journal.site, site.base)
         locked_journal.advance_base(base, snapshots.cut(classifier.dump()), now - LABEL_DAYS * DAY)

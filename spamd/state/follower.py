@@ -6,11 +6,10 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from spamd.filter.scanner import Scanner
-from spamd.state.rebuild import OvertakenError, check, holds, lessons_between, recall
+from spamd.state.rebuild import OvertakenError, check, holds, lessons_between, rebuild
 from spamd.store import snapshots
 from spamd.store.database import Database
-from spamd.store.site import SiteRow, read_site
-from spamd.terms import channels
+from spamd.store.journal import SiteRow, locked, read_site
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +29,7 @@ class Follower:
         """Learn what has been committed, or `most` lessons of it. Returns whether more is waiting."""
         more = False
         with self._lock, self._database.guarded("follow"):
-            while site := self._usable_site():
+            while site := read_site(self._database):
                 with suppress(OvertakenError):
                     more = self._follow(site, most)
                     break
@@ -43,24 +42,13 @@ class Follower:
         with self._lock:
             if not self.site or self.position - max(snapshots.listed(self._database), default=0) < unsaved:
                 return False
-            from spamd.store.journal import locked
-
             # Only the follower changes the model, so verdicts need not wait for this.
-            with suppress(OvertakenError), locked(self._database, channels.VERSION) as journal:
+            with suppress(OvertakenError), locked(self._database) as journal:
                 check(self.site, journal.site, self.position)
-                journal.drop_recent_snapshots()
-                journal.add_snapshot(self.position, snapshots.cut(self._scanner.filter.classifier.dump()))
+                journal.replace_snapshots(
+                    {self.position: snapshots.cut(self._scanner.filter.classifier.dump())}
+                )
             return True
-
-    def _usable_site(self) -> SiteRow | None:
-        site = read_site(self._database)
-        if site is None or site.terms_version == channels.VERSION or not (site.head or site.terms_version):
-            return site
-        from spamd.store.journal import locked
-
-        with locked(self._database, channels.VERSION) as journal:
-            log.warning("this version has other terms, so the model is learned anew from the mailboxes")
-            return journal.site
 
     def _follow(self, site: SiteRow, most: int | None) -> bool:
         if not self.site or not holds(self.site, site, self.position):
@@ -75,7 +63,7 @@ class Follower:
 
     def _load(self, site: SiteRow) -> None:
         """Replace the model in one step, so that no verdict comes from one that is half built."""
-        classifier = recall(self._database, site, site.head, self._pace)
+        classifier = rebuild(self._database, site, site.head, self._pace)
         if self.site:
             log.info("the journal was revised, so the model has been loaded again")
         with self._scanner.filter.lock:

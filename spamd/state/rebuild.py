@@ -1,4 +1,4 @@
-"""Classifier as it stood at some point of the journal: the nearest snapshot, and the lessons after it."""
+"""The classifier as it stood at some point of the journal: the nearest snapshot, and the lessons after it."""
 
 import logging
 from collections.abc import Callable, Iterator, Set
@@ -9,9 +9,8 @@ import zstandard
 from spamd.lesson import Lesson
 from spamd.model.classifier import Classifier
 from spamd.store import journal, snapshots
-from spamd.store.database import Database
-from spamd.store.outage import DamagedError
-from spamd.store.site import SiteRow, read_site
+from spamd.store.database import DamagedError, Database
+from spamd.store.journal import SiteRow, read_site
 
 log = logging.getLogger(__name__)
 
@@ -36,9 +35,9 @@ def lessons_between(
     database: Database, site: SiteRow, after: int, until: int
 ) -> Iterator[tuple[int, Lesson]]:
     zstd = zstandard.ZstdDecompressor()
-    while after < until:
-        batch = journal.between(database, after, until, _BATCH)
-        check(site, read_site(database), after)
+    for start in range(after, until, _BATCH):
+        batch = journal.between(database, start, min(start + _BATCH, until))
+        check(site, read_site(database), start)
         for stored in batch:
             try:
                 lesson = stored.lesson(zstd)
@@ -46,10 +45,9 @@ def lessons_between(
                 log.error("lesson %d is damaged, and is passed over: %s", stored.seq, error)
             else:
                 yield stored.seq, lesson
-        after = batch[-1].seq if len(batch) == _BATCH else until
 
 
-def recall(
+def rebuild(
     database: Database, site: SiteRow, until: int, pace: Callable[[], None], without: Set[int] = frozenset()
 ) -> Classifier:
     """What is known after lesson `until`, had the lessons numbered `without` never been given."""

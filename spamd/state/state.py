@@ -12,7 +12,7 @@ from spamd.state.follower import Follower
 from spamd.state.history import History
 from spamd.state.pacing import Pace
 from spamd.store.database import Database, StoreError
-from spamd.terms import channels
+from spamd.store.journal import locked
 
 UNSAVED_LESSONS = 200
 """So many lessons after the last snapshot begin to slow the start of a command."""
@@ -56,9 +56,7 @@ class State:
     def _commit(self, lessons: Sequence[Lesson]) -> int:
         if not lessons:
             return 0
-        from spamd.store.journal import locked
-
-        with locked(self.database, channels.VERSION) as journal:
+        with locked(self.database) as journal:
             new = journal.append(lessons)
         self._taught = True
         for lesson in new:

@@ -2,19 +2,14 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from spamd.model.classifier import Classifier
-from spamd.state.rebuild import OvertakenError, check, recall
+from spamd.state.rebuild import OvertakenError, check, rebuild
 from spamd.state.state import State
-from spamd.store import journal, snapshots
-from spamd.store.journal import LessonRow
-from spamd.store.site import SiteRow, read_site
+from spamd.store import journal, snapshots, users
+from spamd.store.journal import Journal, LessonRow, SiteRow, locked, read_site
 from spamd.store.tallies import TEACHING
-from spamd.terms import channels
-
-if TYPE_CHECKING:
-    from spamd.store.journal import Journal
 
 
 class Undone(NamedTuple):
@@ -44,7 +39,7 @@ def forget_user(state: State, user: str) -> Undone:
         state,
         lambda: journal.find(state.database, user=user),
         lambda classifier: classifier.forget_user(user),
-        lambda journal: journal.erase_user(user),
+        lambda journal: users.erase_user(journal.connection, user),
     )
 
 
@@ -59,9 +54,9 @@ def forget_messages(state: State, identities: list[bytes], user: str | None) -> 
         for identity in identities:
             classifier.forget_message(identity, user)
 
-    def erase(journal: "Journal") -> None:
+    def erase(journal: Journal) -> None:
         for identity in identities:
-            journal.erase_message(identity, user)
+            users.erase_message(journal.connection, identity, user)
 
     return _rewrite(state, find, scrub, erase)
 
@@ -75,11 +70,9 @@ def _rewrite(
     state: State,
     find: Callable[[], list[LessonRow]],
     scrub: Callable[[Classifier], None] | None = None,
-    erase: Callable[["Journal"], None] | None = None,
+    erase: Callable[[Journal], None] | None = None,
 ) -> Undone:
     """The replay holds no lock. Its result replaces the old past in one transaction, or it is done again."""
-    from spamd.store.journal import locked
-
     database = state.database
     while site := read_site(database):
         # Found anew each time: after a restore, the same numbers are other lessons.
@@ -88,14 +81,12 @@ def _rewrite(
         with suppress(OvertakenError):
             moments = [site.base, site.head] if scrub and site.base else [site.head]
             rebuilt = {seq: _snapshot(state, site, seq, recent, scrub) for seq in moments}
-            with locked(database, channels.VERSION) as journal:
+            with locked(database) as journal:
                 check(site, journal.site, site.base)
                 journal.take_back(recent)
                 if erase:
                     erase(journal)
-                journal.drop_recent_snapshots()
-                for seq, parts in rebuilt.items():
-                    journal.add_snapshot(seq, parts)
+                journal.replace_snapshots(rebuilt)
                 journal.revise()
             database.shrink()
             state.follower.catch_up()
@@ -110,7 +101,7 @@ def _snapshot(
     without: list[LessonRow],
     scrub: Callable[[Classifier], None] | None,
 ) -> list[snapshots.Part]:
-    classifier = recall(state.database, site, seq, state.pace, {entry.seq for entry in without})
+    classifier = rebuild(state.database, site, seq, state.pace, {entry.seq for entry in without})
     if scrub:
         scrub(classifier)
     return list(snapshots.cut(classifier.dump()))

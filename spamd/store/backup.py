@@ -1,26 +1,30 @@
-"""The backup file: every table, in a form that belongs to no database.
+"""Backup and restore. The file holds every table, in a form that belongs to no database.
 
 After one line of text that names the format comes a zstd frame with a checksum. It holds msgpack values,
 each after its length in four bytes: a `Header`, then `Rows`, then nil.
 """
 
 import os
+import secrets
 import tempfile
+import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
 import msgspec
 import zstandard
-from sqlalchemy import Connection, Table, select
+from sqlalchemy import Connection, MetaData, Table, select, text
+from sqlalchemy.exc import IntegrityError
 
 from spamd import __version__
 from spamd.errors import SpamdError
-from spamd.store import records, verdicts  # noqa: F401 (they add their tables)
-from spamd.store.database import SCHEMA, Database
-from spamd.store.schema import metadata
-
-TABLES = metadata.sorted_tables
+from spamd.settings.root import Settings
+from spamd.store.database import SCHEMA, DamagedError, Database
+from spamd.store.drivers import Sqlite
+from spamd.store.journal import read_site, site
+from spamd.store.users import TABLES
 
 _FORMAT_NAME = b"spamd-3lm backup "
 _FORMAT_LINE = _FORMAT_NAME + b"1\n"
@@ -63,7 +67,76 @@ def may_replace(path: Path) -> bool:
         return file.read(len(_FORMAT_NAME)) in (b"", _FORMAT_NAME)
 
 
-def read(path: Path) -> Iterator[Header | Rows]:
+@contextmanager
+def unpacked(path: Path) -> Iterator[Database]:
+    """A backup as a temporary state of the current schema, checked and migrated."""
+    values = _read(path)
+    header = next(values)
+    assert isinstance(header, Header)
+    if header.schema > SCHEMA:
+        raise SpamdError(f"{path} is from a newer spamd; upgrade this one")
+    # The checksum is at the end, and what is damaged must not get as far as the migrations.
+    for _ in values:
+        pass
+    with tempfile.TemporaryDirectory() as folder, Database(Settings(state=folder)) as staging:
+        with staging.guarded("write"):
+            staging.migrate(header.schema)
+            with staging.driver.engine.begin() as connection:
+                _fill(connection, path)
+        if not read_site(staging):
+            raise SpamdError(f"{path} is damaged: it names no site")
+        yield staging
+
+
+def set_aside_if_damaged(database: Database) -> Path | None:
+    """Rename an SQLite file that cannot be written to, so that a new one can take its place."""
+    if not isinstance(database.driver, Sqlite):
+        return None
+    with suppress(DamagedError):
+        if database.select(text("PRAGMA quick_check(1)")) in ([], [("ok",)]):
+            return None
+    database.close()
+    path = database.driver.path
+    aside = path.with_name(f"{path.name}.damaged-{time.strftime('%Y%m%d-%H%M%S')}")
+    for suffix in ("-wal", "-shm", ""):
+        with suppress(FileNotFoundError):
+            Path(f"{path}{suffix}").rename(f"{aside}{suffix}")
+    return aside
+
+
+def overwrite(database: Database, source: Database) -> None:
+    """Replace all the state in one transaction. Daemons that follow it load the model again."""
+    others = [table for table in TABLES if table is not site]
+    with source.engine.connect() as reading, database.transaction() as writing:
+        # The site's row is the journal's lock, so it is changed in place and first.
+        values = reading.execute(select(site)).one()._asdict()
+        writing.execute(site.update().values(values | {"revision": secrets.token_bytes(8)}))
+        if not isinstance(database.driver, Sqlite):
+            writing.exec_driver_sql(f"LOCK {', '.join(table.name for table in others)} IN EXCLUSIVE MODE")
+        for table in others:
+            writing.execute(table.delete())
+            for rows in batches(reading, table):
+                _insert(writing, table, rows)
+    database.shrink()
+
+
+def _fill(connection: Connection, path: Path) -> None:
+    tables = MetaData()
+    tables.reflect(connection)
+    connection.execute(tables.tables["site"].delete())
+    for rows in _read(path):
+        if isinstance(rows, Rows):
+            try:
+                _insert(connection, tables.tables[rows.table], rows)
+            except (KeyError, ValueError, IntegrityError) as error:
+                raise SpamdError(f"{path} is damaged: its table {rows.table!r} does not fit") from error
+
+
+def _insert(connection: Connection, table: Table, rows: Rows) -> None:
+    connection.execute(table.insert(), [dict(zip(rows.columns, row, strict=True)) for row in rows.rows])
+
+
+def _read(path: Path) -> Iterator[Header | Rows]:
     """The header, and then the rows. Only at the end is it known that they are sound."""
     with path.open("rb") as file:
         line = file.readline(len(_FORMAT_LINE) + 8)

@@ -1,34 +1,52 @@
-"""The database. Every failure of it is a `StoreError`, and any call may succeed again later.
+"""The database. Every failure of it is a `StoreError`, and any call may succeed again later."""
 
-Writes go through SQLAlchemy. Reads are plain SQL through the driver, because importing SQLAlchemy takes
-longer than all the rest of `spamd filter` or `spamd status`.
-"""
-
-import os
+import logging
 import threading
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import Any, Self, TypeVar
+
+from sqlalchemy import (
+    BindParameter,
+    Connection,
+    Engine,
+    Executable,
+    bindparam,
+    column,
+    inspect,
+    select,
+    table,
+    text,
+)
 
 from spamd.errors import SpamdError
 from spamd.settings.root import Settings
-from spamd.store.drivers import Sqlite, driver_for
-from spamd.store.outage import DamagedError, NewerError, Outage
-from spamd.store.outage import StoreError as StoreError
+from spamd.store.drivers import Postgresql, Sqlite
 
-if TYPE_CHECKING:
-    from sqlalchemy import Connection, Engine, Executable
+log = logging.getLogger(__name__)
 
-MIGRATIONS = Path(__file__).with_name("migrations")
-SCHEMA = max(name[:4] for name in os.listdir(MIGRATIONS / "versions") if name[:4].isdigit())
+SCHEMA = max(path.name[:4] for path in Path(__file__).parent.glob("migrations/versions/0*.py"))
 """The schema's version: the number of the last migration."""
+AMONG: BindParameter[Any] = bindparam("among", expanding=True)
+"""Stands for the list in a query for `Database.select_among`."""
 
-_MOST_IDLE = 2
+_VERSION = table("alembic_version", column("version_num"))
 _MOST_VALUES = 500
+_DAMAGE_SECONDS = 600
+"""Damage fails some queries and not others, so it seems to come and go. It is logged only this often."""
 
 T = TypeVar("T")
+
+
+class StoreError(SpamdError):
+    """The state cannot be read or written just now."""
+
+
+class DamagedError(StoreError):
+    def __init__(self, name: str, reason: str) -> None:
+        super().__init__(f"the state in {name} is damaged ({reason}); mend it with `spamd restore FILE`")
 
 
 def in_batches(values: Sequence[T]) -> Iterator[Sequence[T]]:
@@ -39,11 +57,9 @@ def in_batches(values: Sequence[T]) -> Iterator[Sequence[T]]:
 class Database:
     def __init__(self, settings: Settings) -> None:
         """Nothing is opened until it is needed, and nothing is created until it is written to."""
-        self.driver = driver_for(settings)
-        self.outage = Outage(self.driver.name, self.driver.advice)
+        self.driver = Postgresql(settings.database) if settings.database else Sqlite(settings.state_folder)
+        self.outage = Outage(self.driver.name)
         self._lock = threading.RLock()
-        self._readers: list[Any] = []
-        """Idle connections. With one for all, a slow query would hold up the follower."""
         self._place: int | None = None
         """Of the state that was found to have our schema; None while none is open."""
         self._existed = False
@@ -57,16 +73,16 @@ class Database:
     @property
     def trouble(self) -> str | None:
         """Why the state cannot be used, if the last read or the last write failed."""
-        return self.outage.trouble
+        return next(iter(self.outage.failures.copy().values()), None)
 
     @property
     def exists(self) -> bool:
         return self.open(create=False)
 
     @property
-    def engine(self) -> "Engine":
+    def engine(self) -> Engine:
         self.open(create=True)
-        return self.bare_engine
+        return self.driver.engine
 
     def require(self) -> None:
         """For commands that would seem to have worked, if wrong settings led them to no state."""
@@ -80,47 +96,49 @@ class Database:
             if place is not None and place == self._place:
                 return True
             self.close()
-            version = self._connect() if place is not None else None
+            version = self._version() if place is not None else None
             if version is None and self._existed:
                 raise DamagedError(self.driver.name, "it has vanished or been emptied")
             if version is None and not create:
                 return False
+            if version and version > SCHEMA:
+                raise StoreError(f"the state in {self.driver.name} is from a newer spamd; upgrade this one")
             if version != SCHEMA:
-                self._migrate(version)
-            self._existed = True
+                self.migrate(SCHEMA)
+            self._place, self._existed = place, True
             return True
 
-    def select(self, query: "Executable", **values: object) -> Sequence[Any]:
+    def migrate(self, version: str) -> None:
+        """Create or upgrade the tables: all or nothing, and safe when several processes try at once."""
+        from spamd.store.migrations import upgrade  # Alembic takes 7 MB, and most processes never need it.
+
+        self.driver.create()
+        with self.driver.engine.begin() as connection:
+            connection.exec_driver_sql(self.driver.exclusive)
+            upgrade(connection, version)
+
+    def select(self, query: Executable, **values: object) -> Sequence[Any]:
         """The rows of a query, given the values of its named parameters. With no state there are none."""
         if not self.exists:
             return []
-        with self.guarded("read"), self.bare_engine.connect() as connection:
+        with self.guarded("read"), self.driver.engine.begin() as connection:
             rows = connection.execute(query, values).all()
         self.outage.mended("read")
         return rows
 
+    def select_among(self, query: Executable, among: Collection[object], **values: object) -> list[Any]:
+        """The same, for a list of any length as the parameter `among`."""
+        return [row for some in in_batches(list(among)) for row in self.select(query, among=some, **values)]
+
     def rows(self, sql: str, *values: object) -> list[Any]:
-        """The rows of a query in which `?` stands for each value. There are none before there is a state."""
-        with self._lock:
-            if not self.exists:
-                return []
-            readers = self._readers
-            reader = readers.pop() if readers else None
-        with self.guarded("read"):
-            reader = reader or self.driver.connect(autocommit=True)
-            try:
-                rows: list[Any] = reader.execute(sql.replace("?", self.driver.placeholder), values).fetchall()
-            finally:
-                with self._lock:
-                    if readers is self._readers and len(readers) < _MOST_IDLE:
-                        readers.append(reader)
-                    else:
-                        reader.close()
-        self.outage.mended("read")
-        return rows
+        """The rows of a query in which `?` stands for each value."""
+        if not self.exists:
+            return []
+        mark = "?" if isinstance(self.driver, Sqlite) else "%s"
+        with self.guarded("read"), self.driver.engine.begin() as connection:
+            return list(map(tuple, connection.exec_driver_sql(sql.replace("?", mark), values)))
 
     def rows_among(self, sql: str, among: Sequence[object], *values: object) -> list[Any]:
-        """The same, where `{}` stands for a list of any length that comes after the other values."""
         return [
             row
             for some in in_batches(among)
@@ -128,7 +146,7 @@ class Database:
         ]
 
     @contextmanager
-    def transaction(self) -> Iterator["Connection"]:
+    def transaction(self) -> Iterator[Connection]:
         """What is done within is durable at the end, or is not done at all."""
         engine = self.engine
         with self.guarded("write"), engine.begin() as connection:
@@ -147,56 +165,56 @@ class Database:
             cause = getattr(error, "orig", error)
             if not isinstance(cause, (self.driver.api.Error, OSError, StoreError)):
                 raise
-            failure = self.outage.failed(doing, cause)
+            failure = cause if isinstance(cause, StoreError) else self._explained(doing, cause)
+            self.outage.failed(doing, failure)
             self.close()
             raise failure from None
 
     def shrink(self) -> None:
         """Leave no copy of what was deleted in SQLite's log."""
         if isinstance(self.driver, Sqlite):
-            self.rows("PRAGMA wal_checkpoint(TRUNCATE)")
+            self.select(text("PRAGMA wal_checkpoint(TRUNCATE)"))
 
     def close(self) -> None:
         with self._lock:
-            for reader in self._readers:
-                reader.close()
-            self._readers, self._place = [], None
-            if "bare_engine" in vars(self):
-                self.bare_engine.dispose()
+            self._place = None
+            self.driver.engine.dispose()
 
-    @cached_property
-    def bare_engine(self) -> "Engine":
-        """The engine, whatever the schema's version."""
-        from sqlalchemy import QueuePool, create_engine
+    def _version(self) -> str | None:
+        with self.driver.engine.connect() as connection:
+            return (
+                connection.scalar(select(_VERSION)) if inspect(connection).has_table(_VERSION.name) else None
+            )
 
-        return create_engine(
-            f"{self.driver.dialect}://",
-            creator=lambda: self.driver.connect(),
-            poolclass=QueuePool,
-            pool_size=2,
-            max_overflow=-1,
-            hide_parameters=True,
-        )
+    def _explained(self, doing: str, cause: Exception) -> StoreError:
+        reason = (getattr(cause, "strerror", None) or str(cause)).strip().partition("\n")[0]
+        if getattr(cause, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+            return DamagedError(self.driver.name, reason)
+        return StoreError(f"cannot {doing} the state in {self.driver.name}: {reason}{self.driver.advice()}")
 
-    def _connect(self) -> str | None:
-        """The schema's version. The connection is kept only if that is ours."""
-        place, reader = self.driver.place(), self.driver.connect(autocommit=True)
-        version: str | None = None
-        try:
-            if ("alembic_version",) in reader.execute(self.driver.tables).fetchall():
-                version = reader.execute("SELECT max(version_num) FROM alembic_version").fetchone()[0]
-        finally:
-            if version == SCHEMA:
-                self._readers, self._place = [reader], place
-            else:
-                reader.close()
-        return version
 
-    def _migrate(self, version: str | None) -> None:
-        from spamd.store.upgrade import create_or_upgrade
+class Outage:
+    """It lasts until each activity that failed has succeeded again: a full disk can still be read."""
 
-        if version and version > SCHEMA:
-            raise NewerError(self.driver.name)
-        self.driver.create()
-        create_or_upgrade(self.bare_engine, self.driver)
-        self._connect()
+    def __init__(self, name: str) -> None:
+        self.logs = False
+        """A daemon logs an outage's start and end. A command reports the exception instead."""
+        self.failures: dict[str, str] = {}
+        self._name = name
+        self._logged = False
+        self._damage_known_until = 0.0
+        self._lock = threading.Lock()
+
+    def failed(self, doing: str, failure: StoreError) -> None:
+        damage, now = isinstance(failure, DamagedError), time.monotonic()
+        with self._lock:
+            self.failures[doing] = str(failure)
+            if self.logs and not self._logged and not (damage and now < self._damage_known_until):
+                log.error("%s; meanwhile mail is judged by the model in memory", failure)
+                self._logged, self._damage_known_until = True, now + _DAMAGE_SECONDS * damage
+
+    def mended(self, doing: str) -> None:
+        with self._lock:
+            if self.failures.pop(doing, None) and self._logged and not self.failures:
+                log.info("the state in %s works again", self._name)
+                self._logged = False

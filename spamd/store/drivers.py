@@ -1,35 +1,39 @@
-"""How SQLite and PostgreSQL are reached. A driver is imported only when it is used."""
+"""How SQLite and PostgreSQL are reached, and what must be said differently to each."""
 
 import os
 import pwd
 import re
-from contextlib import suppress
+import sqlite3
+import tempfile
+from collections.abc import Callable
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
+from sqlalchemy import Engine, QueuePool, create_engine, func, select
+
 from spamd.errors import SpamdError
-from spamd.settings.root import Settings
 
 WAIT_SECONDS = 10
 """The longest wait for a lock or a connection."""
+_PAGE_BYTES = 4096
 
 
 class Sqlite:
-    dialect = "sqlite"
-    placeholder = "?"
     exclusive = "BEGIN IMMEDIATE"
     consistent = "BEGIN"
-    tables = "SELECT name FROM sqlite_master"
-    size = "SELECT page_count * page_size FROM pragma_page_count(), pragma_page_size()"
+    size = select(func.pragma_page_count().table_valued("page_count").c.page_count * _PAGE_BYTES)
+    api: Any = sqlite3
 
-    def __init__(self, path: Path) -> None:
-        import sqlite3
-
+    def __init__(self, folder: Path) -> None:
         if sqlite3.sqlite_version_info < (3, 35):  # It brought RETURNING and floor().
             raise SpamdError(f"this Python has SQLite {sqlite3.sqlite_version}; spamd needs 3.35 or later")
-        self.path = path.absolute()
+        self.path = folder.absolute() / "state.db"
         self.name = str(self.path)
-        self.api: Any = sqlite3
+        self.engine = _engine("sqlite", self._connect)
+        # The driver lets go of the interpreter for each statement, and while mail flows it waits long to get
+        # it back. So an INSERT of many rows is made one statement.
+        self.engine.dialect.use_insertmanyvalues_wo_returning = True
 
     def place(self) -> int | None:
         """Changes when the file is replaced, which open connections do not notice. None if there is none."""
@@ -49,19 +53,24 @@ class Sqlite:
     def create(self) -> None:
         """SQLite would make the file readable to all. Its journals take this file's mode and owner."""
         self.path.parent.mkdir(0o700, parents=True, exist_ok=True)
-        if not self.path.exists():
-            self.path.touch(0o600)
+        if self.path.exists():
+            return
+        with tempfile.NamedTemporaryFile(prefix=".spamd-", dir=self.path.parent) as draft:
             if os.geteuid() == 0:
                 folder = self.path.parent.stat()
-                os.chown(self.path, folder.st_uid, folder.st_gid)
+                os.chown(draft.name, folder.st_uid, folder.st_gid)
+            with closing(sqlite3.connect(draft.name)) as connection:
+                # These stay with the file: expiry gives space back, and readers never wait for writers.
+                connection.executescript(
+                    f"PRAGMA page_size = {_PAGE_BYTES}; PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL"
+                )
+            with suppress(FileExistsError):
+                os.link(draft.name, self.path)
 
-    def connect(self, autocommit: bool = False) -> Any:
-        connection = self.api.connect(
-            self.path.as_uri() + "?mode=rw",
-            uri=True,
-            timeout=WAIT_SECONDS,
-            isolation_level=None if autocommit else "IMMEDIATE",
-            check_same_thread=False,
+    def _connect(self) -> sqlite3.Connection:
+        uri = self.path.as_uri() + "?mode=rw"
+        connection = sqlite3.connect(
+            uri, WAIT_SECONDS, uri=True, isolation_level="IMMEDIATE", check_same_thread=False
         )
         for pragma in ("synchronous = FULL", "secure_delete = ON", "journal_size_limit = 4194304"):
             connection.execute(f"PRAGMA {pragma}")
@@ -69,12 +78,9 @@ class Sqlite:
 
 
 class Postgresql:
-    dialect = "postgresql+psycopg"
-    placeholder = "%s"
     exclusive = "SELECT pg_advisory_xact_lock(862735725)"
     consistent = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
-    tables = "SELECT tablename FROM pg_tables WHERE schemaname = current_schema()"
-    size = "SELECT pg_database_size(current_database())"
+    size = select(func.pg_database_size(func.current_database()))
 
     def __init__(self, url: str) -> None:
         self._url, known = re.subn(r"\Apostgres(ql)?(\+psycopg)?://", "postgresql://", url)
@@ -98,6 +104,7 @@ class Postgresql:
         port = f":{parts['port']}" if "port" in parts else ""
         self.name = f"postgresql://{parts.get('host', '')}{port}/{parts.get('dbname', '')}"
         """The URL less its password."""
+        self.engine = _engine("postgresql+psycopg", self._connect)
 
     def place(self) -> int | None:
         return 0
@@ -108,7 +115,7 @@ class Postgresql:
     def create(self) -> None:
         """The administrator makes the database."""
 
-    def connect(self, autocommit: bool = False) -> Any:
+    def _connect(self) -> Any:
         connection = self.api.connect(
             self._url,
             autocommit=True,
@@ -121,9 +128,17 @@ class Postgresql:
         connection.execute(f"SET lock_timeout = '{WAIT_SECONDS}s'")
         # A host that dies while it holds the journal's lock must not hold it for good.
         connection.execute("SET idle_in_transaction_session_timeout = '60s'")
-        connection.autocommit = autocommit
+        connection.autocommit = False
         return connection
 
 
-def driver_for(settings: Settings) -> Sqlite | Postgresql:
-    return Postgresql(settings.database) if settings.database else Sqlite(settings.state_folder / "state.db")
+def _engine(dialect: str, connect: Callable[[], Any]) -> Engine:
+    return create_engine(
+        f"{dialect}://",
+        creator=connect,
+        poolclass=QueuePool,
+        pool_size=4,
+        max_overflow=-1,
+        hide_parameters=True,
+        insertmanyvalues_page_size=32,  # The driver keeps a compiled statement for each number of rows.
+    )

@@ -1,32 +1,65 @@
-"""The journal of lessons and its snapshots.
+"""The journal of lessons, and the site's row, which says where the journal stands.
 
-Every change is made under a lock on the site's row, from which lessons also take their numbers. So on
-PostgreSQL too lessons commit in the order of their numbers, and a follower can skip none.
+Followers poll that row. Every change is made under a lock on it, and lessons take their numbers from it. So
+on PostgreSQL too lessons commit in the order of their numbers, and a follower can skip none.
 """
 
 import secrets
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import msgspec
+import sqlalchemy as sa
 import zstandard
-from sqlalchemy import Connection, bindparam, delete, insert, text, update
+from msgspec.structs import replace
 
 from spamd.lesson import Kind, Lesson
-from spamd.store import records
-from spamd.store.database import Database, in_batches
-from spamd.store.inserting import insert_rows
-from spamd.store.outage import NewerError
-from spamd.store.schema import lessons, site, snapshots
-from spamd.store.site import SiteRow
-from spamd.store.snapshots import Part
+from spamd.store import snapshots
+from spamd.store.database import AMONG, Database, in_batches
+from spamd.store.schema import RowNumber, metadata
 from spamd.store.tallies import DAY, count, event
-from spamd.store.verdicts import verdicts
 
-_BODY = msgspec.msgpack.Decoder(Lesson)
-_ENTRIES = 'SELECT seq, time, "user", kind, spam, identity FROM lessons WHERE body IS NOT NULL'
+site = sa.Table(
+    "site",
+    metadata,
+    sa.Column("secret", sa.LargeBinary, primary_key=True),
+    sa.Column("revision", sa.LargeBinary, nullable=False),
+    sa.Column("head", sa.BigInteger, nullable=False),
+    sa.Column("base", sa.BigInteger, nullable=False),
+)
+
+# `body` is the whole lesson but for its terms, and is null once the lesson is undone.
+lessons = sa.Table(
+    "lessons",
+    metadata,
+    sa.Column("seq", RowNumber, primary_key=True, autoincrement=False),
+    sa.Column("key", sa.LargeBinary, nullable=False, unique=True),
+    sa.Column("time", sa.Double, nullable=False),
+    sa.Column("user", sa.Text, nullable=False),
+    sa.Column("kind", sa.Text, nullable=False),
+    sa.Column("spam", sa.Boolean, nullable=False),
+    sa.Column("identity", sa.LargeBinary, nullable=False),
+    sa.Column("body", sa.LargeBinary),
+    sa.Column("terms", sa.LargeBinary),
+    sa.Index("lessons_by_identity", "identity"),
+)
+
+
+class SiteRow(NamedTuple):
+    secret: bytes
+    """The key of the stamps in our headers."""
+    revision: bytes
+    """Drawn anew whenever the past is changed, so that every follower starts again from a snapshot."""
+    head: int
+    """The number of the last lesson."""
+    base: int
+    """Lessons up to this one have lost their terms. A snapshot stands for them, and they cannot be undone."""
+
+    @property
+    def terms_since(self) -> int:
+        return 0
 
 
 class LessonRow(NamedTuple):
@@ -40,75 +73,83 @@ class LessonRow(NamedTuple):
     identity: bytes
 
 
-class Stored(NamedTuple):
+class PackedLesson(NamedTuple):
     seq: int
     body: bytes
     terms: bytes | None
 
     def lesson(self, zstd: zstandard.ZstdDecompressor) -> Lesson:
         lesson = _BODY.decode(self.body)
-        return msgspec.structs.replace(lesson, terms=zstd.decompress(self.terms)) if self.terms else lesson
+        return replace(lesson, terms=zstd.decompress(self.terms)) if self.terms else lesson
 
 
-def between(database: Database, after: int, until: int, limit: int) -> list[Stored]:
-    """The first lessons that stand in a stretch of the journal, in order."""
-    sql = "SELECT seq, body, terms FROM lessons WHERE seq > ? AND seq <= ? AND body IS NOT NULL"
-    return [Stored(*row) for row in database.rows(f"{sql} ORDER BY seq LIMIT ?", after, until, limit)]
+_BODY = msgspec.msgpack.Decoder(Lesson)
+_STANDS = lessons.c.body.is_not(None)
+_SITE = sa.select(site)
+_LOCK = sa.update(site).values(head=site.c.head).returning(site)
+_ROWS = sa.select(lessons.c[LessonRow._fields]).where(_STANDS).order_by(lessons.c.seq)
+_LABELS = _ROWS.where(lessons.c.identity.in_(AMONG), lessons.c.kind.in_([Kind.CORRECTION, Kind.TRAINING]))
+_NUMBERS = sa.select(lessons.c.identity, lessons.c.seq).where(lessons.c.identity.in_(AMONG))
+_KNOWN_KEYS = sa.select(lessons.c.key).where(lessons.c.key.in_(AMONG))
+_STRETCH = (
+    sa.select(lessons.c[PackedLesson._fields])
+    .where(lessons.c.seq > sa.bindparam("after"), lessons.c.seq <= sa.bindparam("until"), _STANDS)
+    .order_by(lessons.c.seq)
+)
+
+
+def read_site(database: Database) -> SiteRow | None:
+    """None if there is no state yet."""
+    return next(map(SiteRow._make, database.select(_SITE)), None)
+
+
+def between(database: Database, after: int, until: int) -> list[PackedLesson]:
+    """The lessons that stand in a stretch of the journal, in order."""
+    return list(map(PackedLesson._make, database.select(_STRETCH, after=after, until=until)))
 
 
 def find(
     database: Database, user: str | None = None, since: float | None = None, identity: bytes | None = None
 ) -> list[LessonRow]:
     """The lessons that meet every condition given, in order."""
-    conditions = {'"user" = ?': user, "time >= ?": since, "identity = ?": identity}
-    given = {f" AND {sql}": value for sql, value in conditions.items() if value is not None}
-    return _entries(database.rows(f"{_ENTRIES}{''.join(given)} ORDER BY seq", *given.values()))
+    equal = {"user": user, "identity": identity}
+    query = _ROWS.filter_by(**{name: value for name, value in equal.items() if value is not None})
+    return _rows(database.select(query if since is None else query.where(lessons.c.time >= since)))
 
 
 def last_labels(
     database: Database, identities: Sequence[bytes], after: int = 0
 ) -> dict[tuple[bytes, str], LessonRow]:
     """What each user last said outright about each of some messages, by identity and user."""
-    sql = f"{_ENTRIES} AND kind IN ('correction', 'training') AND identity IN ({{}})"
-    entries = _entries(database.rows_among(sql, identities))
-    return {(entry.identity, entry.user): entry for entry in sorted(entries) if entry.seq > after}
+    return {(row.identity, row.user): row for row in _rows(database.select_among(_LABELS, identities))}
 
 
 def last_numbers(database: Database, identities: Sequence[bytes]) -> dict[bytes, int]:
     """The number of the last lesson on each message, whether or not it stands."""
-    sql = "SELECT identity, seq FROM lessons WHERE identity IN ({})"
-    return dict(sorted(database.rows_among(sql, identities)))
+    return dict(sorted(database.select_among(_NUMBERS, identities)))
 
 
 def last_older(database: Database, site: SiteRow, days: float, now: float) -> int:
     """The number up to which no lesson is younger than `days`. One from a clock run wild counts as old."""
-    sql = "SELECT seq - 1 FROM lessons WHERE seq > ? AND time BETWEEN ? AND ? ORDER BY seq LIMIT 1"
-    rows = database.rows(sql, site.base, now - days * DAY, now + days * DAY)
-    return min(site.head, int(rows[0][0])) if rows else site.head
+    young = lessons.c.seq > site.base, lessons.c.time.between(now - days * DAY, now + days * DAY)
+    rows = database.select(sa.select(lessons.c.seq).where(*young).order_by(lessons.c.seq).limit(1))
+    return min(site.head, int(rows[0].seq) - 1) if rows else site.head
 
 
 def corrections_by_user(database: Database, since: float) -> dict[str, tuple[int, int]]:
     """How many messages each user has corrected to ham, and to spam."""
-    sql = """SELECT "user", count(*) FILTER (WHERE NOT spam), count(*) FILTER (WHERE spam) FROM lessons
-             WHERE kind = 'correction' AND body IS NOT NULL AND time >= ? GROUP BY 1"""
-    return {user: (ham, spam) for user, ham, spam in database.rows(sql, since)}
-
-
-def _entries(rows: list[Any]) -> list[LessonRow]:
-    return [LessonRow(seq, at, user, Kind(kind), bool(spam), it) for seq, at, user, kind, spam, it in rows]
-
-
-_KNOWN_KEYS = text("SELECT key FROM lessons WHERE key IN :keys").bindparams(bindparam("keys", expanding=True))
+    counts = (sa.func.count().filter(it) for it in (~lessons.c.spam, lessons.c.spam))
+    wanted = _STANDS, lessons.c.kind == Kind.CORRECTION, lessons.c.time >= since
+    query = sa.select(lessons.c.user, *counts).where(*wanted).group_by(lessons.c.user)
+    return {user: (ham, spam) for user, ham, spam in database.select(query)}
 
 
 class Journal:
     """The journal while it is locked."""
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: sa.Connection) -> None:
         self.connection = connection
-        self.site = SiteRow._make(
-            connection.execute(update(site).values(head=site.c.head).returning(site)).one()
-        )
+        self.site = SiteRow._make(connection.execute(_LOCK).one())
 
     def append(self, given: Sequence[Lesson]) -> list[Lesson]:
         """Add the lessons whose keys are new, and return them."""
@@ -116,93 +157,64 @@ class Journal:
         for lesson in given:
             by_key.setdefault(lesson.key, lesson)
         for keys in in_batches(list(by_key)):
-            for key in self.connection.scalars(_KNOWN_KEYS, {"keys": keys}):
+            for key in self.connection.scalars(_KNOWN_KEYS, {"among": keys}):
                 del by_key[key]
         new = list(by_key.values())
         if new:
             zstd = zstandard.ZstdCompressor(level=1, write_checksum=True)  # For the checksum alone.
-            rows = [_row(seq, lesson, zstd) for seq, lesson in enumerate(new, self.site.head + 1)]
-            insert_rows(self.connection, lessons, rows)
+            rows = [_packed(seq, lesson, zstd) for seq, lesson in enumerate(new, self.site.head + 1)]
+            self.connection.execute(sa.insert(lessons), rows)
             count(self.connection, Counter(event(it.time, it.kind, it.spam) for it in new))
             self._set(head=self.site.head + len(new))
         return new
 
-    def add_snapshot(self, seq: int, parts: Iterable[Part]) -> None:
-        """Store what was known after lesson `seq`, in place of any snapshot of the same moment."""
-        self.connection.execute(delete(snapshots).where(snapshots.c.seq == seq))
-        for part, (piece, data) in enumerate(parts):
-            self.connection.execute(
-                insert(snapshots), {"seq": seq, "part": part, "piece": piece, "data": data}
-            )
-
-    def drop_recent_snapshots(self) -> None:
-        self.connection.execute(delete(snapshots).where(snapshots.c.seq > self.site.base))
-
-    def advance_base(self, seq: int, parts: Iterable[Part], labels_since: float) -> None:
+    def advance_base(self, seq: int, parts: Iterable[snapshots.Part], labels_since: float) -> None:
         """Let a snapshot stand for all lessons up to `seq`. Only the keys and labels of some are kept."""
-        self.connection.execute(delete(snapshots).where(snapshots.c.seq < seq))
-        self.add_snapshot(seq, parts)
+        snapshots.drop(self.connection, 0, seq)
+        snapshots.add(self.connection, seq, parts)
         old, label = lessons.c.seq <= seq, lessons.c.kind.in_([Kind.CORRECTION, Kind.TRAINING, Kind.SENT])
-        self.connection.execute(delete(lessons).where(old, ~label | (lessons.c.time < labels_since)))
-        self.connection.execute(update(lessons).where(old, lessons.c.terms.is_not(None)).values(terms=None))
+        self.connection.execute(lessons.delete().where(old, ~label | (lessons.c.time < labels_since)))
+        self.connection.execute(lessons.update().where(old, lessons.c.terms.is_not(None)).values(terms=None))
         self._set(base=seq)
 
-    def take_back(self, entries: Sequence[LessonRow]) -> None:
+    def replace_snapshots(self, new: Mapping[int, Iterable[snapshots.Part]]) -> None:
+        """Store what was known after some lessons, in place of all snapshots after the base."""
+        snapshots.drop(self.connection, self.site.base + 1, self.site.head)
+        for seq, parts in new.items():
+            snapshots.add(self.connection, seq, parts)
+
+    def take_back(self, rows: Sequence[LessonRow]) -> None:
         """Empty some lessons. Their keys stay, so that they cannot be given again."""
-        for seqs in in_batches([entry.seq for entry in entries]):
+        for seqs in in_batches([row.seq for row in rows]):
             self.connection.execute(
-                update(lessons).where(lessons.c.seq.in_(seqs)).values(body=None, terms=None)
+                lessons.update().where(lessons.c.seq.in_(seqs)).values(body=None, terms=None)
             )
-        count(
-            self.connection,
-            Counter(event(entry.time, f"undone.{entry.kind}", entry.spam) for entry in entries),
-        )
-
-    def erase_user(self, user: str) -> None:
-        """Erase what any table holds under a user's name."""
-        for table in (lessons, verdicts):
-            self.connection.execute(delete(table).where(table.c.user == user))
-        records.forget_user(self.connection, user)
-
-    def erase_message(self, identity: bytes, user: str | None) -> None:
-        """For one user or for all. The lessons' keys stay, so that a rescan cannot give them again."""
-        emptying = update(lessons).values(body=None, terms=None)
-        for table, statement in ((lessons, emptying), (verdicts, delete(verdicts))):
-            whose = [] if user is None else [table.c.user == user]
-            self.connection.execute(statement.where(table.c.identity == identity, *whose))
-        records.forget_message(self.connection, identity, user)
+        count(self.connection, Counter(event(row.time, f"undone.{row.kind}", row.spam) for row in rows))
 
     def revise(self) -> None:
         """Say that the past has changed."""
         self._set(revision=secrets.token_bytes(8))
 
-    def adopt_terms(self, version: int) -> None:
-        """Drop all that was learned under earlier terms. The lessons' labels stay."""
-        if self.site.head:
-            self.connection.execute(delete(snapshots))
-            self.connection.execute(update(lessons).where(lessons.c.terms.is_not(None)).values(terms=None))
-            self.revise()
-        self._set(terms_version=version, terms_since=self.site.head, base=0)
-
     def _set(self, **values: Any) -> None:
-        self.connection.execute(update(site).values(values))
+        self.connection.execute(site.update(), values)
         self.site = self.site._replace(**values)
 
 
 @contextmanager
-def locked(database: Database, terms_version: int) -> Iterator[Journal]:
-    """The journal, for one transaction by a process that makes terms of this version."""
+def locked(database: Database) -> Iterator[Journal]:
+    """The journal, for one transaction."""
     with database.transaction() as connection:
-        journal = Journal(connection)
-        if journal.site.terms_version > terms_version:
-            raise NewerError(database.driver.name)
-        if journal.site.terms_version < terms_version:
-            journal.adopt_terms(terms_version)
-        yield journal
+        yield Journal(connection)
 
 
-def _row(seq: int, lesson: Lesson, zstd: zstandard.ZstdCompressor) -> tuple[object, ...]:
-    body = msgspec.msgpack.encode(msgspec.structs.replace(lesson, terms=b""))
-    terms = zstd.compress(lesson.terms) if lesson.terms else None
-    facts = lesson.key, lesson.time, lesson.user, lesson.kind.value, lesson.spam, lesson.identity
-    return seq, *facts, body, terms
+def _rows(rows: Iterable[Any]) -> list[LessonRow]:
+    return [LessonRow(seq, time, user, Kind(kind), spam, it) for seq, time, user, kind, spam, it in rows]
+
+
+def _packed(seq: int, lesson: Lesson, zstd: zstandard.ZstdCompressor) -> dict[str, object]:
+    return {name: getattr(lesson, name) for name in ("key", "time", "user", "spam", "identity")} | {
+        "seq": seq,
+        "kind": lesson.kind.value,
+        "body": msgspec.msgpack.encode(replace(lesson, terms=b"")),
+        "terms": zstd.compress(lesson.terms) if lesson.terms else None,
+    }

@@ -3,10 +3,12 @@
 from collections import Counter
 
 from msgspec import Struct
+from sqlalchemy import func, select
 
 from spamd.lesson import Kind
 from spamd.store import tallies
 from spamd.store.database import Database
+from spamd.store.records import records
 from spamd.store.reports import Report, watching
 from spamd.verdict import label
 
@@ -45,7 +47,7 @@ def overview(database: Database, now: float, observing: bool) -> Overview:
     ever, lately = tallies.totals(database), tallies.totals(database, now - RECENT_DAYS * tallies.DAY)
     lessons = {kind.value: _standing(ever, kind) for kind in tallies.TEACHING}
     return Overview(
-        bytes=sum(size for (size,) in database.rows(database.driver.size)),
+        bytes=sum(size for (size,) in database.select(database.driver.size)),
         watching=watching(database, now),
         learned=Classes(sum(it.ham for it in lessons.values()), sum(it.spam for it in lessons.values())),
         lessons=lessons,
@@ -57,19 +59,13 @@ def overview(database: Database, now: float, observing: bool) -> Overview:
     )
 
 
-def has_user(database: Database, user: str) -> bool:
-    """Whether a mailbox, a lesson or a verdict is kept under this name."""
-    tables = ("mailboxes", "lessons", "verdicts")
-    return any(database.rows(f'SELECT 1 FROM {table} WHERE "user" = ? LIMIT 1', user) for table in tables)
-
-
 def _standing(counts: Counter[str], what: str) -> Classes:
     names = [f"{what}.{label(spam)}" for spam in (False, True)]
     return Classes(*(counts[name] - counts[f"undone.{name}"] for name in names))
 
 
 def _trial(database: Database) -> Trial:
-    sql = """SELECT junked, judged_spam, count(*) FROM records
-             WHERE junked IS NOT NULL AND judged_spam IS NOT NULL GROUP BY 1, 2"""
-    counts = Counter({(bool(junked), bool(judged)): count for junked, judged, count in database.rows(sql)})
+    places = records.c["junked", "judged_spam"]
+    rows = database.select(select(*places, func.count()).group_by(*places))
+    counts = Counter({(junked, judged): count for junked, judged, count in rows})
     return Trial(counts[False, False], counts[False, True], counts[True, True], counts[True, False])

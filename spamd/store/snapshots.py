@@ -7,9 +7,21 @@ import itertools
 from collections.abc import Iterable, Iterator
 from operator import itemgetter
 
+import sqlalchemy as sa
 import zstandard
 
 from spamd.store.database import Database
+from spamd.store.schema import metadata
+
+# All that was known after lesson `seq`.
+snapshots = sa.Table(
+    "snapshots",
+    metadata,
+    sa.Column("seq", sa.BigInteger, primary_key=True),
+    sa.Column("part", sa.Integer, primary_key=True),
+    sa.Column("piece", sa.Integer, nullable=False),
+    sa.Column("data", sa.LargeBinary, nullable=False),
+)
 
 _PART_BYTES = 1 << 20
 _END = -1
@@ -31,9 +43,19 @@ def cut(pieces: Iterable[bytes | memoryview]) -> Iterator[Part]:
     yield _END, b""
 
 
+def add(connection: sa.Connection, seq: int, parts: Iterable[Part]) -> None:
+    drop(connection, seq, seq)
+    for part, (piece, data) in enumerate(parts):
+        connection.execute(snapshots.insert(), {"seq": seq, "part": part, "piece": piece, "data": data})
+
+
+def drop(connection: sa.Connection, first: int, last: int) -> None:
+    connection.execute(snapshots.delete().where(snapshots.c.seq.between(first, last)))
+
+
 def listed(database: Database) -> list[int]:
     """The lessons after which there is a snapshot, newest first."""
-    return [seq for (seq,) in database.rows("SELECT seq FROM snapshots WHERE part = 0 ORDER BY seq DESC")]
+    return sorted((seq for (seq,) in database.select(sa.select(snapshots.c.seq).distinct())), reverse=True)
 
 
 def pieces(database: Database, seq: int) -> Iterator[Iterator[bytes]]:
@@ -45,7 +67,7 @@ def pieces(database: Database, seq: int) -> Iterator[Iterator[bytes]]:
 def _parts(database: Database, seq: int) -> Iterator[tuple[int, bytes]]:
     zstd = zstandard.ZstdDecompressor()
     for part in itertools.count():
-        rows = database.rows("SELECT piece, data FROM snapshots WHERE seq = ? AND part = ?", seq, part)
+        rows = database.select(sa.select(snapshots.c["piece", "data"]).filter_by(seq=seq, part=part))
         if not rows:
             raise BrokenSnapshotError(f"part {part} is missing")
         number, data = rows[0]

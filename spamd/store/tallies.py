@@ -6,12 +6,21 @@ Events have names such as "verdict.ham", "correction.spam" and "undone.correctio
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 
-from sqlalchemy import Connection, delete
+import sqlalchemy as sa
 
 from spamd.lesson import Kind
 from spamd.store.database import Database
-from spamd.store.schema import tallies, upsert
+from spamd.store.schema import metadata, upsert
 from spamd.verdict import label
+
+# Hour 0 stands for all that is too old to keep apart.
+tallies = sa.Table(
+    "tallies",
+    metadata,
+    sa.Column("hour", sa.Integer, primary_key=True),
+    sa.Column("event", sa.Text, primary_key=True),
+    sa.Column("count", sa.BigInteger, nullable=False),
+)
 
 HOUR = 3600
 DAY = 24 * HOUR
@@ -25,20 +34,22 @@ def event(time: float, what: str, spam: bool) -> tuple[int, str]:
 
 
 def totals(database: Database, since: float = 0) -> Counter[str]:
-    sql = "SELECT event, sum(count) FROM tallies WHERE hour >= ? GROUP BY event"
-    return Counter({name: int(total) for name, total in database.rows(sql, int(since // HOUR))})
+    query = sa.select(tallies.c.event, sa.func.sum(tallies.c.count)).where(
+        tallies.c.hour >= int(since // HOUR)
+    )
+    return Counter({name: int(total) for name, total in database.select(query.group_by(tallies.c.event))})
 
 
 def by_hour(database: Database, since: float) -> dict[int, Counter[str]]:
     """The counts of each hour in which there were any, in order, under the time at which it began."""
     hours: dict[int, Counter[str]] = defaultdict(Counter)
-    sql = "SELECT hour, event, count FROM tallies WHERE hour >= ? ORDER BY hour"
-    for hour, name, count in database.rows(sql, max(1, int(since // HOUR))):
+    query = tallies.select().where(tallies.c.hour >= max(1, int(since // HOUR))).order_by(tallies.c.hour)
+    for hour, name, count in database.select(query):
         hours[hour * HOUR][name] = count
     return dict(hours)
 
 
-def count(connection: Connection, events: Mapping[tuple[int, str], int]) -> None:
+def count(connection: sa.Connection, events: Mapping[tuple[int, str], int]) -> None:
     if not events:
         return
     new = upsert(connection, tallies)
@@ -48,9 +59,9 @@ def count(connection: Connection, events: Mapping[tuple[int, str], int]) -> None
     connection.execute(new.on_conflict_do_update(index_elements=["hour", "event"], set_=total), rows)
 
 
-def merge_hours(connection: Connection, before: float) -> None:
+def merge_hours(connection: sa.Connection, before: float) -> None:
     """Keep only the sums of the hours before some time."""
-    old = delete(tallies).where(tallies.c.hour > 0, tallies.c.hour < int(before // HOUR))
+    old = tallies.delete().where(tallies.c.hour > 0, tallies.c.hour < int(before // HOUR))
     sums: Counter[tuple[int, str]] = Counter()
     for name, number in connection.execute(old.returning(tallies.c.event, tallies.c.count)).all():
         sums[0, name] += number

@@ -16,7 +16,6 @@ from spamd.filter import bulk
 from spamd.lesson import SITE
 from spamd.state.state import State
 from spamd.store import journal
-from spamd.terms import channels
 from tests import mailbag
 from tests.running import SPAMD
 from tests.store.databases import new_settings
@@ -82,11 +81,9 @@ def test_a_message_given_as_both_or_an_empty_file_is_reported(run, tmp_path):
     assert "Learned 0 ham and 0 spam" in run("train", "--ham", "ham", "--spam", "ham/0011")
 
 
-def test_training_is_repeated_after_undo_or_new_terms(run, monkeypatch):
+def test_training_is_repeated_after_undo(run):
     run("train", "--spam", "spam")
     run("undo", "--since", "1h")
-    assert "6 spam" in run("train", "--spam", "spam")
-    monkeypatch.setattr(channels, "VERSION", channels.VERSION + 1)
     assert "6 spam" in run("train", "--spam", "spam")
 
 

@@ -1,11 +1,13 @@
 import time
 
+from sqlalchemy import text
+
 from spamd.mail.message import Message
 from spamd.state import undo as undoing
 from spamd.state.expiry import expire
 from spamd.state.state import State
 from spamd.state.undo import forget_messages, forget_user, undo
-from spamd.store import journal, restore, snapshots, verdicts
+from spamd.store import backup, journal, snapshots, verdicts
 from spamd.store.tallies import DAY
 from tests.store.databases import new_settings, on_both_databases  # noqa: F401
 from tests.store.teaching import lessons, mail, scores, teach
@@ -47,16 +49,16 @@ def test_lessons_and_another_undo_during_the_replay_are_respected(settings, tmp_
         state.filter.teach(*kept)
         teach(state, range(10, 20), user="bruno", wrong=True)
         teach(state, range(20, 30), user="chiara", wrong=True)
-        recall = undoing.recall
+        rebuild = undoing.rebuild
 
         def interrupted(*arguments):
-            classifier = recall(*arguments)
+            classifier = rebuild(*arguments)
             monkeypatch.undo()
             undo(other, "chiara", 0)
             other.filter.teach(*late)
             return classifier
 
-        monkeypatch.setattr(undoing, "recall", interrupted)
+        monkeypatch.setattr(undoing, "rebuild", interrupted)
         undo(state, "bruno", 0)
         assert scores(state, "ada") == replayed(tmp_path, kept, late)
 
@@ -65,14 +67,14 @@ def test_an_undo_that_a_restore_overtakes_leaves_other_users_lessons(tmp_path, m
     with State.open(new_settings(tmp_path / "a")) as state, State.open(new_settings(tmp_path / "b")) as other:
         teach(state, range(6), user="bruno")
         teach(other, range(6))
-        recall = undoing.recall
+        rebuild = undoing.rebuild
 
         def interrupted(*arguments):
             monkeypatch.undo()
-            restore.overwrite(state.database, other.database)
-            return recall(*arguments)
+            backup.overwrite(state.database, other.database)
+            return rebuild(*arguments)
 
-        monkeypatch.setattr(undoing, "recall", interrupted)
+        monkeypatch.setattr(undoing, "rebuild", interrupted)
         assert undo(state, "bruno", 0).lessons == []
         assert scores(state, "ada") == scores(other, "ada")
 
@@ -86,9 +88,7 @@ def test_old_lessons_expire_without_changing_a_score_and_are_too_old_to_undo(set
         teach(state, range(20, 30), when=NOW - 20 * DAY)
         expire(state, NOW)
         assert snapshots.listed(state.database) == [20]
-        assert state.database.rows("SELECT count(*) FROM lessons WHERE seq <= 20 AND terms IS NOT NULL") == [
-            (0,)
-        ]
+        assert not state.database.select(text("SELECT 1 FROM lessons WHERE seq <= 20 AND terms IS NOT NULL"))
         lagging.follower.catch_up()
         assert scores(lagging, "ada") == scores(state, "ada")
 

@@ -13,7 +13,6 @@ from spamd import __version__
 from spamd.settings.root import Settings
 from spamd.state.state import State
 from spamd.store import journal
-from spamd.terms import channels
 from tests import mailbag
 from tests.mailclient import Client
 from tests.running import Daemon
@@ -48,7 +47,6 @@ def write(target):
                 connection.exec_driver_sql("DELETE FROM watchers")  # It names this machine.
             probes = [mailbag.ham(50), mailbag.ham(52), mailbag.spam(53)]
             expected = {
-                "terms_version": channels.VERSION,
                 "lessons": len(journal.find(state.database)),
                 "scores": {raw.decode(): judge(state.filter, raw, USER).score for raw in probes},
             }

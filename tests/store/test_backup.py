@@ -4,13 +4,13 @@ import threading
 
 import pytest
 from click.testing import CliRunner
+from sqlalchemy import text
 
 from spamd.cli.main import spamd
 from spamd.errors import SpamdError
 from spamd.state.state import State
-from spamd.store import backup, restore
+from spamd.store import backup
 from spamd.store.database import Database
-from spamd.terms import channels
 from tests.store.databases import KINDS, new_settings, on_both_databases  # noqa: F401
 from tests.store.teaching import scores, teach
 
@@ -20,8 +20,8 @@ def back_up(state, path):
 
 
 def restore_into(settings, path):
-    with restore.unpacked(path, channels.VERSION) as source, Database(settings) as database:
-        restore.overwrite(database, source)
+    with backup.unpacked(path) as source, Database(settings) as database:
+        backup.overwrite(database, source)
 
 
 def contents(database):
@@ -61,9 +61,9 @@ def test_a_backup_is_of_one_moment_while_lessons_are_committed(settings, tmp_pat
             thread.join()
 
         backup.write(state.database, tmp_path / "backup", interfere)
-    with restore.unpacked(tmp_path / "backup", channels.VERSION) as copy:
+    with backup.unpacked(tmp_path / "backup") as copy:
         heads = ["SELECT head FROM site", "SELECT count(*) FROM lessons", "SELECT sum(count) FROM tallies"]
-        assert len({copy.rows(sql)[0][0] for sql in heads}) == 1
+        assert len({copy.select(text(sql))[0][0] for sql in heads}) == 1
 
 
 def test_any_damage_is_refused_and_the_state_stays(tmp_path):
@@ -87,7 +87,6 @@ def test_any_damage_is_refused_and_the_state_stays(tmp_path):
     [
         (backup, "SCHEMA", "9999"),
         (backup, "_FORMAT_LINE", b"spamd-3lm backup 2\n"),
-        (channels, "VERSION", 999),
     ],
 )
 def test_a_newer_backup_is_refused_and_nothing_is_created(tmp_path, monkeypatch, newer):

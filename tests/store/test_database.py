@@ -13,27 +13,25 @@ from sqlalchemy import text
 from spamd.errors import SpamdError
 from spamd.settings.root import Settings
 from spamd.state.state import State
-from spamd.store import backup, drivers
+from spamd.store import drivers, schema
 from spamd.store.database import Database, StoreError
-from spamd.store.site import read_site
-from spamd.store.upgrade import create_or_upgrade
+from spamd.store.journal import read_site
 from tests.store.databases import new_settings, on_both_databases  # noqa: F401
 from tests.store.teaching import scores, teach
 
 
 def test_the_migrations_make_exactly_the_tables_of_the_schema(settings):
     with Database(settings) as database, database.engine.connect() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), backup.metadata) == []
+        assert compare_metadata(MigrationContext.configure(connection), schema.metadata) == []
 
 
 def test_a_state_of_the_first_schema_is_upgraded_and_keeps_its_secret(settings):
     with Database(settings) as database:
-        database.driver.create()
-        create_or_upgrade(database.bare_engine, database.driver, "0001")
-        with database.bare_engine.connect() as connection:
+        database.migrate("0001")
+        with database.driver.engine.connect() as connection:
             secret = connection.scalar(text("SELECT secret FROM site"))
         assert read_site(database).secret == secret
-        assert database.rows("SELECT count(*) FROM records") == [(0,)]
+        assert database.select(text("SELECT count(*) FROM records")) == [(0,)]
 
 
 def test_reading_creates_nothing(settings):

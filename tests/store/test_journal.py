@@ -9,10 +9,9 @@ from sqlalchemy import delete, update
 from spamd.filter.filter import Filter
 from spamd.state.expiry import expire
 from spamd.state.state import State
-from spamd.store import journal, schema, snapshots, tallies
+from spamd.store import journal, snapshots, tallies
 from spamd.store.database import StoreError
 from spamd.store.tallies import DAY
-from spamd.terms import channels
 from tests.store.databases import on_both_databases  # noqa: F401
 from tests.store.teaching import lessons, mail, scores, teach
 from tests.trained import judge
@@ -72,7 +71,7 @@ def test_a_damaged_snapshot_is_passed_over_and_then_replaced(settings, caplog):
         state.follower.save(1)
         with state.database.transaction() as connection:
             connection.execute(
-                update(schema.snapshots).where(schema.snapshots.c.part == 1).values(data=b"rot")
+                update(snapshots.snapshots).where(snapshots.snapshots.c.part == 1).values(data=b"rot")
             )
         with State.open(settings) as again:
             assert scores(again) == scores(state)
@@ -86,25 +85,10 @@ def test_a_damaged_lesson_is_named_and_does_not_stop_the_rest(settings, caplog):
     with State.open(settings) as state:
         teach(state, [0, 1, 3])
         with state.database.transaction() as connection:
-            connection.execute(update(schema.lessons).where(schema.lessons.c.seq == 2).values(body=b"rot"))
+            connection.execute(update(journal.lessons).where(journal.lessons.c.seq == 2).values(body=b"rot"))
     with State.open(settings) as state:
         assert judge(state.filter, mail(3), "ada").spam
     assert "lesson 2 is damaged" in caplog.text
-
-
-def test_new_terms_empty_the_model_keep_the_labels_and_stop_older_versions(settings, monkeypatch):
-    with State.open(settings) as state:
-        untaught = scores(state)
-        teach(state, range(20))
-        state.follower.save(1)
-    with monkeypatch.context() as newer:
-        newer.setattr(channels, "VERSION", channels.VERSION + 1)
-        with State.open(settings) as state:
-            assert len(set(scores(state))) == len(set(untaught)) == 1
-            assert len(journal.find(state.database)) == 20
-            assert judge(state.filter, mail(1), "ada").spam
-    with pytest.raises(StoreError, match="newer spamd"), State.open(settings):
-        pass
 
 
 def test_a_damaged_oldest_snapshot_is_an_outage_and_not_an_empty_model(settings):
@@ -112,6 +96,6 @@ def test_a_damaged_oldest_snapshot_is_an_outage_and_not_an_empty_model(settings)
         teach(state, range(6), when=time.time() - 50 * DAY)
         expire(state, time.time())
         with state.database.transaction() as connection:
-            connection.execute(delete(schema.snapshots).where(schema.snapshots.c.part > 2))
+            connection.execute(delete(snapshots.snapshots).where(snapshots.snapshots.c.part > 2))
     with pytest.raises(StoreError, match="no snapshot can be read"), State.open(settings):
         pass

@@ -1,4 +1,4 @@
-"""Alembic runs this, within the transaction that `spamd.store.upgrade` began."""
+"""Alembic runs this, within the transaction that `Database.migrate` began."""
 
 from alembic import context
 
