@@ -8,11 +8,13 @@ from msgspec import Meta, field
 
 from spamd.settings.campaigns import Campaigns
 from spamd.settings.dashboard import Dashboard
+from spamd.settings.dns import Dns
 from spamd.settings.folders import Folders
 from spamd.settings.history import History
 from spamd.settings.imap import Imap, check_together
 from spamd.settings.learning import Learning
 from spamd.settings.network import Network
+from spamd.settings.site import OwnSite
 from spamd.settings.table import Table
 from spamd.settings.tagging import Tagging
 from spamd.settings.watching import Watching
@@ -84,6 +86,8 @@ class Settings(Table, frozen=True):
     history: History = field(default_factory=History)
     dashboard: Dashboard = field(default_factory=Dashboard)
     campaigns: Campaigns = field(default_factory=Campaigns)
+    site: OwnSite = field(default_factory=OwnSite)
+    dns: Dns = field(default_factory=Dns)
     imap: tuple[Imap, ...] = ()
     plugins: dict[str, dict[str, Any]] = field(default_factory=dict)
 
