@@ -23,6 +23,7 @@ from spamd.settings.network import next_hop
 from spamd.settings.root import Settings
 from spamd.state.state import State
 from spamd.store import presence
+from spamd.watcher.watcher import Watcher
 
 log = logging.getLogger(__name__)
 
@@ -64,8 +65,6 @@ async def _serve(
         workers.start()
         stack.callback(workers.stop)
         if watched:
-            from spamd.watcher.watcher import Watcher
-
             watcher = Watcher(state, since=started)
             watcher.start()
             stack.push_async_callback(asyncio.to_thread, watcher.stop)

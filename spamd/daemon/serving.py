@@ -1,30 +1,31 @@
 """One process's share of the daemon: a state that follows the journal, and a listener on each socket."""
 
 import asyncio
+import ctypes
 import gc
-import importlib
 import signal
-import socket
 import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import Protocol
+from typing import TYPE_CHECKING
 
-from spamd.daemon.allocator import release_freed_memory
 from spamd.daemon.chores import Chores
 from spamd.daemon.logbook import Logbook
 from spamd.daemon.sockets import Sockets
+from spamd.milter.listener import MilterListener
+from spamd.network.listener import Listener
 from spamd.settings.root import Settings
+from spamd.smtp.listener import SmtpListener
+from spamd.spamc.listener import SpamcListener
 from spamd.state.state import State
 
+if TYPE_CHECKING:
+    from spamd.web.listener import WebListener
+
+_TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8
+"""See mallopt(3)."""
 _SWITCH_SECONDS = 0.0002
 """How long a background thread can keep the interpreter from a verdict. Python's default is 5 ms."""
-
-
-class Listener(Protocol):
-    async def start(self, sock: socket.socket) -> None: ...
-
-    async def stop(self) -> None: ...
 
 
 def stop_signal() -> asyncio.Event:
@@ -40,24 +41,18 @@ async def serving(
     settings: Settings, sockets: Sockets, logbook: Logbook, keeper: bool
 ) -> AsyncIterator[State]:
     """Mail is taken within this. Leaving it finishes the open transactions."""
-    release_freed_memory()
+    _release_freed_memory()
     state = State(settings)
     state.database.outage.logs = True
     state.scanner.observers += [logbook.verdict, state.history.observe, lambda _: state.pace.note_mail()]
     state.observers.append(logbook.lesson)
-    listeners = [(_listener(way, state), sock) for way, sock in sockets if way != "web"]
     chores = Chores(state, keeper)
+    listeners = [(_listener(way, state), sock) for way, sock in sockets]
     chores.start()
     started = []
     try:
         sys.setswitchinterval(_SWITCH_SECONDS)
         for listener, sock in listeners:
-            await listener.start(sock)
-            started.append(listener)
-        # SQLAlchemy and aiohttp take longer to import than all that mail needs, so mail does not wait.
-        await asyncio.to_thread(importlib.import_module, "spamd.store.journal")
-        for sock in (sock for way, sock in sockets if way == "web"):
-            listener = await asyncio.to_thread(_listener, "web", state)
             await listener.start(sock)
             started.append(listener)
         gc.freeze()  # A full collection would otherwise stop all mail while it walks through the imports.
@@ -67,20 +62,21 @@ async def serving(
         chores.stop()
 
 
-def _listener(way: str, state: State) -> Listener:
-    """A way in is imported only if it is used, which saves time and memory."""
+def _listener(way: str, state: State) -> "Listener | WebListener":
     if way == "web":
-        from spamd.web.listener import WebListener
+        from spamd.web.listener import WebListener  # aiohttp takes much memory, which workers are spared.
 
         return WebListener(state)
     if way == "milter":
-        from spamd.milter.listener import MilterListener
-
         return MilterListener(state.scanner)
     if way == "spamc":
-        from spamd.spamc.listener import SpamcListener
-
         return SpamcListener(state)
-    from spamd.smtp.listener import SmtpListener
-
     return SmtpListener(state.scanner, lmtp=way == "lmtp")
+
+
+def _release_freed_memory() -> None:
+    """Left alone, glibc keeps a model's worth each time one is replaced. Call this before threads start."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_MMAP_THRESHOLD, 2 << 20)
+        mallopt(_TRIM_THRESHOLD, 4 << 20)
+        mallopt(_ARENA_MAX, 2)

@@ -6,11 +6,10 @@ from typing import Any
 
 from spamd.envelope import Envelope
 from spamd.filter.scanner import Scanner
-from spamd.milter.mail import Mail
+from spamd.milter.message import MilterMessage
 from spamd.milter.packets import LEADING_SPACE, NO_REPLY_TO, Packets, negotiate, packet
-from spamd.network.bulk import in_bulk
-from spamd.network.conversation import Conversation, ProtocolError
-from spamd.network.gate import Gate
+from spamd.network.connection import ClientConnection, ProtocolError
+from spamd.network.listener import Listener, client_address, in_bulk
 
 IDLE_FACTOR = 12
 """The MTA is silent for as long as its own client takes to upload, so it may idle this much longer."""
@@ -18,25 +17,26 @@ IDLE_FACTOR = 12
 _PACKETS_A_TURN = 2000
 """After so many, other connections get their turn: a header can have millions of fields."""
 _CONTINUE = packet(b"c")
-_MACROS = (b"j", b"v", b"_", b"i", b"{tls_version}", b"{auth_authen}")
+_MACROS = (b"j", b"v", b"_", b"i", b"tls_version", b"auth_authen")
 
 
-class MilterListener(Gate):
+class MilterListener(Listener):
     def __init__(self, scanner: Scanner) -> None:
         super().__init__(scanner, "milter")
 
-    def converse(self) -> Conversation:
+    def connection(self) -> ClientConnection:
         return _Milter(self)
 
 
-class _Milter(Conversation):
-    def __init__(self, gate: Gate) -> None:
-        super().__init__(gate, IDLE_FACTOR * gate.network.idle_seconds)
+class _Milter(ClientConnection):
+    def __init__(self, listener: Listener) -> None:
+        super().__init__(listener, IDLE_FACTOR * listener.network.idle_seconds)
         self._packets = Packets()
         self._flags = 0
+        self._client = ""
         self._helo = b""
         self._macros: dict[bytes, bytes] = {}
-        self._mail: Mail | None = None
+        self._mail: MilterMessage | None = None
 
     @property
     def in_transaction(self) -> bool:
@@ -64,45 +64,57 @@ class _Milter(Conversation):
         match command:
             case b"D":
                 words = data[1:].split(b"\0")
-                self._macros.update(
-                    pair for pair in zip(words[::2], words[1::2], strict=False) if pair[0] in _MACROS
-                )
+                pairs = zip((name.strip(b"{}") for name in words[::2]), words[1::2], strict=False)
+                self._macros.update(pair for pair in pairs if pair[0] in _MACROS)
+            case b"C":
+                # The host's name, then a letter for the family, two bytes for the port, and the address.
+                self._client = client_address(_text(data.partition(b"\0")[2][3:].partition(b"\0")[0]))
             case b"B":
                 self._open_mail().add_body(data)
             case b"R":
                 recipients = self._open_mail().recipients
-                if len(recipients) <= self.gate.network.max_recipients:
-                    recipients.append(data.partition(b"\0")[0].strip(b"<>"))
+                if len(recipients) <= self.listener.network.max_recipients:
+                    recipients.append(_address(data))
             case b"H":
                 self._helo = data.partition(b"\0")[0]
             case b"M":
                 self._mail = None
-                self._open_mail()
+                self._open_mail().sender = _address(data)
             case b"A":
                 self._mail = None
             case b"O":
                 self._flags, reply = negotiate(data)
                 self.say(reply)
             case b"K":
-                self._mail, self._helo, self._macros = None, b"", {}
+                self._mail, self._client, self._helo, self._macros = None, "", b"", {}
             case b"Q":
                 self.transport.close()
             case _ if command not in NO_REPLY_TO:
                 raise ProtocolError(f"unknown command {command!r}")
 
-    def _open_mail(self) -> Mail:
+    def _open_mail(self) -> MilterMessage:
         if not self._mail:
-            self._mail = Mail(
-                self.gate.network.max_message_bytes, b"" if self._flags & LEADING_SPACE else b" "
+            self._mail = MilterMessage(
+                self.listener.network.max_message_bytes, b"" if self._flags & LEADING_SPACE else b" "
             )
         return self._mail
 
-    async def _conclude(self, mail: Mail) -> None:
-        if self._macros.get(b"{auth_authen}"):
+    async def _conclude(self, mail: MilterMessage) -> None:
+        if self._macros.get(b"auth_authen"):
             # One of our own users has logged in to send this.
             return self.say(_CONTINUE)
-        scanner = self.gate.scanner
-        users = {scanner.mailboxes.user_for(address.decode(errors="replace")) for address in mail.recipients}
+        scanner = self.listener.scanner
+        recipients, queue_id = tuple(mail.recipients), _text(self._macros.get(b"i", b""))
+        envelope = Envelope("milter", self._client, _text(self._helo), mail.sender, recipients, "", queue_id)
+        users = set(map(scanner.mailboxes.user_for, recipients))
         raw = await in_bulk(mail.size, mail.raw, self._helo, self._macros)
-        [action] = await scanner.scan(raw, Envelope("milter"), [users.pop() if len(users) == 1 else None])
+        [action] = await scanner.scan(raw, envelope, [users.pop() if len(users) == 1 else None])
         return self.say(b"".join(await in_bulk(mail.size, mail.answer, action)))
+
+
+def _address(data: bytes) -> str:
+    return _text(data.partition(b"\0")[0].strip(b"<>"))
+
+
+def _text(data: bytes) -> str:
+    return data.decode(errors="replace")

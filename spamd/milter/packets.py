@@ -2,7 +2,7 @@
 
 import struct
 
-from spamd.network.conversation import ProtocolError
+from spamd.network.connection import ProtocolError
 
 MAX_PACKET_BYTES = 8 * 1024 * 1024
 """A packet holds one header field, or 64 KB of the body."""

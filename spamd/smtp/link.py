@@ -9,7 +9,7 @@ from typing import cast
 
 from spamd.errors import SpamdError
 from spamd.mail.printable import printable
-from spamd.smtp.envelope import Reply
+from spamd.smtp.route import Reply
 
 _MOST_BYTES, _MOST_LINES = 64 * 1024, 1000
 _LINE = re.compile(rb"([2-5]\d\d)(?:(-)| |(?=\r?\n))(.*)\n")

@@ -6,23 +6,23 @@ import ssl
 
 from spamd.errors import SpamdError
 from spamd.filter.scanner import Scanner
-from spamd.network.gate import Gate
+from spamd.network.listener import Listener
 from spamd.settings.network import Network
 from spamd.smtp.local import Local
 from spamd.smtp.relay import Relay, signature
-from spamd.smtp.session import Session, Setup
+from spamd.smtp.session import SessionSettings, SmtpSession
 
 log = logging.getLogger(__name__)
 
 
-class SmtpListener(Gate):
+class SmtpListener(Listener):
     def __init__(self, scanner: Scanner, lmtp: bool = False) -> None:
         """Raises SpamdError if the relay or the certificates in the settings cannot be used."""
         super().__init__(scanner, "lmtp" if lmtp else "smtp")
         self._settings = scanner.settings
         self._setup = self._set_up()
 
-    def converse(self) -> Session:
+    def connection(self) -> SmtpSession:
         if self._settings is not self.scanner.settings:
             self._settings = self.scanner.settings
             try:
@@ -30,18 +30,18 @@ class SmtpListener(Gate):
                 old.route.close()
             except (SpamdError, OSError) as error:
                 log.error("%s: the relay and the certificates stay as they were: %s", self.way, error)
-        return Session(self, self._setup)
+        return SmtpSession(self, self._setup)
 
     async def stop(self) -> None:
         await super().stop()
         self._setup.route.close()
 
-    def _set_up(self) -> Setup:
+    def _set_up(self) -> SessionSettings:
         settings = self._settings
         route = (
             Local(self.scanner.mailboxes, settings.folders) if settings.delivers_locally else Relay(settings)
         )
-        return Setup(route, _tls(settings.network), socket.gethostname(), signature(settings.relay))
+        return SessionSettings(route, _tls(settings.network), socket.gethostname(), signature(settings.relay))
 
 
 def _tls(network: Network) -> ssl.SSLContext | None:

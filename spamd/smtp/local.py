@@ -9,7 +9,7 @@ from spamd.mail.splice import Spliced
 from spamd.maildir.delivery import Delivery
 from spamd.mailstore.mailboxes import Mailboxes
 from spamd.settings.folders import Folders
-from spamd.smtp.envelope import ONE_AT_A_TIME, Origin, Recipient, Reply
+from spamd.smtp.route import ONE_AT_A_TIME, Origin, Recipient, Reply
 
 log = logging.getLogger(__name__)
 
@@ -23,8 +23,8 @@ class Local:
         self._delivery = Delivery(mailboxes, folders)
         self._delivery.prepare()
 
-    def begin(self, origin: Origin) -> "_Transfer":
-        return _Transfer(self, origin.one_reply)
+    def begin(self, origin: Origin) -> "_LocalTransfer":
+        return _LocalTransfer(self, origin.one_reply)
 
     async def takes_dsn(self) -> bool:
         return False
@@ -48,7 +48,7 @@ class Local:
         return "250 2.0.0 Delivered"
 
 
-class _Transfer:
+class _LocalTransfer:
     def __init__(self, local: Local, one_reply: bool) -> None:
         self._local = local
         self._one_reply = one_reply

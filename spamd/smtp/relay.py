@@ -13,8 +13,8 @@ from spamd.errors import SpamdError
 from spamd.mail.splice import Spliced
 from spamd.settings.network import next_hop
 from spamd.settings.root import Settings
-from spamd.smtp.envelope import ONE_AT_A_TIME, Origin, Path, Recipient, Reply, name_of
 from spamd.smtp.link import Link
+from spamd.smtp.route import ONE_AT_A_TIME, MailPath, Origin, Recipient, Reply, name_of
 from spamd.smtp.transparency import stuffed
 
 log = logging.getLogger(__name__)
@@ -47,8 +47,8 @@ class Relay:
         self._takes_dsn: bool | None = None
         self._fault = ""
 
-    def begin(self, origin: Origin) -> "_Transfer":
-        return _Transfer(self, origin)
+    def begin(self, origin: Origin) -> "_RelayTransfer":
+        return _RelayTransfer(self, origin)
 
     async def takes_dsn(self) -> bool:
         if self._takes_dsn is None:
@@ -115,7 +115,7 @@ class Relay:
             await link.hello(verb, socket.gethostname())
 
 
-class _Transfer:
+class _RelayTransfer:
     def __init__(self, relay: Relay, origin: Origin) -> None:
         self._relay = relay
         self._origin = origin
@@ -207,7 +207,7 @@ class _Transfer:
         return [" ".join(["XFORWARD", *command]) for command in commands if command]
 
 
-def _command(verb: str, path: Path, link: Link) -> str:
+def _command(verb: str, path: MailPath, link: Link) -> str:
     """With only the parameters that the next hop has advertised: Dovecot answers 555 to the others."""
     allowed = [each for each in path.parameters if _EXTENSION_FOR.get(name_of(each)) in link.extensions]
     return " ".join([f"{verb}:<{path.address}>", *allowed])

@@ -12,9 +12,8 @@ from spamd.filter.scanner import Scanner
 from spamd.filter.stamp import read_stamp
 from spamd.mail.message import Message
 from spamd.maildir.delivery import marked
-from spamd.network.bulk import in_bulk
-from spamd.network.gate import REFUSAL
-from spamd.smtp.envelope import Origin, Path, Recipient, Reply, Route
+from spamd.network.listener import REFUSAL, in_bulk
+from spamd.smtp.route import MailPath, Origin, Recipient, Reply, Route
 from spamd.verdict import Verdict
 
 log = logging.getLogger(__name__)
@@ -29,15 +28,13 @@ class Transaction:
     def __init__(self, scanner: Scanner, route: Route, origin: Origin) -> None:
         self.recipients: list[Recipient] = []
         self._scanner = scanner
-        self._one_reply = origin.one_reply
-        self._way = "smtp" if origin.one_reply else "lmtp"
+        self._origin = origin
         self._transfer = route.begin(origin)
 
-    async def add(self, path: Path, last: bool) -> Reply:
+    async def add(self, path: MailPath, last: bool) -> Reply:
         if len(self.recipients) >= self._scanner.settings.network.max_recipients:
             return "452 4.5.3 Too many recipients"
-        address = path.address.encode(errors="surrogateescape").decode(errors="replace")
-        recipient = Recipient(path, self._scanner.mailboxes.user_for(address))
+        recipient = Recipient(path, self._scanner.mailboxes.user_for(path.text))
         reply = await self._transfer.add(recipient, last)
         if reply[0] == "2":
             self.recipients.append(recipient)
@@ -49,12 +46,13 @@ class Transaction:
             log.error('mail is deferred, since it keeps coming back; "relay" must lead past the filter')
             return ["451 4.4.6 This message is going round in a loop"] * len(self.recipients)
         users = [recipient.user for recipient in self.recipients]
+        envelope = self._origin.envelope(self.recipients)
         alike = users.count(users[0]) == len(users)
-        if alike or self._one_reply:
-            [action] = await self._scanner.scan(raw, Envelope(self._way), [users[0] if alike else None])
+        if alike or self._origin.one_reply:
+            [action] = await self._scanner.scan(raw, envelope, [users[0] if alike else None])
             return await self._send(raw, action, self.recipients)
         replies = [""] * len(users)
-        for action, places in await self._versions(raw, users):
+        for action, places in await self._versions(raw, envelope, users):
             answers = await self._send(raw, action, [self.recipients[place] for place in places])
             for place, answer in zip(places, answers, strict=True):
                 replies[place] = answer
@@ -70,12 +68,12 @@ class Transaction:
             action = replace(action, add=marked(action.add))
         return await self._transfer.send(recipients, await in_bulk(len(raw), action.splice, raw), action.junk)
 
-    async def _versions(self, raw: bytes, users: list[str | None]) -> list[tuple[Action, list[int]]]:
+    async def _versions(
+        self, raw: bytes, envelope: Envelope, users: list[str | None]
+    ) -> list[tuple[Action, list[int]]]:
         """Each distinct action, with the places of the users that it is for."""
         distinct = list(dict.fromkeys(users))
-        actions = dict(
-            zip(distinct, await self._scanner.scan(raw, Envelope(self._way), distinct), strict=True)
-        )
+        actions = dict(zip(distinct, await self._scanner.scan(raw, envelope, distinct), strict=True))
         versions: dict[Verdict | None, tuple[Action, list[int]]] = {}
         for place, user in enumerate(users):
             versions.setdefault(actions[user].verdict, (actions[user], []))[1].append(place)

@@ -5,41 +5,43 @@ from collections.abc import Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from spamd.envelope import Envelope
-from spamd.network.bulk import in_bulk
-from spamd.network.conversation import Conversation, ProtocolError
-from spamd.network.gate import Gate
+from spamd.lesson import SITE
+from spamd.mail.message import Message
+from spamd.network.connection import ClientConnection, ProtocolError
+from spamd.network.listener import Listener, in_bulk
 from spamd.spamc import response
 from spamd.spamc.request import Request
-from spamd.spamc.telling import tell
 from spamd.state.state import State
+from spamd.state.training import correct
+from spamd.state.undo import forget_messages
+from spamd.store import journal
 
 _ZLIB_RATIO = 100
 """Few messages shrink more than this."""
 
 
-class SpamcListener(Gate):
+class SpamcListener(Listener):
     def __init__(self, state: State) -> None:
         super().__init__(state.scanner, "spamc")
         self._state = state
         # A thread of their own, so that TELLs which wait for the database leave the others free for judging.
         self._telling = ThreadPoolExecutor(1, "tell")
 
-    def converse(self) -> Conversation:
+    def connection(self) -> ClientConnection:
         return _Spamc(self)
 
     async def tell(self, headers: dict[str, str], raw: bytes) -> bytes:
         return await asyncio.get_running_loop().run_in_executor(
-            self._telling, tell, self._state, headers, raw
+            self._telling, _tell, self._state, headers, raw
         )
 
 
-class _Spamc(Conversation):
-    gate: SpamcListener
+class _Spamc(ClientConnection):
+    listener: SpamcListener
 
-    def __init__(self, gate: SpamcListener) -> None:
-        super().__init__(gate, gate.network.idle_seconds)
-        self._request = Request(gate.network.max_message_bytes)
+    def __init__(self, listener: SpamcListener) -> None:
+        super().__init__(listener, listener.network.idle_seconds)
+        self._request = Request(listener.network.max_message_bytes)
 
     @property
     def in_transaction(self) -> bool:
@@ -52,18 +54,35 @@ class _Spamc(Conversation):
         return response.error(reason, temporary)
 
     async def _respond(self, request: Request) -> None:
-        scanner = self.gate.scanner
+        scanner = self.listener.scanner
         size = request.size * (_ZLIB_RATIO if "compress" in request.headers else 1)
         raw = await in_bulk(size, request.message)
         if request.verb == "PING":
             self.say(response.PONG)
         elif request.verb == "TELL":
-            self.say(response.OK, await self.gate.tell(request.headers, raw), b"\r\n")
+            self.say(response.OK, await self.listener.tell(request.headers, raw), b"\r\n")
         elif request.verb == "PROCESS" and not request.whole:
             raise ProtocolError('the message is cut short, or is larger than "network.max_message_mb"')
         elif request.verb != "SKIP":
             [action] = await scanner.scan(
-                raw, Envelope("spamc"), [scanner.mailboxes.user_for(request.headers.get("user"))]
+                raw, request.envelope(raw), [scanner.mailboxes.user_for(request.headers.get("user"))]
             )
             self.say(*await in_bulk(len(raw), response.verdict, request, action, raw))
         self.transport.close()
+
+
+def _tell(state: State, headers: dict[str, str], raw: bytes) -> bytes:
+    """Learn or forget. Returns the header lines that say so. A "remote" report is never sent."""
+    learn, forget = ("local" in headers.get(name, "").lower() for name in ("set", "remove"))
+    label = headers.get("message-class", "").lower()
+    if learn and (forget or label not in ("spam", "ham")):
+        raise ProtocolError("Set: local needs a Message-class of spam or ham, and no Remove: local")
+    user = state.scanner.mailboxes.user_for(headers.get("user")) or SITE
+    document = state.filter.read(Message(raw))
+    if learn and correct(state, document, user, label == "spam"):
+        return b"DidSet: local\r\n"
+    # Forgetting replays the journal, which is too dear to do for a message that taught nothing.
+    if forget and journal.find(state.database, user, identity=document.identity):
+        forget_messages(state, [document.identity], user)
+        return b"DidRemove: local\r\n"
+    return b""

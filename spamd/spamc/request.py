@@ -4,12 +4,16 @@ import re
 import zlib
 from io import BytesIO
 
-from spamd.network.conversation import ProtocolError
+from spamd.envelope import Envelope
+from spamd.network.connection import ProtocolError
 
 MAX_HEAD_BYTES = 8192
 
 _VERBS = rb"CHECK|SYMBOLS|REPORT|REPORT_IFSPAM|PROCESS|HEADERS|TELL|PING|SKIP"
 _FIRST_LINE = re.compile(rb"(%s) SPAMC/(\d\.\d)\r?\n" % _VERBS)
+_TOLD = re.compile(
+    rb"(?:From .*+\n)?(?:X-Envelope-From: <?(.*?)>?\r?\n)?(?:X-Envelope-To: (.*+(?>\n[ \t].*+)*+))?"
+)
 _BLANK_LINE = re.compile(rb"\n\r?\n")
 
 
@@ -55,6 +59,14 @@ class Request:
                 raise ProtocolError("the message is not compressed with zlib") from error
             self.whole = stream.eof
         return raw
+
+    def envelope(self, raw: bytes) -> Envelope:
+        """The protocol has none, but Exim and spamass-milter begin the message with two fields of theirs."""
+        told = _TOLD.match(raw, 0, MAX_HEAD_BYTES)
+        assert told
+        sender, recipients = (None if it is None else it.decode(errors="replace") for it in told.groups())
+        addresses = re.findall(r"[^\s<>,]+@[^\s<>,]+", recipients or self.headers.get("user", ""))
+        return Envelope("spamc", mail_from=sender, recipients=tuple(addresses))
 
     def _read_head(self, head: bytes, ended: bool) -> bytes:
         """What follows the head, once that is complete."""

@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
+from spamd.envelope import Envelope
 from spamd.milter.listener import MilterListener
 from spamd.milter.packets import packet
 from tests import mailbag
@@ -97,6 +98,30 @@ def test_a_sole_recipient_gets_their_own_verdict_and_several_the_shared_one():
     with milter(disagreeing()) as (mta, _):
         assert mta.flags(*transaction(HAM, [b"b"]))
         assert not mta.flags(*transaction(HAM, [b"b", b"a"]))
+
+
+@pytest.mark.parametrize(
+    ("peer", "client"),
+    [
+        (b"4\0\x19192.0.2.7\0", "192.0.2.7"),
+        (b"6\1\0IPv6:2001:DB8:0::7\0", "2001:db8::7"),
+        (b"L\0\0/run/socket\0", ""),
+        (b"U", ""),
+    ],
+)
+def test_the_envelope_is_what_the_mta_told(peer, client):
+    opening = [
+        packet(b"C", b"host\0" + peer),
+        packet(b"H", b"mx.example.org\0"),
+        packet(b"D", b"M{i}\0004AB\0"),
+    ]
+    with milter(scanner()) as (mta, listening):
+        listening.scanner.observers.append((judged := []).append)
+        mta.ask(*opening, *transaction(HAM, [b"a", b"B"]))
+    recipients = ("a@t.test", "B@t.test")
+    assert judged[0].envelope == Envelope(
+        "milter", client, "mx.example.org", "s@example.org", recipients, "", "4AB"
+    )
 
 
 def test_an_aborted_message_leaves_no_trace_on_the_next():

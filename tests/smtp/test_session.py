@@ -7,6 +7,7 @@ import time
 
 import pytest
 
+from spamd.envelope import Envelope
 from spamd.mail.cutting import PIECE_BYTES
 from spamd.smtp.transaction import Transaction
 from spamd.smtp.transparency import Arrival
@@ -109,6 +110,33 @@ def test_addresses_are_relayed_verbatim(address):
     with proxy() as (client, sink, _):
         assert client.send(mailbag.ham(1), address, sender=address) == ["250"]
     assert sink.mail[0].commands == [f"MAIL FROM:<{address}>", f"RCPT TO:<{address}>"]
+
+
+def envelope_of(*commands):
+    with proxy() as (client, _, listening):
+        listening.scanner.observers.append((judged := []).append)
+        assert {*client.codes(*commands, "RCPT TO:<A+x@t.test>"), *client.data(b".\r\n")} == {"250"}
+        client.send(b"")
+    assert judged[1].envelope == Envelope("smtp", mail_from="s@example.org", recipients=("a@t.test",))
+    return judged[0].envelope
+
+
+def test_the_client_is_the_one_that_xforward_names_for_that_transaction():
+    xforward = ["XFORWARD NAME=[UNAVAILABLE] addr=IPV6:2001:DB8:0::1", "XFORWARD HELO=a+20b+2B%41 IDENT=4AB"]
+    assert envelope_of(*xforward, "MAIL FROM:<>") == Envelope(
+        "smtp", "2001:db8::1", "a b+%41", "", ("A+x@t.test",), "", "4AB"
+    )
+
+
+@pytest.mark.parametrize("unknown", ["[UNAVAILABLE]", "[tempunavail]", "unknown", "\udcff", ""])
+def test_our_peer_is_never_taken_for_the_client(unknown):
+    assert envelope_of(f"XFORWARD ADDR={unknown}", "MAIL FROM:<>").client == ""
+
+
+def test_a_login_is_believed_unless_postfix_may_be_passing_on_a_strangers_line():
+    assert envelope_of("MAIL FROM:<> auth=ada+2Bx@t.test").login == "ada+x@t.test"
+    assert envelope_of("MAIL FROM:<> AUTH=<>").login == ""
+    assert envelope_of("XFORWARD ADDR=192.0.2.1", "MAIL FROM:<> AUTH=ada@t.test").login == ""
 
 
 def test_the_null_sender_and_addresses_without_brackets_are_taken():

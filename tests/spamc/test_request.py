@@ -2,7 +2,9 @@ import random
 import zlib
 from contextlib import suppress
 
-from spamd.network.conversation import ProtocolError
+import pytest
+
+from spamd.network.connection import ProtocolError
 from spamd.spamc.request import Request
 
 BODY = b"Subject: x\r\n\r\nHello\r\n"
@@ -25,6 +27,19 @@ def test_a_request_reads_the_same_however_it_is_cut():
         plain, packed = read(PLAIN, random.Random(seed)), read(PACKED, random.Random(seed))
         assert (plain.verb, plain.version, plain.headers["user"]) == ("PROCESS", 1.5, "a")
         assert plain.message() == packed.message() == BODY
+
+
+@pytest.mark.parametrize(
+    ("top", "sender", "recipients"),
+    [
+        (b"From s@x Sat\nX-Envelope-From: <s@x>\nX-Envelope-To: a@t,\n b@t\n", "s@x", ("a@t", "b@t")),
+        (b"X-Envelope-From: <>\r\nX-Envelope-To: <a@t>\r\n", "", ("a@t",)),
+        (b"Received: by mx\nX-Envelope-From: <forged@x>\n", None, ("user@t",)),
+    ],
+)
+def test_the_envelope_is_read_only_from_the_very_top(top, sender, recipients):
+    envelope = read(b"CHECK SPAMC/1.5\nUser: user@t\n\n", random.Random(0)).envelope(top + BODY)
+    assert (envelope.mail_from, envelope.recipients, envelope.client) == (sender, recipients, "")
 
 
 def test_a_compression_bomb_is_read_only_up_to_the_limit():

@@ -7,7 +7,7 @@ from collections.abc import Coroutine
 from typing import Any, cast
 
 from spamd.mail.printable import printable
-from spamd.network.gate import Gate
+from spamd.network.listener import Listener
 
 log = logging.getLogger(__name__)
 
@@ -16,11 +16,11 @@ class ProtocolError(Exception):
     """The client broke the protocol. The text says how."""
 
 
-class Conversation(asyncio.Protocol, ABC):
+class ClientConnection(asyncio.Protocol, ABC):
     transport: asyncio.Transport
 
-    def __init__(self, gate: Gate, idle_seconds: float) -> None:
-        self.gate = gate
+    def __init__(self, listener: Listener, idle_seconds: float) -> None:
+        self.listener = listener
         self._idle_seconds = idle_seconds
         self._loop = asyncio.get_running_loop()
         self._heard = self._loop.time()
@@ -51,12 +51,12 @@ class Conversation(asyncio.Protocol, ABC):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
-        if not self.gate.admit(self, self.transport):
+        if not self.listener.admit(self, self.transport):
             self._refuse("the filter is busy, or does not serve your address", temporary=True)
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._timer.cancel()
-        self.gate.leave(self)
+        self.listener.leave(self)
 
     def data_received(self, data: bytes) -> None:
         self._heard = self._loop.time()
@@ -82,7 +82,7 @@ class Conversation(asyncio.Protocol, ABC):
             return self._fail(error)
         if work:
             self._task = self._loop.create_task(self._answer(work))
-        elif self._ended or (self.gate.stopping and not self.in_transaction):
+        elif self._ended or (self.listener.stopping and not self.in_transaction):
             self.transport.close()
         return None
 
@@ -99,7 +99,7 @@ class Conversation(asyncio.Protocol, ABC):
     def _fail(self, error: Exception) -> None:
         clients_fault = isinstance(error, ProtocolError)
         reason = printable(str(error) if clients_fault else repr(error), 200)
-        log.error("%s: a request failed: %s", self.gate.way, reason)
+        log.error("%s: a request failed: %s", self.listener.way, reason)
         self._refuse(reason, temporary=not clients_fault)
 
     def _refuse(self, reason: str, temporary: bool) -> None:

@@ -7,15 +7,16 @@ from msgspec.structs import replace
 
 from spamd.filter.actions import Action
 from spamd.milter.packets import header_packet, packet
-from spamd.network.gate import REFUSAL
+from spamd.network.listener import REFUSAL
 
 _FIELD = re.compile(rb".*+\n(?>[ \t].*+\n)*+")
 
 
-class Mail:
+class MilterMessage:
     def __init__(self, limit: int, space: bytes) -> None:
         """What is past `limit` is not read. `space` is what the MTA leaves out after a field's colon."""
-        self.recipients: list[bytes] = []
+        self.sender: str | None = None
+        self.recipients: list[str] = []
         self.size = 0
         self._limit = limit
         self._space = space
@@ -40,9 +41,9 @@ class Mail:
             macros.get(b"_", b"unknown"),
             host,
             name,
-            b"ESMTPS" if macros.get(b"{tls_version}") else b"ESMTP",
+            b"ESMTPS" if macros.get(b"tls_version") else b"ESMTP",
             macros.get(b"i", b""),
-            b"\n\tfor <%s>" % self.recipients[0] if len(self.recipients) == 1 else b"",
+            b"\n\tfor <%s>" % self.recipients[0].encode() if len(self.recipients) == 1 else b"",
             time.strftime("%a, %e %b %Y %H:%M:%S %z (%Z)").encode(),
         )
         return b"".join([received, bytes(self._header), b"\n", *self._body])

@@ -4,11 +4,15 @@ A reply is one line of SMTP without its line end. Failures are replies too, so e
 """
 
 import re
+from collections.abc import Iterable
 from typing import Protocol
+from urllib.parse import unquote
 
 from msgspec import Struct
 
+from spamd.envelope import Envelope
 from spamd.mail.splice import Spliced
+from spamd.network.listener import client_address
 
 Reply = str
 
@@ -18,26 +22,47 @@ ONE_AT_A_TIME = "452 4.5.3 Send this recipient in another transaction"
 _PATH = re.compile(
     r'(FROM|TO) *+: *+(?:<((?>[^>"]++|"(?>[^"\\]++|\\.)*+")*+)>|([^ <>]++))( .*)?', re.IGNORECASE | re.ASCII
 )
+_UNKNOWN = ("[UNAVAILABLE]", "[TEMPUNAVAIL]", "<>")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 
 
-class Path(Struct, frozen=True):
+class MailPath(Struct, frozen=True):
     address: str
     """Without its brackets; empty for the null sender."""
     parameters: list[str]
 
+    @property
+    def text(self) -> str:
+        """The address, without bytes that are not UTF-8."""
+        return _text(self.address)
+
 
 class Recipient(Struct, frozen=True):
-    path: Path
+    path: MailPath
     user: str | None
 
 
 class Origin(Struct, frozen=True):
-    sender: Path
+    sender: MailPath
     xforward: list[list[str]]
     """The attributes of each XFORWARD command."""
     one_reply: bool
     """The client speaks SMTP, so one reply must be true of every recipient."""
+
+    def envelope(self, recipients: list[Recipient]) -> Envelope:
+        """Our peer is the mail server, so only XFORWARD tells of the client."""
+        told = _decoded(each for command in self.xforward for each in command)
+        # Postfix sends XFORWARD, and no login. Before its queue, AUTH= is whatever a stranger wrote.
+        login = "" if self.xforward else _decoded(self.sender.parameters).get("AUTH", "")
+        return Envelope(
+            "smtp" if self.one_reply else "lmtp",
+            client_address(told.get("ADDR", "")),
+            told.get("HELO", ""),
+            self.sender.text,
+            tuple(recipient.path.text for recipient in recipients),
+            login,
+            told.get("IDENT", ""),
+        )
 
 
 class Transfer(Protocol):
@@ -63,13 +88,13 @@ class Route(Protocol):
         """Let go of what is kept between transactions. Open ones may still finish."""
 
 
-def parse_path(keyword: str, argument: str | None) -> Path | None:
+def parse_path(keyword: str, argument: str | None) -> MailPath | None:
     """The argument of MAIL (`keyword` FROM) or of RCPT (TO); None if it is malformed."""
     found = _PATH.fullmatch(argument) if argument and not has_control(argument) else None
     if not found:
         return None
     given, bracketed, bare, parameters = found.groups("")
-    return Path(bracketed or bare, parameters.split()) if given.upper() == keyword else None
+    return MailPath(bracketed or bare, parameters.split()) if given.upper() == keyword else None
 
 
 def has_control(text: str) -> bool:
@@ -78,3 +103,16 @@ def has_control(text: str) -> bool:
 
 def name_of(parameter: str) -> str:
     return parameter.partition("=")[0].upper()
+
+
+def _decoded(parameters: Iterable[str]) -> dict[str, str]:
+    """The values by name. They are xtext (RFC 3461 4), which is percent-encoding with + for the %."""
+    values = {}
+    for parameter in parameters:
+        value = unquote(_text(parameter).partition("=")[2].replace("%", "%25").replace("+", "%"))
+        values[name_of(parameter)] = "" if value.upper() in _UNKNOWN else value
+    return values
+
+
+def _text(written: str) -> str:
+    return written.encode(errors="surrogateescape").decode(errors="replace")

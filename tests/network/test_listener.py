@@ -7,7 +7,7 @@ import pytest
 from spamd.errors import SpamdError
 from spamd.milter.listener import MilterListener
 from spamd.milter.packets import packet
-from spamd.network import gate
+from spamd.network import listener
 from spamd.settings.loading import validate
 from spamd.settings.network import Network
 from spamd.smtp.listener import SmtpListener
@@ -48,8 +48,8 @@ def test_by_default_only_this_host_is_listed():
         "2001:db8::1",
         "fe80::1%lo",
     ]
-    assert [gate.is_listed((host, 1), Network()) for host in hosts] == [True] * 3 + [False] * 4
-    assert not gate.is_listed(None, Network())
+    assert [listener.is_listed((host, 1), Network()) for host in hosts] == [True] * 3 + [False] * 4
+    assert not listener.is_listed(None, Network())
 
 
 @pytest.mark.parametrize("wrong", ["mx.example.org", "192.0.2.7/24", ""])
@@ -112,7 +112,7 @@ def test_a_stop_finishes_the_open_transaction_and_takes_no_other():
 
 
 def test_a_stop_does_not_wait_for_ever(monkeypatch):
-    monkeypatch.setattr(gate, "STOP_SECONDS", 0.05)
+    monkeypatch.setattr(listener, "STOP_SECONDS", 0.05)
     with proxy() as (client, sink, server):
         client.begin()
         server.begin_to_stop().result(60)

@@ -1,0 +1,152 @@
+"""aiosmtpd, fitted to a proxy. Only this module uses its internals; tests/smtp/test_server.py pins them.
+
+aiosmtpd reads and dispatches the commands, and does STARTTLS and the idle limit. This adds the reading of a
+message in bulk, replies that go out together, and hanging up.
+"""
+
+import asyncio
+import logging
+import ssl
+from collections import defaultdict
+from typing import cast
+
+import aiosmtpd.smtp
+from aiosmtpd.smtp import SMTP
+
+from spamd.mail.cutting import PIECE_BYTES
+from spamd.network.listener import Listener
+from spamd.smtp.transparency import Arrival
+
+# aiosmtpd logs every command, with its addresses, and prepares those lines even if they are not wanted.
+logging.getLogger("mail.log").setLevel(logging.ERROR)
+aiosmtpd.smtp.sanitized_log = lambda *_: None
+
+COMMAND_BYTES = 4096
+
+
+class SmtpServer(SMTP):
+    """One connection. Each of `verbs` is served by the method `smtp_VERB`."""
+
+    line_length_limit = PIECE_BYTES
+    command_size_limit = COMMAND_BYTES
+    command_size_limits = defaultdict(lambda: COMMAND_BYTES)  # noqa: RUF012
+
+    def __init__(
+        self, listener: Listener, verbs: list[str], hostname: str, ident: str, tls: ssl.SSLContext | None
+    ) -> None:
+        self.listener = listener
+        self._verbs = verbs
+        self._arrival: Arrival | None = None
+        self._held = ""
+        self._next_reset = 0.0
+        super().__init__(
+            _NoHooks(),
+            enable_SMTPUTF8=True,
+            hostname=hostname,
+            ident=ident,
+            tls_context=tls,
+            timeout=listener.network.idle_seconds,
+            loop=asyncio.get_running_loop(),
+        )
+
+    def __dir__(self) -> list[str]:
+        """aiosmtpd searches this for each connection, which is slow if it is long."""
+        return ["smtp_" + verb for verb in self._verbs]
+
+    @property
+    def secure(self) -> bool:
+        return self._tls_protocol is not None
+
+    def reset(self) -> None:
+        """Abandon the open transaction. Called on RSET, after STARTTLS and when the connection ends."""
+
+    def dismiss(self) -> None:
+        self.hang_up("421 4.3.2 The filter is stopping")
+
+    def comes_next(self, command: bytes) -> bool:
+        return self._unread.startswith(command)
+
+    async def answer(self, reply: str) -> None:
+        """While more pipelined commands wait, their replies go out together (RFC 2920 3.2)."""
+        if self._unread.find(b"\n") >= 0 and len(self._held) < PIECE_BYTES:
+            self._held += reply + "\r\n"
+        else:
+            await self.push(reply)
+
+    def say(self, reply: str) -> None:
+        replies, self._held = f"{self._held}{reply}\r\n", ""
+        if not self._wire.is_closing():
+            self._wire.write(replies.encode(errors="replace"))
+
+    async def push(self, status: str) -> None:  # type: ignore[override]
+        self.say(status)
+        if not self._wire.is_closing() and self._wire.get_write_buffer_size():
+            await self._writer.drain()
+        if self.listener.stopping:
+            self.dismiss()
+
+    async def receive(self, arrival: Arrival) -> None:
+        """Feed it what the client sends, until the message ends."""
+        self._arrival, self._next_piece = arrival, PIECE_BYTES
+        self._arrived: asyncio.Future[None] = self.loop.create_future()
+        if self._unread:
+            self.data_received(await self._reader.read(len(self._unread)))
+        await self._arrived
+
+    def hang_up(self, reply: str) -> None:
+        if not self._wire.is_closing():
+            self.say(reply)
+            # A client that does not read would keep a closing connection for ever.
+            (self._wire.abort if self._wire.get_write_buffer_size() else self._wire.close)()
+
+    def data_received(self, data: bytes) -> None:
+        if arrival := self._arrival:
+            if (after := arrival.feed(data)) is None:
+                if arrival.size >= self._next_piece:
+                    self._next_piece = arrival.size + PIECE_BYTES
+                    self._reset_timeout()  # A mere trickle counts as idle.
+                    self._give_way()
+                return
+            self._arrival, data = None, after
+            if not self._arrived.cancelled():
+                self._arrived.set_result(None)
+        self._reader.feed_data(data)
+
+    def connection_lost(self, error: Exception | None) -> None:
+        super().connection_lost(error)
+        self.reset()
+        self.listener.leave(self)
+
+    @property
+    def _wire(self) -> asyncio.Transport:
+        return cast(asyncio.Transport, self._writer.transport)
+
+    async def _handle_client(self) -> None:
+        self._unread: bytearray = self._reader._buffer  # type: ignore[attr-defined]
+        if self.listener.admit(self, self._wire):
+            await super()._handle_client()
+        else:
+            self.hang_up("421 4.3.2 The filter is busy, or does not serve your address")
+
+    def _give_way(self) -> None:
+        """The loop would read on from a fast client for megabytes before it served another."""
+        wire = self._wire
+        wire.pause_reading()
+        self.loop.call_soon(lambda: None if wire.is_closing() else wire.resume_reading())
+
+    def _set_post_data_state(self) -> None:
+        self.reset()
+
+    def _reset_timeout(self, duration: float | None = None) -> None:
+        """A new timer for each command is dear, and the idle limit need only be right to a hundredth."""
+        if (now := self.loop.time()) >= self._next_reset:
+            self._next_reset = now + self._timeout_duration / 100
+            super()._reset_timeout(duration)
+
+    def _timeout_cb(self) -> None:
+        self.hang_up("421 4.4.2 Idle for too long")
+
+
+class _NoHooks:
+    def __dir__(self) -> list[str]:
+        return []
