@@ -27,6 +27,8 @@ class Link(asyncio.Protocol):
         self.fault = ""
         """Why it is closed; empty while it is open."""
         self.stalled = False
+        self.complaint = ""
+        """A demand of the next hop's that keeps all mail from it, such as for a login."""
         self._loop = asyncio.get_running_loop()
         self._unread = b""
         self._lines: list[str] = []
@@ -145,6 +147,8 @@ class Link(asyncio.Protocol):
             if answer.startswith(_NOT_ABOUT_THE_MAIL):
                 if answer.startswith("421"):
                     self.fail(f"it said {answer[:200]}")
+                elif answer.startswith("530"):
+                    self.complaint = f"it said {answer[:200]}"
                 answer = f"451 4.4.0 The next hop said: {answer}"
             answers.append(answer[:500])
         self._replies.clear()

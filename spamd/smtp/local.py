@@ -4,6 +4,7 @@ import asyncio
 import logging
 from concurrent.futures import ThreadPoolExecutor
 
+from spamd import troubles
 from spamd.mail.printable import printable
 from spamd.mail.splice import Spliced
 from spamd.maildir.delivery import Delivery
@@ -13,6 +14,7 @@ from spamd.smtp.route import ONE_AT_A_TIME, Origin, Recipient, Reply
 
 log = logging.getLogger(__name__)
 
+_TOPIC = "delivery"
 # Flushes that overlap share the file system's journal commit, so there are more threads than cores.
 _DISK = ThreadPoolExecutor(16, "delivery")
 
@@ -30,7 +32,7 @@ class Local:
         return False
 
     def close(self) -> None:
-        pass
+        troubles.report(_TOPIC, "")
 
     async def exists(self, user: str) -> bool:
         if not self._is_tree:
@@ -43,8 +45,11 @@ class Local:
                 _DISK, self._delivery.deliver, user, message, junk
             )
         except OSError as error:
-            log.error("mail is deferred, since the mailbox cannot take it: %s", printable(str(error), 300))
+            trouble = printable(f"mail is deferred, since the mailbox of {user} cannot take it: {error}", 300)
+            log.error("%s", trouble)
+            troubles.report(_TOPIC, trouble)
             return f"451 4.3.0 The mailbox cannot take mail now: {error.strerror}"
+        troubles.report(_TOPIC, "")
         return "250 2.0.0 Delivered"
 
 

@@ -7,8 +7,10 @@ import asyncio
 import logging
 import socket
 import ssl
+from contextlib import suppress
 from hashlib import blake2b
 
+from spamd import troubles
 from spamd.errors import SpamdError
 from spamd.mail.splice import Spliced
 from spamd.settings.network import next_hop
@@ -23,6 +25,12 @@ CONNECT_SECONDS = 15.0
 KEEP_SECONDS = 2.0
 """A kept connection ties up one of the next hop's processes. Postfix keeps its own as long."""
 
+PROBE_SECONDS = 3.0
+"""How often a next hop that cannot be reached is tried."""
+_LATE_PROBE_SECONDS = 600.0
+"""One that failed after its greeting is trusted again only when it takes a message, or greets this late."""
+
+_TOPIC = "relay"
 _EXTENSION_FOR = {"SIZE": "SIZE", "BODY": "8BITMIME", "SMTPUTF8": "SMTPUTF8"}
 _EXTENSION_FOR |= dict.fromkeys(("RET", "ENVID", "NOTIFY", "ORCPT"), "DSN")
 
@@ -45,7 +53,8 @@ class Relay:
             raise SpamdError(f"cannot use the certificates in {network.relay_ca}: {error}") from error
         self._kept: list[Link] = []
         self._takes_dsn: bool | None = None
-        self._fault = ""
+        self._probe: asyncio.Task[None] | None = None
+        self._closed = False
 
     def begin(self, origin: Origin) -> "_RelayTransfer":
         return _RelayTransfer(self, origin)
@@ -55,10 +64,14 @@ class Relay:
             try:
                 self.keep(await self.connect())
             except SpamdError as error:
-                self.report(str(error))
+                self.report(str(error), PROBE_SECONDS)
         return bool(self._takes_dsn)
 
     def close(self) -> None:
+        self._closed = True
+        troubles.report(_TOPIC, "")
+        if self._probe:
+            self._probe.cancel()
         while link := self.kept():
             link.quit()
 
@@ -95,13 +108,27 @@ class Relay:
                 return link
         return None
 
-    def report(self, fault: str) -> None:
-        """Log when the next hop begins to fail, and with an empty `fault` when it has recovered."""
-        if fault and fault != self._fault:
-            log.error("mail is deferred, since the next hop %s fails: %s", self.url, fault)
-        elif self._fault and not fault:
+    def report(self, fault: str, probe_seconds: float = _LATE_PROBE_SECONDS) -> None:
+        """Say that the next hop fails, or with an empty `fault` that it works. Only changes are logged."""
+        trouble = fault and f"mail is deferred, since the next hop {self.url} fails: {fault}"
+        if self._closed or trouble == troubles.current().get(_TOPIC, ""):
+            return
+        troubles.report(_TOPIC, trouble)
+        if self._probe:
+            self._probe.cancel()
+        if trouble:
+            log.error("%s", trouble)
+            self._probe = asyncio.create_task(self._await_recovery(probe_seconds))
+        else:
             log.info("the next hop %s takes mail again", self.url)
-        self._fault = fault
+
+    async def _await_recovery(self, seconds: float) -> None:
+        """The next message may come much later, or go to another worker."""
+        while _TOPIC in troubles.current():
+            await asyncio.sleep(seconds)
+            with suppress(SpamdError):
+                self.keep(await self.connect())
+                self.report("")
 
     async def _open(self, link: Link) -> None:
         if (await link.greeting()).endswith(signature(self.url)):
@@ -149,14 +176,14 @@ class _RelayTransfer:
         assert link
         reply, self._to_data = self._to_data or (await link.ask("DATA"))[0], ""
         if reply[0] != "3":
-            self._relay.report(link.fault)
+            self._relay.report(link.fault or link.complaint)
             return [reply if reply[0] != "2" else _out_of_order(reply)] * len(recipients)
         try:
             replies = await link.send(stuffed(message), len(recipients) if self._relay.hop.lmtp else 1)
         except BaseException:
             link.fail("abandoned")
             raise
-        self._relay.report(link.fault if replies[-1][0] != "2" else "")
+        self._relay.report(link.fault or link.complaint if replies[-1][0] != "2" else "")
         if all(reply[0] == "2" for reply in replies):
             self._relay.keep(link)
             self._link = None
@@ -174,7 +201,7 @@ class _RelayTransfer:
         try:
             self._link = link = kept or await self._relay.connect()
         except SpamdError as error:
-            self._relay.report(str(error))
+            self._relay.report(str(error), PROBE_SECONDS)
             self._refusal = f"451 4.4.1 The next hop failed: {error}"
             return self._refusal
         envelope = [
@@ -195,8 +222,8 @@ class _RelayTransfer:
             self._refusal = to_sender
         elif only and to_recipient[0] != "2":
             self.close()
-        if fault:
-            self._relay.report(fault)
+        if fault or link.complaint:
+            self._relay.report(fault or link.complaint)
         return self._refusal or to_recipient
 
     def _xforward(self, link: Link) -> list[str]:

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 import pytest
 
+from spamd import troubles
 from spamd.smtp.listener import SmtpListener
 from tests import mailbag
 from tests.servers.client import Client, on_the_wire
@@ -78,7 +79,9 @@ def test_a_full_disk_defers_until_there_is_room(tmp_path, monkeypatch):
         with monkeypatch.context() as patch:
             patch.setattr(os, "fsync", full)
             assert client.send(HAM) == ["451"]
+            assert "No space left" in troubles.current()["delivery"]
         assert client.send(HAM) == ["250"]
+        assert "delivery" not in troubles.current()
     assert delivered(tmp_path) == ["new"]
 
 

@@ -5,9 +5,10 @@ import time
 import pytest
 from msgspec.structs import replace
 
+from spamd import troubles
 from spamd.errors import SpamdError
 from spamd.settings.network import NextHop, next_hop
-from spamd.smtp import transaction
+from spamd.smtp import relay, transaction
 from spamd.smtp.listener import SmtpListener
 from tests import mailbag
 from tests.running import eventually
@@ -116,8 +117,10 @@ def test_a_failing_next_hop_defers_mail_until_it_recovers(event, fault):
     with proxy(sink, network={"relay_seconds": 0.1 if fault == STALL else 60}) as (client, _, _):
         assert client.send(HAM) == ["451"]
         assert sink.mail == []
+        assert sink.url in troubles.current()["relay"]
         sink.script = {}
         eventually(lambda: client.send(HAM) == ["250"])
+        assert "relay" not in troubles.current()
 
 
 @pytest.mark.parametrize("script", [{"greeting": "554 Go away"}, {"DATA": "250 Ok"}, {".": "354 More"}])
@@ -146,6 +149,16 @@ def test_an_outage_and_its_end_are_logged_once_each(caplog):
         f"mail is deferred, since the next hop {sink.url} fails: Connection refused",
         f"the next hop {sink.url} takes mail again",
     ]
+
+
+def test_an_outage_is_a_trouble_until_the_next_hop_is_back_even_if_no_mail_comes(monkeypatch):
+    monkeypatch.setattr(relay, "PROBE_SECONDS", 0.01)
+    with proxy() as (client, sink, _):
+        sink.go_down()
+        assert client.send(HAM) == ["451"]
+        assert troubles.current()["relay"].endswith(f"{sink.url} fails: Connection refused")
+        sink.come_up()
+        eventually(lambda: "relay" not in troubles.current())
 
 
 def test_a_next_hop_that_hung_up_on_a_slow_client_is_called_again():
@@ -219,8 +232,8 @@ def test_mail_that_keeps_coming_back_is_deferred_but_passes_when_retried(monkeyp
 def test_new_connections_follow_a_reload_unless_it_is_wrong():
     with proxy() as (_, first, listening), Sink() as second:
         filter = listening.scanner.filter
-        for relay in (second.url, "http://wrong"):
-            filter.settings = replace(filter.settings, relay=relay)
+        for url in (second.url, "http://wrong"):
+            filter.settings = replace(filter.settings, relay=url)
             with Client(listening.address) as client:
                 assert client.send(HAM) == ["250"]
     assert (len(first.mail), len(second.mail)) == (0, 2)
