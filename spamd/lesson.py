@@ -6,6 +6,7 @@ from msgspec import Struct
 
 SITE = ""
 """The user of lessons that the administrator gives on behalf of everyone."""
+VERSION = 2
 
 
 class Kind(StrEnum):
@@ -18,7 +19,7 @@ class Kind(StrEnum):
     TRAINING = "training"
     """Mail that was sorted beforehand: `spamd train`, and what the mailboxes held at the first start."""
     READING = "reading"
-    """The user reads this sender. It moves no model; it marks another user's correction as a taste."""
+    """The user reads this sender. It moves no model; it keeps another user's correction personal."""
     SENT = "sent"
     """The user wrote this message. It moves no model; plugins take notes from it."""
 
@@ -41,6 +42,8 @@ class Lesson(Struct, frozen=True):
     """Among several users, keep this lesson away from the shared model."""
     notes: bytes = b""
     """The packed notes of a SENT lesson."""
+    version: int = 1
+    """The form in which it was made. A field that is added later needs a default, for the earlier ones."""
 
     def agreement(self, margin: float) -> float:
         """How far a margin lies on this lesson's side; below 0 where it contradicts it."""

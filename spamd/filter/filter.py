@@ -11,7 +11,7 @@ from spamd.errors import NoModelError
 from spamd.filter.explanation import Explanation, explain
 from spamd.filter.plugins.host import Host
 from spamd.filter.plugins.waiting import complete
-from spamd.lesson import Kind, Lesson
+from spamd.lesson import VERSION, Kind, Lesson
 from spamd.mail.message import Message
 from spamd.model.classifier import Classifier
 from spamd.model.notes import pack_notes
@@ -67,7 +67,7 @@ class Filter:
         caution, plugins = self.settings.tagging.caution, self.plugins
         with self.lock:
             classifier = self.classifier
-            margins = classifier.margins(document for document, _ in cases)
+            margins = [classifier.margin(document.terms) for document, _ in cases]
             verdicts = [classifier.judge(*case, it, caution) for case, it in zip(cases, margins, strict=True)]
             # Plugins have no say on what the user has corrected.
             open_cases = {
@@ -113,9 +113,8 @@ class Filter:
         """A lesson, ready to be taught. It needs no model, so any process can make one."""
         terms = b"" if kind is Kind.READING else channels.pack(document.terms)
         when = time.time() if when is None else when
-        return Lesson(
-            key, user, kind, spam, when, document.identity, document.content, document.sender, terms, personal
-        )
+        digests = document.identity, document.content, document.sender
+        return Lesson(key, user, kind, spam, when, *digests, terms, personal, version=VERSION)
 
     def sent_lesson(self, document: Document, user: str, key: bytes) -> Lesson | None:
         """The lesson in a message that the user wrote; None if no plugin takes notes from it."""

@@ -12,28 +12,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from spamd.learning import tuning
 from spamd.learning.term_weights import TermWeights
 from spamd.learning.threelm import ThreeLM
 from spamd.learning.vector import Vector
 
 HAM, SPAM = 0, 1
 
-KNOWN_MARGIN = 7.0
-"""A document that lies this far on its own side teaches nothing."""
-
-_LEAST_GAIN, _MOST_GAIN = 4.0, 60.0
-_LASTING_RATE = 6.0
-"""In the long run, a wholly unexpected lesson moves its document's margin this far."""
-_EARLY_RATE = 24.0
-"""This is added at first. It has halved after `_EARLY_STEPS`."""
-_EARLY_STEPS = 400
-
 
 class GradedThreeLM:
     def __init__(self, dimensions: int) -> None:
         self.threelm = ThreeLM(dimensions, 2)
         self.weights = TermWeights(dimensions)
-        self.gain = np.array([_LEAST_GAIN])
+        self.gain = np.array([tuning.LEAST_GAIN])
         self._recipe: list[float] | None = None
 
     def margin(self, d: Vector) -> float:
@@ -53,18 +44,20 @@ class GradedThreeLM:
         Returns the size of the step, as a share of a full one.
         """
         sign, right, wrong = (1, SPAM, HAM) if spam else (-1, HAM, SPAM)
-        if sign * margin >= KNOWN_MARGIN or not len(d.slots):
+        if sign * margin >= tuning.KNOWN_MARGIN or not len(d.slots):
             return 0.0
         if _belief(sign * margin, doubt)[1] > 0.5:
             self.weights.count(d.slots, right)
             margin = self.margin(d)
         before, after = _belief(sign * margin, doubt)
         step = weight * (after - before)
-        rate = _LASTING_RATE + _EARLY_RATE / (1 + self.weights.documents.sum() / _EARLY_STEPS)
+        rate = tuning.LASTING_RATE + tuning.EARLY_RATE / (
+            1 + self.weights.documents.sum() / tuning.EARLY_STEPS
+        )
         gain = self.gain.item()
         mistaken = wrong if sign * margin < 0 else None
         length = self.threelm.reward(self._weighed(d), right, [wrong], step * rate / (2 * gain), mistaken)
-        self.gain[0] = min(max(gain * length, _LEAST_GAIN), _MOST_GAIN)
+        self.gain[0] = min(max(gain * length, tuning.LEAST_GAIN), tuning.MOST_GAIN)
         self._recipe = None
         return step
 

@@ -5,12 +5,10 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from spamd.learning.tuning import BASE_WEIGHT, COMMON_DISCOUNT, PSEUDO_COUNT, UNSEEN_WEIGHT
 from spamd.learning.vector import Vector
 
-_BASE = 1.75
-_UNSEEN = np.array(3.75, dtype=np.float32)
-_PSEUDO_COUNT = 0.1
-_COMMON_DISCOUNT = 0.5
+_UNSEEN = np.array(UNSEEN_WEIGHT, dtype=np.float32)
 _MOST_DOCUMENTS = 60_000
 """At this many of one class every count is halved, which keeps them in 16 bits and lets old ones fade."""
 
@@ -38,8 +36,8 @@ class TermWeights:
         counts = self.counts.take(slots, axis=0).T.copy()
         counts[c] += 1
         self.counts[:, c][slots] = counts[c]
-        first, second = counts.astype(np.float32) + _PSEUDO_COUNT
+        first, second = counts.astype(np.float32) + PSEUDO_COUNT
         all_first, all_second = self.documents.tolist()
         log_odds = np.log(second / first) + math.log((all_first + 1) / (all_second + 1))
-        rarity = 1 - (first + second) * (_COMMON_DISCOUNT / (all_first + all_second + 5))
-        self.offsets[slots] = (_BASE + np.abs(log_odds)) * rarity - _UNSEEN
+        rarity = 1 - (first + second) * (COMMON_DISCOUNT / (all_first + all_second + 5))
+        self.offsets[slots] = (BASE_WEIGHT + np.abs(log_odds)) * rarity - _UNSEEN

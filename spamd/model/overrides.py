@@ -4,10 +4,10 @@ A correction holds no text: it takes 16 bytes, and the latest also have a row of
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
+from spamd.learning.tuning import FICKLE, NEAR_COPY, NEAR_COPY_REACH, SAME_ROUTE, SENDER_REACH, SURE_COPY
 from spamd.lesson import Lesson
 from spamd.model.ring import Ring
 from spamd.terms.channels import Terms
@@ -30,33 +30,16 @@ _ROW = np.dtype(
         ("signature", "u1", SIGNATURE_BYTES),
     ]
 )
-NEAR_COPY, _SURE_COPY = 0.5, 0.8
-"""Shares of the text in common: where a correction begins to count, and where it decides."""
-_SAME_ROUTE = 0.45
-"""The share of the header in common that makes it the same sender. A forged From alone has less."""
-_FICKLE = 3
-"""With so many recent corrections in doubt, one drag speaks only for exact copies."""
 _DECISIVE = 1000.0
-_SENDER_REACH = {True: (1.0, 3.0, _DECISIVE), False: (4.0, 8.0, _DECISIVE)}
-"""How far one, two and three like drags move a sender's later mail: slowly to spam, quickly to ham."""
-
-
-class _Rule(NamedTuple):
-    name: str
-    spam: bool
-    reach: float
-
-
-Dumped = tuple[bytes, bytes, bytes]
 
 
 class Overrides:
-    def __init__(self, dumped: Dumped = (b"", b"", b"")) -> None:
-        self._ham, self._spam = (Ring(16, MOST_COPIES, copies) for copies in dumped[:2])
-        self._set(dumped[2])
+    def __init__(self, ham: bytes = b"", spam: bytes = b"", rows: bytes = b"") -> None:
+        self._ham, self._spam = Ring(16, MOST_COPIES, ham), Ring(16, MOST_COPIES, spam)
+        self._set(rows)
 
-    def dump(self) -> Dumped:
-        return self._ham.dump(), self._spam.dump(), self._data
+    def dump(self) -> list[bytes]:
+        return [self._ham.dump(), self._spam.dump(), self._data]
 
     def add(self, lesson: Lesson, terms: Terms) -> None:
         """The last move stands."""
@@ -69,7 +52,7 @@ class Overrides:
         self._set(kept.tobytes() + np.array(row, _ROW).tobytes())
 
     def doubt(self, lesson: Lesson) -> None:
-        """Doubt the corrections of a sender whom an erratic user has since confirmed as the other class."""
+        """Doubt the corrections of a sender whom the user has since confirmed as the other class."""
         if not lesson.sender or lesson.sender not in self._data:
             return
         rows = self._rows
@@ -108,7 +91,7 @@ class Overrides:
             return verdict.leaning("CORRECTED_COPY", spam, _DECISIVE)
         if known and sender and (rule := self._of_sender(sender, signature(document.terms))):
             verdict = verdict.leaning(*rule)
-            if not rule.spam:
+            if not rule[1]:
                 return verdict
         # From another sender only spam is followed, since a forgery is a near-copy of good mail. For the same
         # reason, a dragged forgery must not take with it the real mail of a sender whom the user reads.
@@ -116,25 +99,26 @@ class Overrides:
             return verdict
         if (share := self.junked_like(signature(document.terms))) < NEAR_COPY or reads_sender():
             return verdict
-        return verdict.leaning("NEAR_COPY", True, _DECISIVE if share >= _SURE_COPY else 20 * (share - 0.4))
+        reach = np.interp(share, (NEAR_COPY, SURE_COPY), NEAR_COPY_REACH, right=_DECISIVE)
+        return verdict.leaning("NEAR_COPY", True, float(reach))
 
-    def _of_sender(self, sender: bytes, own: Signatures) -> _Rule | None:
+    def _of_sender(self, sender: bytes, own: Signatures) -> tuple[str, bool, float] | None:
         rows = self._rows[self._rows["sender"] == np.void(sender)]
         text, route = likeness(own, rows["signature"]).T
-        rows, text = rows[route >= _SAME_ROUTE], text[route >= _SAME_ROUTE]
+        rows, text = rows[route >= SAME_ROUTE], text[route >= SAME_ROUTE]
         if not len(rows):
             return None
-        if not self._fickle and (copies := rows["spam"][text >= _SURE_COPY].tolist()):
-            return _Rule("NEAR_COPY", copies[-1], _DECISIVE)
+        if not self._fickle and (copies := rows["spam"][text >= SURE_COPY].tolist()):
+            return "NEAR_COPY", copies[-1], _DECISIVE
         spam = bool(rows["spam"][-1])
         alike = ((rows["spam"] == spam) & ~rows["doubted"])[:-4:-1].tolist()
         in_a_row = [*alike, False].index(False)
         if in_a_row < (3 if self._fickle else 1):
             return None
-        return _Rule("CORRECTED_SENDER", spam, _SENDER_REACH[spam][in_a_row - 1])
+        return "CORRECTED_SENDER", spam, (*SENDER_REACH[spam], _DECISIVE)[in_a_row - 1]
 
     def _set(self, data: bytes) -> None:
         self._data = data
         self._rows = np.frombuffer(data, _ROW)
         self._lacks_rows = len(self._rows) < len(self._ham) + len(self._spam)
-        self._fickle = np.count_nonzero(self._rows["doubted"]) >= _FICKLE
+        self._fickle = len(set(self._rows["sender"][self._rows["doubted"]].tolist())) >= FICKLE

@@ -1,6 +1,7 @@
 """Terms: pieces of a message, hashed into slots. Each channel has a range of slots of its own.
 
-A message's terms are its distinct slots in ascending order. Hashes are the same on every platform.
+A message's terms are its distinct slots in ascending order. Hashes are the same on every platform. Stored
+models rely on each slot keeping its meaning for good, so new evidence gets a new channel at the end.
 """
 
 from collections.abc import Sequence
@@ -11,13 +12,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from spamd.learning.tuning import CHANNEL_WEIGHTS, SHORT_CHANNEL
 from spamd.learning.vector import Vector
 from spamd.terms import pieces
 from spamd.terms.sources import Sources
 from spamd.terms.text import both_ends
 
 VERSION = 2
-"""Raised whenever a message would yield other terms, since a model is useless on terms but its own."""
 
 DIMENSIONS = 1 << 20
 GRAM_CHARACTERS = 2000
@@ -25,34 +26,33 @@ GRAM_CHARACTERS = 2000
 
 Terms = NDArray[np.intp]
 
-_SHORT_CHANNEL = 50
-"""Added to a channel's count of terms, so that a handful cannot weigh as much as a full channel."""
 _GOLDEN = np.array(0x9E3779B1, np.uint32)
 _PAST_THE_LAST = b"\x01\0\0\0"
 """A key of no channel. It sorts last, so that every slot has a next one to differ from."""
 _PACKED = np.dtype("<u2")
+_FORM = 0xFF02
+"""Packed terms begin with this and their number of pages. The first form had no mark, and 16 pages."""
 _PAGES = np.arange(0, DIMENSIONS + 1, 1 << 16)
-_NO_TERMS = np.zeros(0, np.intp)
 
 
 class Channel(NamedTuple):
     start: int
     bits: int
-    weight: float
 
 
-HEADER = Channel(0x00000, 18, 1.35)
-TEXT = Channel(0x40000, 18, 0.9)
-CHANNELS = (
-    HEADER,
-    TEXT,
-    Channel(0x80000, 18, 1.05),  # Words.
-    Channel(0xC0000, 17, 0.8),  # The subject and the sender.
-    Channel(0xE0000, 16, 0.3),  # Links and attachments.
-    Channel(0xF0000, 16, 1.0),  # What plugins add.
-)
-_EDGES = np.array([*(channel.start for channel in CHANNELS), DIMENSIONS])
-_SHIFTS_AND_STARTS = [(np.array(32 - it.bits, np.uint32), np.array(it.start, np.uint32)) for it in CHANNELS]
+CHANNELS = {
+    "header": Channel(0x00000, 18),
+    "text": Channel(0x40000, 18),
+    "words": Channel(0x80000, 18),
+    "heading": Channel(0xC0000, 17),
+    "links": Channel(0xE0000, 16),
+    "plugins": Channel(0xF0000, 16),
+}
+_WEIGHTS = [CHANNEL_WEIGHTS[name] for name in CHANNELS]
+_EDGES = np.array([*(channel.start for channel in CHANNELS.values()), DIMENSIONS])
+_SHIFTS_AND_STARTS = [
+    (np.array(32 - it.bits, np.uint32), np.array(it.start, np.uint32)) for it in CHANNELS.values()
+]
 
 
 def extract(sources: Sources, extra: Sequence[str] = ()) -> Terms:
@@ -90,22 +90,20 @@ def vector(terms: Terms) -> Vector:
     """The terms, scaled so that a long channel does not drown a short one."""
     edges = terms.searchsorted(_EDGES).tolist()
     counts = list(map(sub, edges[1:], edges))
-    values = [it.weight / sqrt(n + _SHORT_CHANNEL) for it, n in zip(CHANNELS, counts, strict=True)]
+    values = [weight / sqrt(n + SHORT_CHANNEL) for weight, n in zip(_WEIGHTS, counts, strict=True)]
     return Vector(terms, np.array(values, np.float32).repeat(counts))
 
 
 def pack(terms: Terms) -> bytes:
-    """How many slots lie in each 65,536, and then the last two bytes of each slot."""
+    """How many slots lie in each page of 65,536, and then the last two bytes of each slot."""
     if not len(terms):
         return b""
     edges = terms.searchsorted(_PAGES)
-    return (edges[1:] - edges[:-1]).astype(_PACKED).tobytes() + terms.astype(_PACKED).tobytes()
+    return np.concatenate([(_FORM, len(edges) - 1), edges[1:] - edges[:-1], terms]).astype(_PACKED).tobytes()
 
 
 def unpack(packed: bytes) -> Terms:
-    if not packed:
-        return _NO_TERMS
-    numbers, pages = np.frombuffer(packed, _PACKED), _PAGES[:-1]
-    terms = pages.repeat(numbers[: len(pages)])
-    terms += numbers[len(pages) :]
+    numbers = np.frombuffer(packed or bytes(32), _PACKED)
+    pages, numbers = (numbers.item(1), numbers[2:]) if numbers[0] == _FORM else (16, numbers)
+    terms: Terms = _PAGES[:pages].repeat(numbers[:pages]) + numbers[pages:]
     return terms

@@ -5,12 +5,13 @@ hops or any filter wrote is left out. Signatures are cut short, so that they can
 """
 
 import re
+from functools import lru_cache
 
 from spamd.mail.message import Message
 
 _BYTES = 3000
 _MOST_FIELDS = 500
-_MOST_NAMES, _NAME_BYTES = 1024, 80
+_NAME_BYTES = 80
 
 _LEFT_OUT = re.compile(
     rb"subject$|return-path|delivered-to|envelope-to|delivery-date|x-original-to|x-envelope-"
@@ -33,7 +34,7 @@ def header_text(message: Message) -> bytes:
     others: list[bytes] = []
     on_top = True
     for name, value in message.fields[:_MOST_FIELDS]:
-        room, is_own = _TREATMENTS[name]
+        room, is_own = _treatment(name[:_NAME_BYTES])
         if on_top and name == b"received":
             if _TO_A_MAILBOX.search(value, 0, 400) or _FROM_THIS_HOST.search(value, 0, 400):
                 continue
@@ -47,6 +48,7 @@ def header_text(message: Message) -> bytes:
     return (first + b"\0" + rest).translate(_UNFOLD, b"\r\n")
 
 
+@lru_cache(maxsize=1024)
 def _treatment(name: bytes) -> tuple[int, bool]:
     """How many bytes of such a field are read, and whether it is one that must never be crowded out."""
     if _LEFT_OUT.match(name):
@@ -55,16 +57,3 @@ def _treatment(name: bytes) -> tuple[int, bool]:
         return 80, False
     is_own = bool(_SENDERS_OWN.match(name))
     return (300 if name == b"received" else 200 if is_own else 150), is_own
-
-
-class _Treatments(dict[bytes, tuple[int, bool]]):
-    """Those of the names met lately. This takes half the time of `lru_cache`, on each field of a message."""
-
-    def __missing__(self, name: bytes) -> tuple[int, bool]:
-        if len(self) >= _MOST_NAMES:
-            self.clear()
-        treatment = self[name[:_NAME_BYTES]] = _treatment(name[:_NAME_BYTES])
-        return treatment
-
-
-_TREATMENTS = _Treatments()

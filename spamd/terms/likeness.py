@@ -7,7 +7,7 @@ as they share terms. A signature has the last byte of that slot for points sprea
 import numpy as np
 from numpy.typing import NDArray
 
-from spamd.terms.channels import HEADER, TEXT, Channel, Terms
+from spamd.terms.channels import CHANNELS, Channel, Terms
 
 _TEXT_POINTS, _HEADER_POINTS = 64, 64
 SIGNATURE_BYTES = _TEXT_POINTS + _HEADER_POINTS
@@ -19,7 +19,9 @@ def _points(channel: Channel, count: int) -> Terms:
     return channel.start + np.arange(count) * ((1 << channel.bits) // count)
 
 
-_POINTS = np.concatenate([_points(TEXT, _TEXT_POINTS), _points(HEADER, _HEADER_POINTS)])
+_POINTS = np.concatenate(
+    [_points(CHANNELS["text"], _TEXT_POINTS), _points(CHANNELS["header"], _HEADER_POINTS)]
+)
 _PARTS = np.zeros((SIGNATURE_BYTES, 2), dtype=np.float32)
 _PARTS[:_TEXT_POINTS, 0], _PARTS[_TEXT_POINTS:, 1] = 1 / _TEXT_POINTS, 1 / _HEADER_POINTS
 

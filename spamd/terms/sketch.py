@@ -7,19 +7,16 @@ import numpy as np
 
 from spamd.terms.channels import Terms
 
-_STRIDE_BITS = np.array(4)
-_LOW_BITS = np.array(0b1111)
-"""These are arrays, since converting a Python number takes numpy longer than the work itself."""
 _STORED = np.dtype("<u2")
+_FORM = b"\2"
+"""Ends a sketch. The first form had no such byte, so its length is even."""
 
 
 def sketch(terms: Terms) -> bytes:
-    """Two bytes for each sampled slot."""
-    sample: Terms = terms.compress(np.logical_not(terms & _LOW_BITS))
-    sample >>= _STRIDE_BITS
-    return sample.astype(_STORED).tobytes()
+    """Two bytes for each sampled slot below 2^20."""
+    return (terms.compress(terms & 0x7FF0000F == 0) >> 4).astype(_STORED).tobytes() + _FORM
 
 
 def sampled_terms(sketch: bytes) -> Terms:
-    terms: Terms = np.frombuffer(sketch, _STORED).astype(np.intp) << _STRIDE_BITS
+    terms: Terms = np.frombuffer(sketch, _STORED, len(sketch) // 2).astype(np.intp) << 4
     return terms

@@ -3,6 +3,8 @@
 import re
 import unicodedata
 
+from spamd.mail.confusables import TO_CYRILLIC, TO_LATIN
+
 _FIRST_WORDS = 500
 _LAST_WORDS = 100
 _MOST_CHARACTERS = 5000
@@ -12,9 +14,6 @@ _INVISIBLE = re.compile(
     "[\u00ad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200b-\u200f\u202a-\u202e\u2060-\u206f\u2800"
     "\u3164\ufe00-\ufe0f\ufeff\uffa0\U000e0000-\U000e0fff]"
 )
-_CYRILLIC, _AS_LATIN = "авекмнорстухіјѕԁһԛԝ", "abekmhopctyxijsdhqw"
-_TO_LATIN = str.maketrans(_CYRILLIC + "αβεικνορτυχ", _AS_LATIN + "abeikvoptux")
-_TO_CYRILLIC = str.maketrans(_AS_LATIN[:12], _CYRILLIC[:12])
 _GREEK_OR_CYRILLIC = "[\u03b1-\u052f]"
 _MIXED = re.compile(f"{_GREEK_OR_CYRILLIC}(?:[a-z]|(?<=[a-z].))")
 _OF_EITHER = re.compile(_GREEK_OR_CYRILLIC)
@@ -47,5 +46,5 @@ def _in_one_script(found: re.Match[str]) -> str:
     word = found[0]
     if not _MIXED.search(word):
         return word
-    as_latin = word.translate(_TO_LATIN)
-    return word.translate(_TO_CYRILLIC) if _OF_EITHER.search(as_latin) else as_latin
+    as_latin = word.translate(TO_LATIN)
+    return word.translate(TO_CYRILLIC) if _OF_EITHER.search(as_latin) else as_latin

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from spamd.learning import term_weights
-from spamd.learning.graded import KNOWN_MARGIN, GradedThreeLM
+from spamd.learning.graded import GradedThreeLM
+from spamd.learning.tuning import KNOWN_MARGIN
 from spamd.learning.vector import Vector
 
 DIMENSIONS = 2000

@@ -1,11 +1,12 @@
 import random
 
+import msgspec
 import pytest
 
 from spamd.filter.filter import Filter
 from spamd.lesson import SITE, Kind
 from spamd.mail.message import Message
-from spamd.model import overrides
+from spamd.model import overrides, snapshot
 from spamd.model.classifier import Classifier
 from spamd.settings.root import Settings
 from tests import mailbag
@@ -97,8 +98,9 @@ def test_a_users_old_corrections_still_hold_for_exact_copies(monkeypatch):
 def test_the_stray_drags_of_an_erratic_user_speak_only_for_exact_copies():
     filter = trained_filter()
     for n in range(12):
-        teach(filter, edition(2 * n), True, "ann", personal=True)
-        teach(filter, edition(2 * n + 1), False, "ann", Kind.CONFIRMATION)
+        sender = f"news@gazette{n % 3}.example"
+        teach(filter, edition(2 * n, sender=sender), True, "ann", personal=True)
+        teach(filter, edition(2 * n + 1, sender=sender), False, "ann", Kind.CONFIRMATION)
     teach(filter, edition(50), True, "ann", personal=True)
     assert judge(filter, edition(50, serial=51), "ann").spam
     assert not judge(filter, edition(50, subject="Gazette 50, again"), "ann").spam
@@ -208,7 +210,7 @@ def test_junking_what_surely_looks_good_is_shared_once_a_second_user_agrees():
     assert judge(filter, edition(1)).score > before + 3
 
 
-def test_loaded_knowledge_goes_on_exactly_as_the_dumped():
+def test_a_loaded_classifier_goes_on_exactly_as_the_dumped():
     chance, first, second = random.Random(0), trained_filter(), Filter(Settings())
 
     def teach_some(*filters):
@@ -236,3 +238,8 @@ def test_pieces_load_in_any_parts_but_only_at_their_own_size(piece):
         pieces[piece] = [wrong]
         with pytest.raises(ValueError):
             Classifier.load(pieces)
+
+
+def test_a_snapshot_of_a_later_version_is_told_from_a_damaged_one():
+    with pytest.raises(snapshot.NewerSnapshotError):
+        Classifier.load([[msgspec.msgpack.encode({"version": snapshot.VERSION + 1})]])

@@ -17,12 +17,17 @@ def terms_of(raw):
     return channels.extract(read_sources(Message(raw)))
 
 
-def test_terms_change_only_with_their_version():
+def test_slots_keep_the_meaning_that_they_had_in_the_first_release():
     html = mailbag.compose(
         '<p>Grüße, 会议 <a href="https://example.org/a">here</a>', headers=["Content-Type: text/html"]
     )
-    packed = b"".join(channels.pack(terms_of(raw)) for raw in (mailbag.ham(1), mailbag.spam(1), html))
-    assert (channels.VERSION, hashlib.sha256(packed).hexdigest()[:16]) == (2, "1aea3a8a6e970a90")
+    terms = np.concatenate([terms_of(raw) for raw in (mailbag.ham(1), mailbag.spam(1), html)])
+    assert hashlib.sha256(terms[terms < 1 << 20].astype("<u4")).hexdigest()[:16] == "2d61f37615c375c1"
+
+
+def test_terms_that_the_first_release_packed_are_read():
+    packed = np.array([2, *[0] * 14, 1, 5, 9, 7], "<u2").tobytes()
+    assert channels.unpack(packed).tolist() == [5, 9, 0xF0007]
 
 
 @pytest.mark.parametrize("count", [0, 1, 10, 20_000])

@@ -5,7 +5,7 @@ from spamd.terms.sketch import sampled_terms, sketch
 
 
 def test_a_sketch_has_a_sixteenth_of_each_channel_and_keeps_the_channels_apart():
-    for channel in CHANNELS:
+    for channel in CHANNELS.values():
         slots = np.arange(channel.start, channel.start + (1 << channel.bits))
         assert np.array_equal(sampled_terms(sketch(slots)), slots[::16])
 
@@ -16,3 +16,7 @@ def test_two_sketches_share_the_sample_of_what_their_messages_share():
     shared = np.intersect1d(sampled_terms(sketch(one)), sampled_terms(sketch(other)))
     assert len(shared) > 100
     assert np.array_equal(shared, sampled_terms(sketch(np.intersect1d(one, other))))
+
+
+def test_a_sketch_of_the_first_release_is_read():
+    assert sampled_terms(b"\1\0\xff\xff").tolist() == [16, 0xFFFF0]
