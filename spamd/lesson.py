@@ -41,7 +41,9 @@ class Lesson(Struct, frozen=True):
     personal: bool = False
     """Among several users, keep this lesson away from the shared model."""
     notes: bytes = b""
-    """The packed notes of a SENT lesson."""
+    """The packed notes that plugins took from sent mail, or from ham."""
+    subject: str = ""
+    """For showing the lesson to people."""
     version: int = 1
     """The form in which it was made. A field that is added later needs a default, for the earlier ones."""
 

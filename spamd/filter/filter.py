@@ -5,7 +5,9 @@ import time
 from collections.abc import Callable, Sequence
 from functools import partial
 
+import numpy as np
 from msgspec.structs import replace
+from numpy.typing import NDArray
 
 from spamd.errors import NoModelError
 from spamd.filter.explanation import Explanation, explain
@@ -58,7 +60,8 @@ class Filter:
                 message.findings = self.recorded_findings(message)
         sources = list(map(read_sources, messages))
         extras = list(map(self.plugins.terms, messages))
-        return list(map(Document, messages, map(channels.extract, sources, extras), extras))
+        terms = map(channels.extract, sources, extras)
+        return list(map(Document, messages, terms, extras, map(self.plugins.ham_notes, messages)))
 
     async def verdicts(self, cases: Sequence[tuple[Document, str | None]]) -> list[Verdict]:
         """The verdict on each document for its user; for None, the shared one. The database is not used."""
@@ -94,10 +97,12 @@ class Filter:
 
     def explain(self, document: Document, user: str | None = None, most: int = 10) -> Explanation:
         """The verdict, and the `most` clues that weighed most each way."""
-        verdict = self.judge(document, user)
+        return explain(document, self.judge(document, user), self.contributions(document), most)
+
+    def contributions(self, document: Document) -> NDArray[np.float64]:
+        """Each term's part of the shared score."""
         with self.lock:
-            points = self.classifier.model.contributions(channels.vector(document.terms))
-        return explain(document, verdict, points, most)
+            return self.classifier.model.contributions(channels.vector(document.terms))
 
     def lesson(
         self,
@@ -114,7 +119,9 @@ class Filter:
         terms = b"" if kind is Kind.READING else channels.pack(document.terms)
         when = time.time() if when is None else when
         digests = document.identity, document.content, document.sender
-        return Lesson(key, user, kind, spam, when, *digests, terms, personal, version=VERSION)
+        notes = b"" if spam else pack_notes(document.ham_notes)
+        subject = document.subject if self.settings.history.keep_days else ""
+        return Lesson(key, user, kind, spam, when, *digests, terms, personal, notes, subject, VERSION)
 
     def sent_lesson(self, document: Document, user: str, key: bytes) -> Lesson | None:
         """The lesson in a message that the user wrote; None if no plugin takes notes from it."""

@@ -93,6 +93,15 @@ class Classifier:
         self._readers.discard_ending(_mark(user))
         self.notes.forget_user(user)
 
+    def rename_user(self, old: str, new: str) -> None:
+        """Put all that is kept under one name under another, before what that has already."""
+        if earlier := self._overrides.pop(old, None):
+            self._overrides[new] = self._overrides.get(new, Overrides()).after(earlier)
+        if trust := self._trust.pop(old, None):
+            self._trust.setdefault(new, trust)
+        self._readers.replace_ending(_mark(old), _mark(new))
+        self.notes.rename_user(old, new)
+
     def forget_message(self, identity: bytes, user: str | None) -> None:
         """Drop what one user, or every user, keeps of a message. What it taught the shared model stays."""
         for owner, overrides in self._overrides.items():

@@ -64,6 +64,14 @@ class Overrides:
             rows["doubted"] |= contrary
             self._set(rows.tobytes())
 
+    def after(self, earlier: "Overrides") -> "Overrides":
+        """These corrections and some earlier ones together."""
+        for content in {row[:8] for ring in (self._ham, self._spam) for row in ring}:
+            earlier._ham.discard(content)
+            earlier._spam.discard(content)
+        ham, spam, rows = map(bytes.__add__, earlier.dump(), self.dump())
+        return Overrides(ham, spam, rows[-MOST_ROWS * _ROW.itemsize :])
+
     def forget(self, identity: bytes) -> None:
         self._ham.discard_ending(identity[:8])
         self._spam.discard_ending(identity[:8])

@@ -243,3 +243,16 @@ def test_pieces_load_in_any_parts_but_only_at_their_own_size(piece):
 def test_a_snapshot_of_a_later_version_is_told_from_a_damaged_one():
     with pytest.raises(snapshot.NewerSnapshotError):
         Classifier.load([[msgspec.msgpack.encode({"version": snapshot.VERSION + 1})]])
+
+
+def test_a_renamed_user_keeps_her_corrections_and_senders_and_her_later_word_stands():
+    filter = trained_filter()
+    teach(filter, edition(1), False, "ann", Kind.READING)
+    for n in (1, 2):
+        teach(filter, mailbag.ham(n), True, "ann", personal=True)
+    teach(filter, mailbag.ham(2), False, "anna", personal=True)
+    filter.classifier.rename_user("ann", "anna")
+    for user, hers in (("anna", True), ("ann", False)):
+        assert judge(filter, mailbag.ham(1), user).spam is hers
+        assert filter.reads_sender(filter.read(Message(edition(1))), user) is hers
+    assert not judge(filter, mailbag.ham(2), "anna").spam
