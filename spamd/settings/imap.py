@@ -132,6 +132,11 @@ class Imap(Table, frozen=True):
         return re.sub(r"\{(user|domain)\}", lambda field: local if field[1] == "user" else domain, self.login)
 
 
+def login_in(name: str) -> str:
+    """The login in an entry's `name`, or "" if this is no such name."""
+    return found[1] if (found := re.fullmatch(r"(.+) at imaps?://\S+", name, re.IGNORECASE)) else ""
+
+
 def check_together(entries: Sequence[Imap], maildir: str) -> None:
     """Each mailbox must have one user's name, and each name one mailbox."""
     masters = [entry.login for entry in entries if entry.is_master]

@@ -5,7 +5,7 @@ import os
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args, get_origin
 
 import msgspec
 from msgspec import inspect
@@ -65,11 +65,25 @@ def _find_fault(values: Mapping[str, Any], table: type[msgspec.Struct], prefix: 
             if fault := _find_fault(value, kind, f"{prefix}{name}."):
                 return fault
             continue
+        if inner := _table_in(kind):
+            # The whole value is not shown, since a password may have been put into it by mistake.
+            if not isinstance(value, list) or not all(isinstance(entry, dict) for entry in value):
+                return f'setting "{prefix}{name}" is a list of tables; begin each with [[{prefix}{name}]]'
+            for entry in value:
+                if fault := _find_fault(entry, inner, f"{prefix}{name}."):
+                    return fault
+            continue
         try:
             msgspec.convert(value, kind)
         except msgspec.ValidationError as error:
             return f'setting "{prefix}{name}" cannot be {value!r}: {_objection(value, kind, error)}'
     return None
+
+
+def _table_in(kind: Any) -> type[msgspec.Struct] | None:
+    """The class of the tables in a list of them."""
+    inner = next(iter(get_args(kind)), None) if get_origin(kind) is tuple else None
+    return inner if isinstance(inner, type) and issubclass(inner, msgspec.Struct) else None
 
 
 def _nearest_setting(name: str, table: type[msgspec.Struct], prefix: str) -> str:
