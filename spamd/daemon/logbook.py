@@ -3,6 +3,7 @@
 import logging
 import os
 import queue
+import re
 import select
 import threading
 import time
@@ -12,6 +13,7 @@ from functools import lru_cache
 
 from msgspec import Struct
 
+from spamd.envelope import Envelope
 from spamd.filter.actions import shown
 from spamd.filter.scanner import Judged
 from spamd.lesson import Lesson
@@ -20,6 +22,7 @@ from spamd.verdict import Verdict, label
 
 _MOST_WAITING = 50_000
 _BATCH_SECONDS = 0.1
+_SPACE = re.compile(r"\s")
 _PRIORITIES = {logging.INFO: "<6>", logging.WARNING: "<4>"}
 """Prefixes from sd-daemon(3). Anything worse is an error, <3>."""
 
@@ -29,15 +32,19 @@ class _VerdictLine(Struct):
 
     verdict: Verdict
     user: str | None
-    way: str
+    envelope: Envelope
+    id: str
     identity: bytes
+    message_id: bytes
 
     def __str__(self) -> str:
         verdict = self.verdict
         tests = " tests=" + ",".join([name for name, _ in verdict.reasons]) if verdict.reasons else ""
         return (
-            f"verdict={verdict.label} score={shown(verdict.score)} user={_word(self.user)} way={self.way} "
-            f"id={self.identity.hex()}{tests}"
+            f"verdict={verdict.label} score={shown(verdict.score)} user={_word(self.user)} "
+            f"way={self.envelope.way} id={self.id} identity={self.identity.hex()} "
+            f"queue_id={_word(self.envelope.queue_id)} "
+            f"message_id={_word(self.message_id.strip().decode(errors='replace'))}{tests}"
         )
 
 
@@ -70,7 +77,11 @@ class Logbook(logging.Handler):
 
     def verdict(self, judged: Judged) -> None:
         """This skips `logging`, whose record alone costs several times the rest."""
-        line = _VerdictLine(judged.verdict, judged.user, judged.envelope.way, judged.document.identity)
+        document = judged.document
+        message_id = document.message.first.get(b"message-id", b"")[:1000]
+        line = _VerdictLine(
+            judged.verdict, judged.user, judged.envelope, judged.id, document.identity, message_id
+        )
         self._add(judged.time, logging.INFO, line)
 
     def lesson(self, lesson: Lesson) -> None:
@@ -116,5 +127,6 @@ def _clock(second: int) -> str:
     return time.strftime("%F %T", time.localtime(second))
 
 
-def _word(user: str | None) -> str:
-    return printable(user, 200).replace(" ", "\\x20") if user else "-"
+def _word(text: str | None) -> str:
+    """Text from mail as one field of a line, so that it cannot pass for other fields."""
+    return _SPACE.sub(r"\\x20", printable(text, 200)) if text else "-"

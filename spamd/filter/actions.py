@@ -5,6 +5,7 @@ import math
 from msgspec import Struct
 
 from spamd.envelope import Findings
+from spamd.filter.stamp import verdict_id
 from spamd.mail.splice import Spliced, splice
 from spamd.settings.root import Settings
 from spamd.verdict import REQUIRED, Verdict
@@ -44,7 +45,8 @@ def action_for(
     status = f"{'Yes' if verdict.spam else 'No'}, score={shown(verdict.score)} required={REQUIRED}"
     if verdict.reasons:
         status += "\n\ttests=" + ",\n\t".join(name for name, _ in verdict.reasons)
-    status += "\n\t" + stamp
+    if stamp:
+        status += f"\n\tid={verdict_id(stamp)} {stamp}"
     if observing:
         return Action(verdict, add=((_OBSERVING, status),))
     add = (("X-Spam-Status", status), ("X-Spam-Level", "*" * min(int(verdict.score), _MOST_STARS)))

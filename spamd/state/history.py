@@ -6,18 +6,24 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from itertools import islice
+from copy import copy
+from email.utils import parseaddr
+from functools import cache
 
+from msgspec import Struct
 from msgspec.structs import replace
 
+from spamd.filter.explanation import explain
 from spamd.filter.filter import Filter
-from spamd.filter.scanner import INLINE_BYTES, Judged
+from spamd.filter.scanner import Judged
+from spamd.mail.digests import UNSTABLE, digest
 from spamd.mail.identity import identity
 from spamd.mail.message import Message
 from spamd.mail.printable import printable
-from spamd.store import verdicts
+from spamd.mailstore.mailboxes import Mailboxes
+from spamd.store import search, verdicts
 from spamd.store.database import Database
-from spamd.store.verdicts import VerdictRow
+from spamd.store.verdicts import VerdictRow, Why
 from spamd.terms.sketch import sketch
 
 log = logging.getLogger(__name__)
@@ -25,10 +31,30 @@ log = logging.getLogger(__name__)
 MOST_WAITING = 10_000
 """Past this many unstored verdicts, newer ones are only counted."""
 _BATCH = 1000
+_TEXT_LIMIT = 200
 _CLUES = 5
-_EXPLAINED_AT_ONCE = 20
-_EXPLAINING_SECONDS = 2.0
-"""An explanation costs as much as several verdicts, so in the long run there is one in this time."""
+_INDEXING_SECONDS = 5.0
+"""How often to look for verdicts that are missing from the text index."""
+
+
+class _Allowance:
+    """A token bucket: `burst` at once, and `rate` a second in the long run."""
+
+    def __init__(self, burst: int, rate: float) -> None:
+        self._burst, self._rate = burst, rate
+        self._spent_until = -math.inf
+
+    def take(self) -> bool:
+        if (now := time.monotonic()) < self._spent_until:
+            return False
+        self._spent_until = max(self._spent_until, now - self._burst / self._rate) + 1 / self._rate
+        return True
+
+
+class _Waiting(Struct):
+    row: VerdictRow
+    clues: Callable[[], Why] | None
+    """Gives the clues, if they are to be kept and are not yet in the row."""
 
 
 class History:
@@ -36,10 +62,14 @@ class History:
         self._database = database
         self._filter = filter
         self._pace = pace
-        self._waiting: deque[VerdictRow] = deque()
-        self._unexplained: deque[Judged] = deque(maxlen=2 * _EXPLAINED_AT_ONCE)
+        self._mailboxes = Mailboxes(filter.settings.mail_template)
+        self._waiting: deque[_Waiting] = deque()
+        # An explanation costs as much as several verdicts. Complaints are mostly about junked mail.
+        self._allowances = {True: _Allowance(burst=60, rate=6.0), False: _Allowance(burst=20, rate=1.0)}
+        self._last_clues: dict[str, Callable[[], Why]] = {}
+        """By id, since the users who share a verdict are announced one after the other."""
         self._dropped = 0
-        self._explained_until = -math.inf
+        self._next_indexing = -math.inf
         self._flushing = threading.Lock()
 
     @property
@@ -51,62 +81,106 @@ class History:
         if len(self._waiting) >= MOST_WAITING:
             self._dropped += 1
             return
-        document, user, verdict = judged.document, judged.user and printable(judged.user), judged.verdict
-        reasons = ",".join([name for name, _ in verdict.reasons])
-        way, findings = judged.envelope.way, document.message.findings or ()
-        facts = (judged.time, document.identity, user, verdict.spam, verdict.score, way, reasons)
-        if not self._filter.settings.history.keep_days:
-            self._waiting.append(VerdictRow(*facts, findings=findings))
-            return
+        document, verdict, envelope = judged.document, judged.verdict, judged.envelope
         message = document.message
-        sender, subject = printable(message.sender, 200), printable(message.subject, 200)
-        if (now := time.monotonic()) > self._explained_until and len(message.raw) <= 2 * INLINE_BYTES:
-            saved_since = max(self._explained_until, now - _EXPLAINED_AT_ONCE * _EXPLAINING_SECONDS)
-            self._explained_until = saved_since + _EXPLAINING_SECONDS
-            self._unexplained.append(judged)
-        rules = [("rule", name, float(points)) for name, points in verdict.reasons]
-        self._waiting.append(VerdictRow(*facts, sender, subject, sketch(document.terms), rules, findings))
+        row = VerdictRow(
+            judged.time,
+            document.identity,
+            printable(judged.user) if judged.user else None,
+            verdict.spam,
+            verdict.score,
+            envelope.way,
+            judged.id,
+            printable(envelope.queue_id, _TEXT_LIMIT),
+            ",".join([name for name, _ in verdict.reasons]),
+            message.findings or (),
+            _trace(message.first.get(b"received", b"")),
+            why=[("rule", name, float(points)) for name, points in verdict.reasons],
+        )
+        if self._filter.settings.history.keep_days:
+            self._waiting.append(_Waiting(self._with_text(row, judged), self._clues(judged)))
+        else:
+            self._waiting.append(_Waiting(row, None))
+
+    def _with_text(self, row: VerdictRow, judged: Judged) -> VerdictRow:
+        message = judged.document.message
+        addressed = () if judged.user else map(self._mailboxes.user_for, judged.envelope.recipients)
+        return replace(
+            row,
+            sender=printable(message.sender, _TEXT_LIMIT),
+            name=printable(parseaddr(message.header("from")[:400])[0], _TEXT_LIMIT),
+            subject=printable(message.subject, _TEXT_LIMIT),
+            message_id=printable(
+                message.first.get(b"message-id", b"").strip().decode(errors="replace"), _TEXT_LIMIT
+            ),
+            sketch=sketch(judged.document.terms),
+            recipients=list(filter(None, addressed)),
+        )
+
+    def _clues(self, judged: Judged) -> Callable[[], Why] | None:
+        """The terms' points are taken now, before a lesson can change them. Tracing them to text can wait."""
+        if (clues := self._last_clues.get(judged.id)) or not self._allowances[judged.verdict.spam].take():
+            return clues
+        verdict, document = judged.verdict, copy(judged.document)
+        points = self._filter.contributions(document)
+        document.message = copy(document.message)
+        document.message.raw = b""  # It has been read, and may be large.
+
+        @cache
+        def traced() -> Why:
+            found = explain(document, verdict, points, _CLUES).clues
+            return [(it.kind, printable(it.text, _TEXT_LIMIT), float(it.points)) for it in found]
+
+        self._last_clues = {judged.id: traced}
+        return traced
 
     def verdict_for(self, identity: bytes, user: str) -> VerdictRow | None:
         """The newest verdict on a message in transit, for this user or for all."""
         own = (it for it in self._verdicts_on(identity) if it.user in (user, None) and it.way != "maildir")
         return next(own, None)
 
+    def verdicts_of(self, message: Message) -> list[VerdictRow]:
+        """Those on this delivery of a message, which its header names; or else on any. Newest first."""
+        known = self._verdicts_on(identity(message))
+        status = b" ".join(message.first.get(name, b"") for name in (b"x-spam-status", b"x-3lm-status"))
+        if named := [it for it in known if it.id.encode() in status]:
+            return named
+        for trace in (_trace(value) for name, value in message.fields if name == b"received"):
+            if traced := [it for it in known if it.trace == trace]:
+                return traced
+        return known
+
     def findings_for(self, message: Message) -> tuple[str, ...] | None:
-        """What the checks found when a message last arrived."""
-        return next((it.findings for it in self._verdicts_on(identity(message)) if it.findings), None)
+        """What the checks found when a message arrived."""
+        return next((it.findings or None for it in self.verdicts_of(message)), None)
 
     def _verdicts_on(self, identity: bytes) -> list[VerdictRow]:
-        waiting = [it for it in reversed(self._waiting.copy()) if it.identity == identity]
+        waiting = [it.row for it in reversed(self._waiting.copy()) if it.row.identity == identity]
         return waiting + verdicts.of_messages(self._database, [identity])
 
     def flush(self) -> None:
         """Store what waits. If the database fails, it goes on waiting."""
         with self._flushing:
-            left = len(self._waiting)
-            if not left:
-                return
-            whys = self._explain()
-            while left:
-                batch = list(islice(self._waiting.copy(), min(left, _BATCH)))
-                explained = [
-                    replace(it, why=whys[it.time, it.user]) if (it.time, it.user) in whys else it
-                    for it in batch
-                ]
-                verdicts.record(self._database, explained)
+            waiting = list(self._waiting.copy())
+            for it in waiting:
+                clues, it.clues = it.clues, None
+                if clues:
+                    it.row = replace(it.row, why=clues())
+                    self._pace()
+            for start in range(0, len(waiting), _BATCH):
+                batch = waiting[start : start + _BATCH]
+                verdicts.record(self._database, [it.row for it in batch])
                 for _ in batch:
                     self._waiting.popleft()
-                left -= len(batch)
                 self._pace()
             if self._dropped:
                 log.warning("%d verdicts are missing from the history, which fell behind", self._dropped)
                 self._dropped = 0
+            if time.monotonic() > self._next_indexing and not search.index_segment(
+                self._database, self._pace
+            ):
+                self._next_indexing = time.monotonic() + _INDEXING_SECONDS
 
-    def _explain(self) -> dict[tuple[float, str | None], verdicts.Why]:
-        whys: dict[tuple[float, str | None], verdicts.Why] = {}
-        while self._unexplained:
-            judged = self._unexplained.popleft()
-            clues = self._filter.explain(judged.document, judged.user, _CLUES).clues
-            whys[judged.time, judged.user] = [(it.kind, printable(it.text), float(it.points)) for it in clues]
-            self._pace()
-        return whys
+
+def _trace(received: bytes) -> bytes:
+    return digest(received.translate(None, UNSTABLE))[:8]

@@ -6,15 +6,17 @@ from typing import Any
 
 import msgspec
 from sqlalchemy import (
+    BigInteger,
     Boolean,
     Column,
+    ColumnElement,
     Connection,
     Double,
     Index,
+    Integer,
     LargeBinary,
     Table,
     Text,
-    bindparam,
     delete,
     func,
     insert,
@@ -22,61 +24,90 @@ from sqlalchemy import (
     update,
 )
 
-from spamd.store.database import Database, in_batches
+from spamd.mail.digests import digest
+from spamd.store import text_index
+from spamd.store.database import AMONG, Database
 from spamd.store.records import records
 from spamd.store.schema import metadata
 from spamd.store.tallies import DAY, count, event, merge_hours
+from spamd.store.text_index import SEGMENT_BLOCKS
 
+# A row is a `VerdictRow`. `block` and `search` are its place and its folded text for `spamd.store.search`.
 verdicts = Table(
     "verdicts",
     metadata,
+    Column("seq", BigInteger().with_variant(Integer, "sqlite"), primary_key=True, autoincrement=False),
+    Column("block", BigInteger, nullable=False),
     Column("time", Double, nullable=False),
-    Column("identity", LargeBinary, nullable=False),
     Column("user", Text),
     Column("spam", Boolean, nullable=False),
     Column("score", Double, nullable=False),
+    Column("search", Text, nullable=False),
+    Column("id", Text, nullable=False),
+    Column("identity", LargeBinary, nullable=False),
     Column("way", Text, nullable=False),
     Column("reasons", Text, nullable=False),
-    Column("sender", Text),
-    Column("subject", Text),
-    Column("why", LargeBinary),
-    Column("sketch", LargeBinary),
-    Column("findings", LargeBinary),
+    *(Column(name, Text) for name in ("queue_id", "sender", "name", "subject", "message_id", "route")),
+    Column("proven", Boolean),
+    *(Column(name, LargeBinary) for name in ("trace", "findings", "why", "sketch")),
     Index("verdicts_by_time", "time"),
     Index("verdicts_by_identity", "identity"),
+    Index("verdicts_by_block", "block"),
+    Index("verdicts_by_user", "user", "time"),
 )
-# Expiry looks only at the rows that still have something to lose.
-for _column in (verdicts.c.sender, verdicts.c.sketch):
-    _kept = _column.is_not(None)
-    Index(f"verdicts_with_{_column.name}", verdicts.c.time, sqlite_where=_kept, postgresql_where=_kept)
+# Expiry looks only at the rows that it may change.
+for _name, _rows in {
+    "with_sender": verdicts.c.sender.is_not(None),
+    "with_sketch": verdicts.c.sketch.is_not(None),
+    "without_findings": verdicts.c.findings.is_(None),
+}.items():
+    Index(f"verdicts_{_name}", verdicts.c.time, sqlite_where=_rows, postgresql_where=_rows)
+
+BARE_DAYS = 35
+"""A verdict is kept at least this long without its text, since a late drag needs its findings."""
+HOURLY_DAYS = 92
+MOST_VERDICTS = 1_000_000
+"""Older ones than these are kept only for their findings."""
 
 Why = Sequence[tuple[str, str, float]]
 """The kind, text and points of the clues that weighed most."""
 _PACKED = {"why": Why, "findings": tuple[str, ...]}
+_PRIVATE = ("sender", "name", "subject", "message_id", "route", "why", "sketch")
+"""These expire after `history.keep_days`, and are then read as empty."""
 
 
 class VerdictRow(msgspec.Struct, frozen=True):
     time: float
     identity: bytes
     user: str | None
+    """None for a shared verdict."""
     spam: bool
     score: float
     way: str
+    id: str = ""
+    queue_id: str = ""
     reasons: str = ""
     """The names of the verdict's reasons, between commas."""
+    findings: tuple[str, ...] = ()
+    """What the checks found."""
+    trace: bytes = b""
+    """A digest of the topmost Received field. It tells two deliveries of one message apart."""
     sender: str = ""
-    """This, the subject, the sketch and the clues are empty once they have expired."""
+    name: str = ""
+    """The sender's display name."""
     subject: str = ""
+    message_id: str = ""
+    route: str = ""
+    """The network of the host that sent it."""
+    proven: bool = False
+    """Whether SPF or DKIM proved the sender's domain."""
     sketch: bytes = b""
     why: Why = ()
-    findings: tuple[str, ...] = ()
-    """What the checks found. They are kept as long as the verdict."""
+    recipients: Sequence[str] = ()
+    """The users whom a shared verdict was for. They can be searched by, but are not read back."""
+    seq: int = 0
+    """Its number, once it is stored."""
 
-
-BARE_DAYS = 35
-"""A verdict is kept at least this long without its text, since a late drag needs its findings."""
-HOURLY_DAYS = 92
-MOST_VERDICTS = 1_000_000
 
 _NEWEST_FIRST = select(verdicts).order_by(verdicts.c.time.desc())
 
@@ -84,23 +115,32 @@ _NEWEST_FIRST = select(verdicts).order_by(verdicts.c.time.desc())
 def recent(database: Database, limit: int, user: str | None = None) -> list[VerdictRow]:
     """The newest verdicts, of all or of one user, newest first."""
     whose = [] if user is None else [verdicts.c.user == user]
-    return _read(database.select(_NEWEST_FIRST.where(*whose).limit(limit)))
+    return from_rows(database.select(_NEWEST_FIRST.where(*whose).limit(limit)))
 
 
-_OF_MESSAGES = select(verdicts).where(verdicts.c.identity.in_(bindparam("identities")))
+_OF_MESSAGES = select(verdicts).where(verdicts.c.identity.in_(AMONG))
 
 
 def of_messages(database: Database, identities: Sequence[bytes]) -> list[VerdictRow]:
     """Every verdict on some messages, newest first."""
-    rows = [row for some in in_batches(identities) for row in database.select(_OF_MESSAGES, identities=some)]
-    return sorted(_read(rows), key=lambda it: -it.time)
+    return sorted(from_rows(database.select_among(_OF_MESSAGES, identities)), key=lambda it: -it.time)
 
 
 def junked(database: Database, identities: Sequence[bytes]) -> list[tuple[bytes, str, bool]]:
     """For each copy of some messages that a watcher has seen: its user, and whether it is in Junk."""
     seen = select(records.c.identity, records.c.user, records.c.junked).where(records.c.junked.is_not(None))
-    queries = (seen.where(records.c.identity.in_(some)) for some in in_batches(identities))
-    return [row for query in queries for row in database.select(query)]
+    return list(database.select_among(seen.where(records.c.identity.in_(AMONG)), identities))
+
+
+def has_loop(database: Database, since: float, times: int, seconds: float) -> bool:
+    """Whether the proxy has judged one message for one user so many times within so many seconds."""
+    time, proxied = verdicts.c.time, verdicts.c.way.in_(["smtp", "lmtp"])
+    each = select(func.count()).where(time >= since, proxied).group_by(verdicts.c.identity, verdicts.c.user)
+    return bool(
+        database.select(
+            each.having(func.count() >= times, func.max(time) - func.min(time) < seconds).limit(1)
+        )
+    )
 
 
 def histogram(database: Database, since: float) -> dict[int, int]:
@@ -112,42 +152,90 @@ def histogram(database: Database, since: float) -> dict[int, int]:
 
 def by_user(database: Database, since: float) -> dict[str | None, tuple[int, int]]:
     """How much ham and spam each user has had. None stands for shared verdicts."""
-    user, spam = verdicts.c.user, verdicts.c.spam
-    query = select(user, func.count().filter(~spam), func.count().filter(spam)).group_by(user)
-    return {name: (ham, spam) for name, ham, spam in database.select(query.where(verdicts.c.time >= since))}
+    # Grouped by the bare column, SQLite would read the whole index of users, however short the period.
+    user, spam = verdicts.c.user + "", verdicts.c.spam
+    period = select(user.label("user"), spam).where(verdicts.c.time >= since).subquery()
+    query = select(period.c.user, func.count().filter(~period.c.spam), func.count().filter(period.c.spam))
+    return {name: (ham, spam) for name, ham, spam in database.select(query.group_by(period.c.user))}
 
 
-def _read(rows: Sequence[Any]) -> list[VerdictRow]:
-    def value(name: str, stored: Any) -> Any:
-        return msgspec.msgpack.decode(stored, type=_PACKED[name]) if name in _PACKED else stored
+def from_rows(rows: Sequence[Any]) -> list[VerdictRow]:
+    def read(row: Any) -> VerdictRow:
+        fields = {name: it for name, it in zip(row._fields, row, strict=True) if it is not None}
+        del fields["block"], fields["search"]
+        for name in fields.keys() & _PACKED:
+            fields[name] = msgspec.msgpack.decode(fields[name], type=_PACKED[name])
+        fields.setdefault("user", None)
+        return VerdictRow(**fields)
 
-    kept = ({name: value(name, it) for name, it in row._mapping.items() if it is not None} for row in rows)
-    return [VerdictRow(**{"user": None} | fields) for fields in kept]
+    return list(map(read, rows))
+
+
+def recipient_mark(user: str) -> str:
+    """Stands for a user in the text of a shared verdict: a digest of the name, in private-use characters."""
+    return "".join(chr(0xE000 + byte) for byte in digest(user.encode(errors="replace"))[:6])
 
 
 def record(database: Database, entries: Sequence[VerdictRow]) -> None:
-    rows = [msgspec.structs.asdict(it) for it in entries]
-    for row in rows:
-        row |= {name: msgspec.msgpack.encode(row[name]) if row[name] else None for name in _PACKED}
-        row["sketch"] = row["sketch"] or None
+    rows = list(map(_to_row, entries))
     with database.transaction() as connection:
+        # Numbers are given under a lock, so that no row turns up later in a segment that has been indexed.
+        connection.exec_driver_sql(database.driver.exclusive)
+        last = connection.scalar(_LAST_SEQ)
+        for seq, row in enumerate(rows, max(0 if last is None else last + 1, text_index.end(connection))):
+            row["seq"], row["block"] = seq, seq // text_index.BLOCK_ROWS
         connection.execute(insert(verdicts), rows)
         count(connection, Counter(event(entry.time, "verdict", entry.spam) for entry in entries))
+
+
+_LAST_SEQ = select(func.max(verdicts.c.seq))
+
+
+def _to_row(it: VerdictRow) -> dict[str, Any]:
+    row = msgspec.structs.asdict(it)
+    texts = (it.id, it.queue_id, it.message_id, it.sender, it.name, it.subject)
+    row["search"] = "\n".join([*map(text_index.fold, texts), *map(recipient_mark, row.pop("recipients"))])
+    for name in _PACKED:
+        row[name] = msgspec.msgpack.encode(row[name]) if row[name] else None
+    row["sketch"] = it.sketch or None
+    return row
+
+
+def erase(connection: Connection, *conditions: ColumnElement[bool]) -> None:
+    """Delete verdicts, and the parts of the text index that were made from them. Those are made anew."""
+    erased = connection.scalars(delete(verdicts).where(*conditions).returning(verdicts.c.block))
+    text_index.drop(connection, {block // SEGMENT_BLOCKS for block in erased})
 
 
 def expire(database: Database, now: float, keep_days: float, sketches: int) -> None:
     time = verdicts.c.time
     with database.transaction() as connection:
+        surplus = _time_of_nth(connection, MOST_VERDICTS)
+        connection.execute(delete(verdicts).where(time <= surplus, verdicts.c.findings.is_(None)))
+        _drop_text(connection, max(surplus, now - keep_days * DAY))
         connection.execute(delete(verdicts).where(time <= now - max(keep_days, BARE_DAYS) * DAY))
-        surplus = time <= _time_of_nth(connection, MOST_VERDICTS)
-        connection.execute(delete(verdicts).where(surplus, verdicts.c.findings.is_(None)))
-        private = update(verdicts).where(time <= now - keep_days * DAY, verdicts.c.sender.is_not(None))
-        connection.execute(private.values(sender=None, subject=None, why=None, sketch=None))
+        first = connection.scalar(select(func.min(verdicts.c.block)))
+        text_index.drop_before(connection, None if first is None else first // SEGMENT_BLOCKS)
         past_window = time <= _time_of_nth(connection, sketches)
         connection.execute(
             update(verdicts).where(past_window, verdicts.c.sketch.is_not(None)).values(sketch=None)
         )
         merge_hours(connection, now - HOURLY_DAYS * DAY)
+
+
+def _drop_text(connection: Connection, until: float) -> None:
+    """A segment is indexed anew once the last of its text has gone."""
+    block, has_text = verdicts.c.block, verdicts.c.sender.is_not(None)
+    ids = verdicts.c.id + "\n" + func.lower(func.coalesce(verdicts.c.queue_id, ""))
+    baring = (
+        update(verdicts)
+        .where(verdicts.c.time <= until, has_text)
+        .values(search=ids, **dict.fromkeys(_PRIVATE))
+    )
+    for segment in {it // SEGMENT_BLOCKS for it in connection.scalars(baring.returning(block))}:
+        within = block.between(segment * SEGMENT_BLOCKS, (segment + 1) * SEGMENT_BLOCKS - 1)
+        if not connection.scalar(select(func.count(verdicts.c.sender)).where(within)):
+            text_index.drop(connection, [segment])
 
 
 def _time_of_nth(connection: Connection, newer: int) -> float:

@@ -17,7 +17,7 @@ from aiohttp.typedefs import Handler
 
 from spamd.errors import SpamdError
 from spamd.mail.printable import printable
-from spamd.network.gate import STOP_SECONDS
+from spamd.network.listener import STOP_SECONDS
 from spamd.state.state import State
 from spamd.store.database import StoreError
 from spamd.web import access, metrics

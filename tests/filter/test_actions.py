@@ -20,8 +20,8 @@ def tagged(scanner, raw):
 
 
 def test_headers_are_spamassassins():
-    message = Message(action_for(Verdict(7.34), Settings(), "stamp=x").apply(mailbag.spam(1)))
-    assert message.header("x-spam-status") == "Yes, score=7.3 required=5.0 stamp=x"
+    message = Message(action_for(Verdict(7.34), Settings(), "stamp=s.1.2").apply(mailbag.spam(1)))
+    assert message.header("x-spam-status") == "Yes, score=7.3 required=5.0 id=2 stamp=s.1.2"
     assert (message.header("x-spam-flag"), message.header("x-spam-level")) == ("YES", "*******")
 
 

@@ -1,17 +1,21 @@
 import time
 from contextlib import contextmanager
+from secrets import token_hex
+from types import SimpleNamespace
 
 import pytest
 from msgspec.structs import replace
 
-from spamd.envelope import Envelope
-from spamd.filter.scanner import Judged
+from spamd.envelope import Envelope, Findings
+from spamd.filter.plugins.waiting import complete
+from spamd.filter.scanner import Judged, Mail
 from spamd.mail.message import Message
 from spamd.settings.campaigns import Campaigns
 from spamd.settings.history import History
 from spamd.state import history
 from spamd.state.expiry import expire
 from spamd.state.state import State
+from spamd.state.training import correct
 from spamd.store import tallies, verdicts
 from spamd.store.database import StoreError
 from spamd.store.tallies import DAY
@@ -28,7 +32,7 @@ def recorder(settings, **changes):
 
         def note(raw, score=9.5, user="ada", when=NOW, way="smtp"):
             document = state.filter.read(Message(raw))
-            state.history.observe(Judged(document, user, Verdict(score), when, Envelope(way)))
+            state.history.observe(Judged(document, user, Verdict(score), when, Envelope(way), token_hex(8)))
             return document.identity
 
         yield state, note
@@ -62,12 +66,12 @@ def test_the_queries_agree_with_what_was_judged(settings):
 
 def test_a_burst_is_stored_whole_and_only_its_start_is_explained(settings):
     with recorder(settings) as (state, note):
-        identities = [note(mailbag.ham(n), when=NOW + n) for n in range(171)]
+        identities = [note(mailbag.ham(n), 1.0, when=NOW + n) for n in range(171)]
         state.history.flush()
         stored = verdicts.recent(state.database, 1000)[::-1]
         assert [entry.identity for entry in stored] == identities
         assert all(entry.why for entry in stored[:20])
-        assert sum(bool(entry.why) for entry in stored) < 40
+        assert sum(bool(entry.why) for entry in stored) < 100
 
 
 def test_a_recipient_that_is_not_utf8_does_not_block_the_history(settings):
@@ -113,3 +117,51 @@ def test_verdicts_wait_out_an_outage_and_an_overflow_is_told(tmp_path, monkeypat
         state.history.flush()
         assert len(verdicts.recent(state.database, 9)) == 3
     assert "2 verdicts are missing" in caplog.text
+
+
+def test_at_five_a_second_every_junked_message_keeps_its_clues_whatever_its_size(tmp_path, monkeypatch):
+    clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
+    monkeypatch.setattr(history, "time", clock)
+    with recorder(new_settings(tmp_path)) as (state, note):
+        for n in range(400):
+            clock.now += 0.2
+            note(mailbag.compose("word " * 100_000) if n == 399 else mailbag.spam(n))
+            note(mailbag.ham(n), 1.0)
+        state.history.flush()
+        junked = [it for it in verdicts.recent(state.database, 1000) if it.spam]
+        assert len(junked) == 400 and all(it.why for it in junked)
+
+
+def test_clues_are_those_of_the_verdict_even_if_a_lesson_came_before_they_were_stored(tmp_path):
+    with recorder(new_settings(tmp_path)) as (state, _):
+        state.scanner.observers.append(state.history.observe)
+        for raw, spam in [(mailbag.ham(1), False), (mailbag.spam(1), True)]:
+            correct(state, state.filter.read(Message(raw)), "ada", spam)
+        document = state.filter.read(Message(mailbag.spam(2)))
+        then = state.filter.explain(document, "ada", 5).clues
+        complete(state.scanner.judge([Mail(document.message, Envelope("smtp"), ["ada"])]))
+        correct(state, document, "ada", False)
+        assert state.filter.explain(document, "ada", 5).clues != then
+        state.history.flush()
+        (stored,) = verdicts.recent(state.database, 9)
+        assert [clue[1:] for clue in stored.why] == [(it.text, pytest.approx(it.points)) for it in then]
+
+
+def test_a_drag_a_month_later_gets_the_findings_of_its_own_delivery(settings, monkeypatch):
+    monkeypatch.setattr(verdicts, "MOST_VERDICTS", 1)
+    with recorder(settings) as (state, _):
+        state.scanner.observers.append(state.history.observe)
+        copies = {}
+        for fact in ("first", "second", "third"):
+            raw = f"Received: from {fact}.example\n".encode() + mailbag.ham(1)
+            message = Message(raw)
+            message.findings = (fact,)
+            [[action]] = complete(state.scanner.judge([Mail(message, Envelope("smtp"), ["ada"], Findings())]))
+            copies[fact] = action.apply(mailbag.ham(1)), b"Received: by the.store\n" + raw
+        state.history.flush()
+        expire(state, time.time() + 31 * DAY)
+        for fact, (stamped, unstamped) in copies.items():
+            assert state.history.findings_for(Message(stamped)) == (fact,)
+            assert state.history.findings_for(Message(unstamped)) == (fact,)
+        assert state.history.findings_for(Message(mailbag.ham(1))) == ("third",)
+        assert state.history.findings_for(Message(mailbag.ham(2))) is None

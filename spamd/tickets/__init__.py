@@ -1,0 +1,1 @@
+"""Answering a complaint: finding a verdict, explaining it and mending it. Commands and API share this."""
