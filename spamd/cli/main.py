@@ -13,6 +13,7 @@ from spamd.settings.loading import nearest
 
 COMMANDS = (
     *("run", "train", "classify", "filter", "explain", "evaluate", "campaigns"),
+    *("history",),
     *("status", "doctor", "undo", "forget", "resync", "backup", "restore"),
 )
 
