@@ -18,6 +18,7 @@ from spamd.mail.message import Message
 from spamd.replay.corpus import open_corpus
 from spamd.settings.root import Settings
 from spamd.state.state import State
+from spamd.store import journal
 from spamd.store.database import Database
 from spamd.store.reports import reports
 from tests.mailclient import Client
@@ -86,9 +87,7 @@ def measure(
         began = time.time()
         with harmed:
             caught_up(began)
-        ((relearned,),) = database.rows(
-            """SELECT count(*) FROM lessons WHERE "user" <> '' AND body IS NOT NULL"""
-        )
+        relearned = len(journal.find(database, user="default"))
     return Result(before, agreement(), relearned, seconds)
 
 

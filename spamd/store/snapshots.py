@@ -67,7 +67,7 @@ def pieces(database: Database, seq: int) -> Iterator[Iterator[bytes]]:
 def _parts(database: Database, seq: int) -> Iterator[tuple[int, bytes]]:
     zstd = zstandard.ZstdDecompressor()
     for part in itertools.count():
-        rows = database.select(sa.select(snapshots.c["piece", "data"]).filter_by(seq=seq, part=part))
+        rows = database.select(sa.select(*snapshots.c["piece", "data"]).filter_by(seq=seq, part=part))
         if not rows:
             raise BrokenSnapshotError(f"part {part} is missing")
         number, data = rows[0]

@@ -1,4 +1,7 @@
+"""The state and the backup of each release, judged by verdicts and rules, since scores may change."""
+
 import json
+import tarfile
 
 import pytest
 import zstandard
@@ -6,26 +9,57 @@ from click.testing import CliRunner
 
 from spamd.cli.main import spamd
 from spamd.state.state import State
-from spamd.store import journal
 from tests.store.databases import new_settings
-from tests.store.fixture import FIXTURES, USER
-from tests.store.teaching import teach
+from tests.store.fixture import FIXTURES, Installation, differences, rescan
 from tests.trained import judge
 
+pytestmark = pytest.mark.parametrize("release", sorted(FIXTURES.iterdir()), ids=lambda path: path.name)
 
-@pytest.mark.parametrize("form", ["state.db.zst", "backup"])
-@pytest.mark.parametrize("version", sorted(path.name for path in FIXTURES.iterdir()))
-def test_the_state_of_every_version_opens(tmp_path, version, form):
-    source, expected = (
-        FIXTURES / version / form,
-        json.loads((FIXTURES / version / "expected.json").read_text()),
-    )
-    if form == "backup":
-        CliRunner().invoke(spamd, ["restore", "--state", str(tmp_path), str(source)], catch_exceptions=False)
+
+def expected(release):
+    return json.loads((release / "expected.json").read_text())
+
+
+def unpack(release, folder):
+    folder.mkdir(exist_ok=True)
+    (folder / "state.db").write_bytes(zstandard.decompress((release / "state.db.zst").read_bytes()))
+
+
+def changed(settings, probes):
+    with State.open(settings) as state:
+
+        def probe(user, text):
+            verdict = judge(state.filter, text.encode(), user)
+            return {"spam": verdict.spam, "rules": [name for name, _ in verdict.reasons]}
+
+        return differences(probes, probe)
+
+
+@pytest.mark.parametrize("form", ["state", "sqlite", "postgresql"])
+def test_all_that_was_learned_is_kept_and_can_still_be_undone(tmp_path, release, form):
+    settings = new_settings(tmp_path / "state", "sqlite" if form == "state" else form)
+    config = tmp_path / "config.toml"
+    config.write_text(f'state = "{settings.state}"\ndatabase = "{settings.database}"\nmaildir = "{{user}}"')
+
+    def run(*arguments):
+        return CliRunner().invoke(spamd, [*arguments, "--config", str(config)], catch_exceptions=False).stdout
+
+    if form == "state":
+        unpack(release, settings.state_folder)
     else:
-        (tmp_path / "state.db").write_bytes(zstandard.decompress(source.read_bytes()))
-    with State.open(new_settings(tmp_path)) as state:
-        assert len(journal.find(state.database)) == expected["lessons"]
-        scores = {text: judge(state.filter, text.encode(), USER).score for text in expected["scores"]}
-        assert [it >= 5 for it in scores.values()] == [it >= 5 for it in expected["scores"].values()]
-        assert teach(state, [1]) == 1
+        run("restore", str(release / "backup"))
+    probes = expected(release)["probes"]
+    assert changed(settings, probes) == []
+    assert json.loads(run("status", "--json"))["lessons"] == expected(release)["lessons"]
+    # This replays the release's lessons over its oldest snapshot.
+    assert "Took back 3 lessons" in run("undo", "--user", "ada", "--since", "@0")
+    assert changed(settings, probes) == ["a junked message", "a junked sender"]
+
+
+def test_the_mail_as_it_lies_teaches_nothing_again_and_new_drags_do(tmp_path, release):
+    site = Installation(tmp_path)
+    unpack(release, site.state)
+    with tarfile.open(release / "mail.tar.xz") as tree:
+        tree.extractall(tmp_path)
+    assert rescan(site) == []
+    assert changed(new_settings(site.state), expected(release)["probes"]) == []
