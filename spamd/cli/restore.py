@@ -26,11 +26,8 @@ def command(settings: Settings, file: Path) -> None:
     with backup.unpacked(file) as source:
         _silence(source)
         with Database(settings) as database:
-            aside = backup.set_aside_if_damaged(database)
-        if aside:
-            click.echo(f"The damaged state is kept as {aside}.")
-        with Database(settings) as database:
-            backup.overwrite(database, source)
+            if aside := backup.restore(database, source):
+                click.echo(f"The damaged state is kept as {aside}.")
     with State.open(settings) as state:
         resync(state, lambda users: tqdm(users, unit=" mailboxes", disable=None, leave=False))
         click.echo(f"Restored {file} into {state.database.driver.name}.")

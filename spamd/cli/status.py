@@ -8,6 +8,7 @@ import msgspec
 
 from spamd.cli.options import json_option, with_settings
 from spamd.settings.root import Settings
+from spamd.store import health
 from spamd.store.database import Database, StoreError
 from spamd.store.journal import read_site
 from spamd.store.overview import Classes, Overview, overview
@@ -26,16 +27,19 @@ def command(settings: Settings, as_json: bool) -> None:
             site, state = read_site(database), overview(database, time.time(), settings.mode == "observe")
         except StoreError as error:
             raise StoreError(f"{error}{' (the daemon is running)' if daemons else ''}") from error
+        problems = health.problems(database, time.time())
     if as_json:
         head = {
             "running": bool(daemons),
             "daemons": daemons,
             "mode": settings.mode,
             "state": database.driver.name,
+            "problems": problems,
         }
         click.echo(msgspec.json.format(msgspec.json.encode(head | msgspec.structs.asdict(state))))
         return
     lines = [("Daemon", _daemon(daemon)) for daemon in daemons] or [("Daemon", "not running on this host")]
+    lines += [("Trouble", problem) for problem in problems]
     for daemon in daemons:
         if site and "web" in daemon.addresses:
             served = msgspec.structs.replace(settings, web=daemon.addresses["web"])

@@ -8,12 +8,14 @@ from contextlib import suppress
 
 from spamd.state.expiry import expire
 from spamd.state.state import UNSAVED_LESSONS, State
+from spamd.store import health
 from spamd.store.database import StoreError
 
 log = logging.getLogger(__name__)
 
 _FOLLOW_SECONDS = 0.1
 _RECORD_SECONDS = 1.0
+_REPORT_SECONDS = 0.5
 _RETRY_SECONDS = 1.0
 _EXPIRE_SECONDS = 60
 _STOPPING_SECONDS = 5
@@ -32,13 +34,17 @@ class Chores:
         self._tried = threading.Event()
         self._threads: list[threading.Thread] = []
         self._position = 0
-        self._next_save = self._next_expiry = 0.0
+        self._next_save = self._next_expiry = self._next_report = 0.0
+        self._reported: list[str] = []
 
     def start(self) -> None:
         """Returns once the model is loaded, or has failed to. Clients wait to be accepted meanwhile."""
         self._repeat(self._follow, _FOLLOW_SECONDS)
         self._tried.wait()
         self._repeat(self._state.history.flush, _RECORD_SECONDS, self._state.history.flush)
+        self._repeat(
+            self._report, _REPORT_SECONDS, lambda: health.report(self._state.database, time.time(), None)
+        )
         if self._keeper:
             self._repeat(self._keep, 2.0, lambda: self._state.follower.save(UNSAVED_LESSONS))
 
@@ -59,6 +65,17 @@ class Chores:
                 pass
         finally:
             self._tried.set()
+
+    def _report(self) -> None:
+        troubles, now = health.own_troubles(), time.monotonic()
+        # A report that succeeds also shows that an outage is over, on a site with nothing else to write.
+        if (
+            troubles != self._reported
+            or now >= self._next_report
+            or "write" in self._state.database.outage.failures
+        ):
+            health.report(self._state.database, time.time(), troubles)
+            self._reported, self._next_report = troubles, now + health.REPORT_SECONDS
 
     def _keep(self) -> None:
         if not self._state.ready:

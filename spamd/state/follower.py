@@ -34,6 +34,7 @@ class Follower:
                     more = self._follow(site, most)
                     break
         self._scanner.filter.has_model = True
+        self._database.outage.meanwhile = "mail is judged by the model in memory"
         self._database.outage.mended("follow")
         return more
 

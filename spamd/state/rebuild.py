@@ -8,8 +8,9 @@ import zstandard
 
 from spamd.lesson import Lesson
 from spamd.model.classifier import Classifier
+from spamd.model.snapshot import NewerSnapshotError
 from spamd.store import journal, snapshots
-from spamd.store.database import DamagedError, Database
+from spamd.store.database import DamagedError, Database, NewerError
 from spamd.store.journal import SiteRow, read_site
 
 log = logging.getLogger(__name__)
@@ -66,6 +67,8 @@ def _nearest_snapshot(database: Database, site: SiteRow, until: int) -> tuple[in
         try:
             found = seq, Classifier.load(snapshots.pieces(database, seq))
             break
+        except NewerSnapshotError as error:
+            raise NewerError(database.driver.name) from error
         except (snapshots.BrokenSnapshotError, ValueError) as error:
             if seq not in snapshots.listed(database):
                 raise OvertakenError from error

@@ -5,9 +5,7 @@ each after its length in four bytes: a `Header`, then `Rows`, then nil.
 """
 
 import os
-import secrets
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -23,7 +21,7 @@ from spamd.errors import SpamdError
 from spamd.settings.root import Settings
 from spamd.store.database import SCHEMA, DamagedError, Database
 from spamd.store.drivers import Sqlite
-from spamd.store.journal import read_site, site
+from spamd.store.journal import locked, read_site, site
 from spamd.store.users import TABLES
 
 _FORMAT_NAME = b"spamd-3lm backup "
@@ -79,38 +77,35 @@ def unpacked(path: Path) -> Iterator[Database]:
     for _ in values:
         pass
     with tempfile.TemporaryDirectory() as folder, Database(Settings(state=folder)) as staging:
-        with staging.guarded("write"):
+        with staging.guarded("write"), staging.driver.creating():
             staging.migrate(header.schema)
             with staging.driver.engine.begin() as connection:
                 _fill(connection, path)
-        if not read_site(staging):
-            raise SpamdError(f"{path} is damaged: it names no site")
         yield staging
 
 
-def set_aside_if_damaged(database: Database) -> Path | None:
-    """Rename an SQLite file that cannot be written to, so that a new one can take its place."""
-    if not isinstance(database.driver, Sqlite):
-        return None
+def restore(database: Database, source: Database) -> Path | None:
+    """Replace all the state at once. Returns where an SQLite file that was damaged is kept."""
+    with locked(source) as journal:
+        journal.revise()  # Daemons then load the model again.
+    if isinstance(database.driver, Sqlite) and isinstance(source.driver, Sqlite) and not _is_sound(database):
+        database.close()
+        return database.driver.replace_with(source.driver)
+    _overwrite(database, source)
+    return None
+
+
+def _is_sound(database: Database) -> bool:
     with suppress(DamagedError):
-        if database.select(text("PRAGMA quick_check(1)")) in ([], [("ok",)]):
-            return None
-    database.close()
-    path = database.driver.path
-    aside = path.with_name(f"{path.name}.damaged-{time.strftime('%Y%m%d-%H%M%S')}")
-    for suffix in ("-wal", "-shm", ""):
-        with suppress(FileNotFoundError):
-            Path(f"{path}{suffix}").rename(f"{aside}{suffix}")
-    return aside
+        return bool(read_site(database)) and database.select(text("PRAGMA quick_check(1)")) == [("ok",)]
+    return False
 
 
-def overwrite(database: Database, source: Database) -> None:
-    """Replace all the state in one transaction. Daemons that follow it load the model again."""
+def _overwrite(database: Database, source: Database) -> None:
     others = [table for table in TABLES if table is not site]
     with source.engine.connect() as reading, database.transaction() as writing:
         # The site's row is the journal's lock, so it is changed in place and first.
-        values = reading.execute(select(site)).one()._asdict()
-        writing.execute(site.update().values(values | {"revision": secrets.token_bytes(8)}))
+        writing.execute(site.update(), reading.execute(select(site)).one()._asdict())
         if not isinstance(database.driver, Sqlite):
             writing.exec_driver_sql(f"LOCK {', '.join(table.name for table in others)} IN EXCLUSIVE MODE")
         for table in others:
@@ -130,6 +125,8 @@ def _fill(connection: Connection, path: Path) -> None:
                 _insert(connection, tables.tables[rows.table], rows)
             except (KeyError, ValueError, IntegrityError) as error:
                 raise SpamdError(f"{path} is damaged: its table {rows.table!r} does not fit") from error
+    if not connection.execute(select(tables.tables["site"])).all():
+        raise SpamdError(f"{path} is damaged: it names no site")
 
 
 def _insert(connection: Connection, table: Table, rows: Rows) -> None:

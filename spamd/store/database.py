@@ -21,9 +21,11 @@ from sqlalchemy import (
     text,
 )
 
+from spamd import __version__
 from spamd.errors import SpamdError
 from spamd.settings.root import Settings
 from spamd.store.drivers import Postgresql, Sqlite
+from spamd.store.presence import running
 
 log = logging.getLogger(__name__)
 
@@ -45,8 +47,15 @@ class StoreError(SpamdError):
 
 
 class DamagedError(StoreError):
-    def __init__(self, name: str, reason: str) -> None:
-        super().__init__(f"the state in {name} is damaged ({reason}); mend it with `spamd restore FILE`")
+    def __init__(self, name: str, reason: str, cure: str = "") -> None:
+        super().__init__(
+            f"the state in {name} is damaged ({reason}); mend it with `spamd restore FILE`{cure}"
+        )
+
+
+class NewerError(StoreError):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"the state in {name} is from a newer spamd; upgrade this one")
 
 
 def in_batches(values: Sequence[T]) -> Iterator[Sequence[T]]:
@@ -58,11 +67,13 @@ class Database:
     def __init__(self, settings: Settings) -> None:
         """Nothing is opened until it is needed, and nothing is created until it is written to."""
         self.driver = Postgresql(settings.database) if settings.database else Sqlite(settings.state_folder)
+        self.folder = settings.state_folder
         self.outage = Outage(self.driver.name)
         self._lock = threading.RLock()
-        self._place: int | None = None
+        self._place: object = None
         """Of the state that was found to have our schema; None while none is open."""
         self._existed = False
+        self._refusal = ""
 
     def __enter__(self) -> Self:
         return self
@@ -74,6 +85,11 @@ class Database:
     def trouble(self) -> str | None:
         """Why the state cannot be used, if the last read or the last write failed."""
         return next(iter(self.outage.failures.copy().values()), None)
+
+    @property
+    def read_only(self) -> str:
+        """Why the state was opened only for reading, if it was."""
+        return self._refusal and f"cannot write the state in {self.driver.name}: {self._refusal}"
 
     @property
     def exists(self) -> bool:
@@ -92,19 +108,27 @@ class Database:
     def open(self, create: bool) -> bool:
         """Connect, and bring the schema up to date. Returns whether there is a state."""
         with self._lock, self.guarded("read"):
-            place = self.driver.place()
-            if place is not None and place == self._place:
+            if self._place is not None and self._place == self._locate():
                 return True
             self.close()
-            version = self._version() if place is not None else None
-            if version is None and self._existed:
-                raise DamagedError(self.driver.name, "it has vanished or been emptied")
-            if version is None and not create:
-                return False
-            if version and version > SCHEMA:
-                raise StoreError(f"the state in {self.driver.name} is from a newer spamd; upgrade this one")
-            if version != SCHEMA:
-                self.migrate(SCHEMA)
+            existed = self._existed or self.driver.left_traces()
+            self._refusal = self.driver.refusal()
+            place = self._locate()
+            version = self._version() if self.driver.place(closely=False) is not None else None
+            if version is None and existed:
+                cure = ", or move state.db* away to begin anew" if isinstance(self.driver, Sqlite) else ""
+                raise DamagedError(self.driver.name, "it has vanished or been emptied", cure)
+            if version is None:
+                if create:
+                    with self.driver.creating():
+                        self.migrate(SCHEMA)
+                return create and self.open(create=False)
+            if version > SCHEMA:
+                raise NewerError(self.driver.name)
+            if version < SCHEMA:
+                self._upgrade()
+                place = self._locate()
+            self.driver.leave_trace()
             self._place, self._existed = place, True
             return True
 
@@ -112,7 +136,6 @@ class Database:
         """Create or upgrade the tables: all or nothing, and safe when several processes try at once."""
         from spamd.store.migrations import upgrade  # Alembic takes 7 MB, and most processes never need it.
 
-        self.driver.create()
         with self.driver.engine.begin() as connection:
             connection.exec_driver_sql(self.driver.exclusive)
             upgrade(connection, version)
@@ -149,6 +172,9 @@ class Database:
     def transaction(self) -> Iterator[Connection]:
         """What is done within is durable at the end, or is not done at all."""
         engine = self.engine
+        if reason := self.read_only:
+            self.outage.failed("write", failure := StoreError(reason))
+            raise failure
         with self.guarded("write"), engine.begin() as connection:
             yield connection
             # SQLite begins a transaction only to write, and a mere read proves nothing mended.
@@ -178,7 +204,26 @@ class Database:
     def close(self) -> None:
         with self._lock:
             self._place = None
-            self.driver.engine.dispose()
+            self.driver.close()
+
+    def _locate(self) -> object:
+        """What must stay the same for the open connections to be of use."""
+        if not self._refusal:
+            return self.driver.place(closely=False)
+        # A copy serves as long as the daemon that it spares is up, though that goes on writing.
+        return self._other_version() or self.driver.place(closely=True)
+
+    def _other_version(self) -> str:
+        return next((it.version for it in running(self.folder) if it.version != __version__), "")
+
+    def _upgrade(self) -> None:
+        """A daemon of an earlier version cannot use an upgraded state, so until it ends a copy is read."""
+        if isinstance(self.driver, Sqlite):
+            if version := self._other_version():
+                self._refusal = f"a daemon of version {version} is running on it; restart that first"
+            if self._refusal:
+                self.driver.use_copy()
+        self.migrate(SCHEMA)
 
     def _version(self) -> str | None:
         with self.driver.engine.connect() as connection:
@@ -199,6 +244,7 @@ class Outage:
     def __init__(self, name: str) -> None:
         self.logs = False
         """A daemon logs an outage's start and end. A command reports the exception instead."""
+        self.meanwhile = "mail passes untagged"
         self.failures: dict[str, str] = {}
         self._name = name
         self._logged = False
@@ -210,7 +256,7 @@ class Outage:
         with self._lock:
             self.failures[doing] = str(failure)
             if self.logs and not self._logged and not (damage and now < self._damage_known_until):
-                log.error("%s; meanwhile mail is judged by the model in memory", failure)
+                log.error("%s; meanwhile %s", failure, self.meanwhile)
                 self._logged, self._damage_known_until = True, now + _DAMAGE_SECONDS * damage
 
     def mended(self, doing: str) -> None:

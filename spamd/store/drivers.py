@@ -5,8 +5,9 @@ import pwd
 import re
 import sqlite3
 import tempfile
-from collections.abc import Callable
-from contextlib import closing, suppress
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -34,13 +35,24 @@ class Sqlite:
         # The driver lets go of the interpreter for each statement, and while mail flows it waits long to get
         # it back. So an INSERT of many rows is made one statement.
         self.engine.dialect.use_insertmanyvalues_wo_returning = True
+        self._log, self._index, self._mark = (Path(f"{self.path}-{it}") for it in ("wal", "shm", "exists"))
+        self._stand_in: Path | None = None
+        """A draft or a copy, to which connections go in place of the file."""
+        self._cleanup = ExitStack()
 
-    def place(self) -> int | None:
-        """Changes when the file is replaced, which open connections do not notice. None if there is none."""
-        try:
-            return self.path.stat().st_ino
-        except FileNotFoundError:
-            return None
+    def place(self, closely: bool) -> object:
+        """Changes when the file is replaced, or `closely` when it is written to. None if it holds nothing."""
+        with suppress(FileNotFoundError):
+            if (found := self.path.stat()).st_size:  # Beside an empty file, SQLite would delete the log.
+                return (found.st_ctime_ns, _changed(self._log), self.refusal()) if closely else found.st_ino
+        return None
+
+    def refusal(self) -> str:
+        """Why nothing can be written, if that is so."""
+        for path in (self.path.parent, self.path, self._log, self._index):
+            if not os.access(path, os.W_OK, effective_ids=True) and path.exists():
+                return f"{path} is read-only{self.advice()}"
+        return ""
 
     def advice(self) -> str:
         """An ending for an error, if the state is another user's. SQLite only says that it cannot open it."""
@@ -50,29 +62,89 @@ class Sqlite:
                     return f"; {path} belongs to {pwd.getpwuid(owner).pw_name}: run as that user, or chown it"
         return ""
 
-    def create(self) -> None:
-        """SQLite would make the file readable to all. Its journals take this file's mode and owner."""
+    def left_traces(self) -> bool:
+        return any(path.exists() for path in (self.path, self._log, self._mark))
+
+    def leave_trace(self) -> None:
+        """So that a file that is lost is not taken for a first start."""
+        if not self._mark.exists():
+            with suppress(OSError):
+                self._mark.touch(0o600)
+
+    @contextmanager
+    def creating(self) -> Iterator[None]:
+        """The tables are made within. The file appears only when it is whole, so an empty one is damaged."""
+        with self._draft() as draft:
+            self._stand_in = draft
+            try:
+                yield
+            finally:
+                self.close()
+            with suppress(FileExistsError):  # Another process was first.
+                os.link(draft, self.path)
+
+    def replace_with(self, other: "Sqlite") -> Path | None:
+        """Put a copy of another state in the place of this one. Returns where the old file is kept."""
+        aside = Path(f"{self.path}.damaged-{time.strftime('%Y%m%d-%H%M%S')}")
+        with self._draft() as draft:
+            other._copy_to(draft)
+            self.leave_trace()
+            for suffix in ("", "-wal", "-shm"):
+                with suppress(FileNotFoundError):
+                    os.rename(f"{self.path}{suffix}", f"{aside}{suffix}")
+            draft.rename(self.path)
+        return aside if aside.exists() else None
+
+    def use_copy(self) -> None:
+        """Work on a temporary copy of the state, until `close`."""
+        self.close()
+        copy = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="spamd-")), "state.db")
+        self._copy_to(copy)
+        self._stand_in = copy
+
+    def close(self) -> None:
+        self.engine.dispose()
+        self._stand_in = None
+        self._cleanup.close()
+
+    @contextmanager
+    def _draft(self) -> Iterator[Path]:
+        """SQLite would make the file readable to all. Its log takes this file's mode and owner."""
         self.path.parent.mkdir(0o700, parents=True, exist_ok=True)
-        if self.path.exists():
-            return
-        with tempfile.NamedTemporaryFile(prefix=".spamd-", dir=self.path.parent) as draft:
+        with tempfile.TemporaryDirectory(prefix=".spamd-", dir=self.path.parent) as folder:
+            draft = Path(folder, self.path.name)
+            draft.touch(0o600)
             if os.geteuid() == 0:
-                folder = self.path.parent.stat()
-                os.chown(draft.name, folder.st_uid, folder.st_gid)
-            with closing(sqlite3.connect(draft.name)) as connection:
+                os.chown(draft, self.path.parent.stat().st_uid, self.path.parent.stat().st_gid)
+            with closing(sqlite3.connect(draft)) as connection:
                 # These stay with the file: expiry gives space back, and readers never wait for writers.
                 connection.executescript(
                     f"PRAGMA page_size = {_PAGE_BYTES}; PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL"
                 )
-            with suppress(FileExistsError):
-                os.link(draft.name, self.path)
+            yield draft
+
+    def _copy_to(self, path: Path) -> None:
+        with closing(self._connect()) as source, closing(sqlite3.connect(path)) as target:
+            source.backup(target)
 
     def _connect(self) -> sqlite3.Connection:
-        uri = self.path.as_uri() + "?mode=rw"
+        options, pragmas = (
+            "mode=rw",
+            ["synchronous = FULL", "secure_delete = ON", "journal_size_limit = 4194304"],
+        )
+        # SQLite wants to create the log and its index even to read: see "Read-Only Databases" in wal.html.
+        if not self._stand_in and self.refusal():
+            if not self._log.exists():
+                options = "immutable=1"
+            elif self._index.exists():
+                options = "mode=ro"
+            else:  # The index is then kept in memory, which takes a lock that this VFS only pretends to take.
+                options, pragmas = "mode=ro&vfs=unix-none", ["locking_mode = EXCLUSIVE"]
+        uri = f"{(self._stand_in or self.path).as_uri()}?{options}"
         connection = sqlite3.connect(
             uri, WAIT_SECONDS, uri=True, isolation_level="IMMEDIATE", check_same_thread=False
         )
-        for pragma in ("synchronous = FULL", "secure_delete = ON", "journal_size_limit = 4194304"):
+        for pragma in pragmas:
             connection.execute(f"PRAGMA {pragma}")
         return connection
 
@@ -106,14 +178,27 @@ class Postgresql:
         """The URL less its password."""
         self.engine = _engine("postgresql+psycopg", self._connect)
 
-    def place(self) -> int | None:
+    def place(self, closely: bool) -> object:
         return 0
+
+    def refusal(self) -> str:
+        return ""
 
     def advice(self) -> str:
         return ""
 
-    def create(self) -> None:
+    def left_traces(self) -> bool:
+        return False
+
+    def leave_trace(self) -> None:
+        pass
+
+    def creating(self) -> AbstractContextManager[None]:
         """The administrator makes the database."""
+        return nullcontext()
+
+    def close(self) -> None:
+        self.engine.dispose()
 
     def _connect(self) -> Any:
         connection = self.api.connect(
@@ -130,6 +215,12 @@ class Postgresql:
         connection.execute("SET idle_in_transaction_session_timeout = '60s'")
         connection.autocommit = False
         return connection
+
+
+def _changed(path: Path) -> int | None:
+    with suppress(FileNotFoundError):
+        return path.stat().st_mtime_ns
+    return None
 
 
 def _engine(dialect: str, connect: Callable[[], Any]) -> Engine:

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 
 from spamd.lesson import Kind, Lesson
 from spamd.store import snapshots
-from spamd.store.database import AMONG, Database, in_batches
+from spamd.store.database import AMONG, DamagedError, Database, in_batches
 from spamd.store.schema import RowNumber, metadata
 from spamd.store.tallies import DAY, count, event
 
@@ -100,7 +100,11 @@ _STRETCH = (
 
 def read_site(database: Database) -> SiteRow | None:
     """None if there is no state yet."""
-    return next(map(SiteRow._make, database.select(_SITE)), None)
+    if not database.exists:
+        return None
+    if not (rows := database.select(_SITE)):
+        raise DamagedError(database.driver.name, "it names no site")
+    return SiteRow._make(rows[0])
 
 
 def between(database: Database, after: int, until: int) -> list[PackedLesson]:

@@ -2,7 +2,7 @@
 
 from sqlalchemy import Connection, delete, select, update
 
-from spamd.store import records
+from spamd.store import health, records  # noqa: F401 (for its table)
 from spamd.store.database import Database
 from spamd.store.journal import lessons
 from spamd.store.schema import metadata

@@ -11,7 +11,7 @@ from tests import mailbag
 from tests.running import Daemon, eventually
 from tests.store.databases import Postgres
 
-_OUTAGE = "meanwhile mail is judged by the model in memory"
+_OUTAGE = "; meanwhile mail "
 
 
 def teach_by_dragging(daemon, n):

@@ -71,7 +71,7 @@ def test_an_undo_that_a_restore_overtakes_leaves_other_users_lessons(tmp_path, m
 
         def interrupted(*arguments):
             monkeypatch.undo()
-            backup.overwrite(state.database, other.database)
+            backup.restore(state.database, other.database)
             return rebuild(*arguments)
 
         monkeypatch.setattr(undoing, "rebuild", interrupted)

@@ -36,14 +36,14 @@ class Installation(Daemon):
 
     def __init__(self, folder, checkout=None):
         super().__init__(folder, maildir="mail/{user}", listen="")
-        self._python = Path(checkout, ".venv/bin/python").absolute() if checkout else sys.executable
-        self._command[0] = self._python
+        self.python = [Path(checkout, ".venv/bin/python").absolute(), "-I"] if checkout else [sys.executable]
+        self._command[:1] = self.python
 
     def launch(self):
         super().launch(cwd=self.folder)
 
     def command(self, name, *arguments, days_ago=0, input=None):
-        command = [self._python, "-c", _DAYS_AGO, str(days_ago), name, "--config", self.config, *arguments]
+        command = [*self.python, "-c", _DAYS_AGO, str(days_ago), name, "--config", self.config, *arguments]
         result = subprocess.run(command, capture_output=True, cwd=self.folder, input=input, text=True)
         assert result.returncode == 0, result.stderr
         return result.stdout
@@ -156,7 +156,7 @@ def write(checkout):
         with closing(sqlite3.connect(site.state / "state.db", isolation_level=None)) as database:
             assert database.execute("SELECT base FROM site").fetchone() == (120,)
             database.executescript("DELETE FROM watchers; VACUUM")  # Its row names this machine.
-        version = subprocess.check_output([site._python, "-m", "spamd", "--version"], cwd=folder, text=True)
+        version = subprocess.check_output([*site.python, "-m", "spamd", "--version"], cwd=folder, text=True)
         target = FIXTURES / version.split()[-1]
         target.mkdir(parents=True, exist_ok=True)
         site.command("backup", target.absolute() / "backup")

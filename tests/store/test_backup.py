@@ -21,7 +21,7 @@ def back_up(state, path):
 
 def restore_into(settings, path):
     with backup.unpacked(path) as source, Database(settings) as database:
-        backup.overwrite(database, source)
+        backup.restore(database, source)
 
 
 def contents(database):

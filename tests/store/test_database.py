@@ -27,7 +27,8 @@ def test_the_migrations_make_exactly_the_tables_of_the_schema(settings):
 
 def test_a_state_of_the_first_schema_is_upgraded_and_keeps_its_secret(settings):
     with Database(settings) as database:
-        database.migrate("0001")
+        with database.driver.creating():
+            database.migrate("0001")
         with database.driver.engine.connect() as connection:
             secret = connection.scalar(text("SELECT secret FROM site"))
         assert read_site(database).secret == secret
@@ -45,7 +46,13 @@ def test_only_the_owner_can_read_the_state(tmp_path):
     with State.open(new_settings(tmp_path / "state")) as state:
         teach(state, [1])
         modes = {path.name: stat.S_IMODE(path.stat().st_mode) for path in tmp_path.rglob("*")}
-    assert modes == {"state": 0o700, "state.db": 0o600, "state.db-wal": 0o600, "state.db-shm": 0o600}
+    assert modes == {
+        "state": 0o700,
+        "state.db": 0o600,
+        "state.db-wal": 0o600,
+        "state.db-shm": 0o600,
+        "state.db-exists": 0o600,
+    }
 
 
 def test_several_first_starts_at_once_make_one_site(settings):
