@@ -62,7 +62,7 @@ class History:
         self._database = database
         self._filter = filter
         self._pace = pace
-        self._mailboxes = Mailboxes(filter.settings.mail_template)
+        self._mailboxes = Mailboxes.of(filter.settings)
         self._waiting: deque[_Waiting] = deque()
         # An explanation costs as much as several verdicts. Complaints are mostly about junked mail.
         self._allowances = {True: _Allowance(burst=60, rate=6.0), False: _Allowance(burst=20, rate=1.0)}

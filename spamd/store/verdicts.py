@@ -207,6 +207,22 @@ def erase(connection: Connection, *conditions: ColumnElement[bool]) -> None:
     text_index.drop(connection, {block // SEGMENT_BLOCKS for block in erased})
 
 
+def forget_user(connection: Connection, user: str) -> None:
+    erase(connection, verdicts.c.user == user)
+    _replace_mark(connection, recipient_mark(user), "")
+
+
+def rename_user(connection: Connection, old: str, new: str) -> None:
+    connection.execute(update(verdicts).where(verdicts.c.user == old).values(user=new))
+    _replace_mark(connection, recipient_mark(old), recipient_mark(new))
+
+
+def _replace_mark(connection: Connection, old: str, new: str) -> None:
+    marked = update(verdicts).where(verdicts.c.user.is_(None), verdicts.c.search.contains(old))
+    changed = marked.values(search=func.replace(verdicts.c.search, old, new)).returning(verdicts.c.block)
+    text_index.drop(connection, {block // SEGMENT_BLOCKS for block in connection.scalars(changed)})
+
+
 def expire(database: Database, now: float, keep_days: float, sketches: int) -> None:
     time = verdicts.c.time
     with database.transaction() as connection:

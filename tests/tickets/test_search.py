@@ -14,7 +14,7 @@ from spamd.store.database import Database
 from spamd.store.search import Position, Query
 from spamd.store.tallies import DAY
 from spamd.store.verdicts import VerdictRow
-from tests.store.databases import KINDS, new_settings
+from tests.store.databases import KINDS, new_settings, on_both_databases  # noqa: F401
 
 NOW = 1_800_000_000.0
 SEGMENT = text_index.SEGMENT_BLOCKS * text_index.BLOCK_ROWS
@@ -140,6 +140,20 @@ def test_text_that_is_erased_or_expired_leaves_the_index_too(tmp_path):
         assert [(it.id, it.name) for it in search.find(database, Query(ODD.queue_id), 9)] == [(ODD.id, "")]
         verdicts.expire(database, NOW + 40 * DAY, 7, 10)
         assert not text_index.segments(database)
+
+
+def test_shared_verdicts_follow_a_user_who_is_renamed_or_forgotten(settings):
+    def counts():
+        return [len(search.find(database, Query(user=name), 9)) for name in ("ada", "bruno", "chiara")]
+
+    with Database(settings) as database:
+        verdicts.record(database, [ODD, replace(ODD, user=None, recipients=["ada", "bruno"])])
+        with database.transaction() as connection:
+            verdicts.rename_user(connection, "ada", "chiara")
+        assert counts() == [0, 1, 2]
+        with database.transaction() as connection:
+            verdicts.forget_user(connection, "chiara")
+        assert counts() == [0, 1, 0]
 
 
 def test_the_verdicts_of_version_0_1_0_are_found_by_their_text_and_by_the_id_in_its_log(tmp_path):
