@@ -23,6 +23,7 @@ def errors(site: Installation, folder: Path) -> tuple[int, int]:
     """Misfiled ham, and missed spam."""
     lines = (site.command("classify", "--json", folder / label).splitlines() for label in ("ham", "spam"))
     ham, spam = ([json.loads(line)["verdict"] for line in it] for it in lines)
+    assert len(ham) + len(spam) == len(list(folder.glob("*/*"))), "some messages were not judged"
     return ham.count("spam"), spam.count("ham")
 
 

@@ -7,13 +7,17 @@ import click
 import msgspec
 
 from spamd.cli.options import json_option, with_settings
+from spamd.mail.printable import printable
 from spamd.settings.root import Settings
+from spamd.state.trial import MOST_DISAGREEMENTS, Trial, compare
 from spamd.store import health
 from spamd.store.database import Database, StoreError
 from spamd.store.journal import read_site
 from spamd.store.overview import Classes, Overview, overview
 from spamd.store.presence import Daemon, running
 from spamd.web.access import link
+
+_MOST_LISTED = 30
 
 
 @click.command("status", short_help="Show whether it is up, and how it is doing.")
@@ -24,7 +28,8 @@ def command(settings: Settings, as_json: bool) -> None:
     daemons = running(settings.state_folder)
     with Database(settings) as database:
         try:
-            site, state = read_site(database), overview(database, time.time(), settings.mode == "observe")
+            site, state = read_site(database), overview(database, time.time())
+            trial = compare(database) if settings.mode == "observe" else None
         except StoreError as error:
             raise StoreError(f"{error}{' (the daemon is running)' if daemons else ''}") from error
         problems = health.problems(database, time.time())
@@ -35,6 +40,7 @@ def command(settings: Settings, as_json: bool) -> None:
             "mode": settings.mode,
             "state": database.driver.name,
             "problems": problems,
+            "trial": trial,
         }
         click.echo(msgspec.json.format(msgspec.json.encode(head | msgspec.structs.asdict(state))))
         return
@@ -45,7 +51,12 @@ def command(settings: Settings, as_json: bool) -> None:
             served = msgspec.structs.replace(settings, web=daemon.addresses["web"])
             lines.append(("Web page", link(site.secret, served)))
     size = f"{state.bytes / 1e6:,.1f} MB" if site else "none yet"
-    for name, text in [*lines, *_lines(state), ("State", f"{database.driver.name} ({size})")]:
+    for name, text in [
+        *lines,
+        *_lines(state),
+        *(_trial_lines(trial) if trial else ()),
+        ("State", f"{database.driver.name} ({size})"),
+    ]:
         click.echo(f"{name:<14}{text}")
 
 
@@ -67,13 +78,40 @@ def _lines(state: Overview) -> Iterator[tuple[str, str]]:
     yield f"Last {state.recent_days} days", f"judged {_both(judged)}"
     total = judged.ham + judged.spam
     yield "", f"{_share(corrected.ham, total)} corrected to ham, {_share(corrected.spam, total)} to spam"
-    if trial := state.trial:
-        ham, spam = trial.ham_passed + trial.ham_misfiled, trial.spam_caught + trial.spam_missed
+
+
+def _trial_lines(trial: Trial) -> Iterator[tuple[str, str]]:
+    ham, spam = trial.ham_passed + trial.ham_misfiled, trial.spam_caught + trial.spam_missed
+    yield "Observing", f"users have shown {ham:,} messages to be good and {spam:,} to be spam"
+    for name, its in (("this filter would have", trial), ("the other filter has", trial.other)):
+        misfiled, missed = _share(its.ham_misfiled, ham), _share(its.spam_missed, spam)
+        yield "", f"{name} junked {misfiled} good, and missed {missed} spam"
+    unknown = trial.unknown
+    yield (
+        "Unknown",
+        f"{sum(msgspec.structs.astuple(unknown)):,} untouched or deleted, and counted for neither",
+    )
+    yield (
+        "",
+        (
+            f"spam to both {unknown.both_junked:,}, only to this filter {unknown.only_we_junked:,}, "
+            f"only to the other {unknown.only_other_junked:,}"
+        ),
+    )
+    shown = trial.disagreements[:_MOST_LISTED]
+    more = f"; the last {len(shown)} follow, and --json lists up to {MOST_DISAGREEMENTS}" * (
+        trial.disagreed > len(shown)
+    )
+    yield "Disagreements", f"{trial.disagreed:,}{more}"
+    for it in shown:
+        when = time.strftime("%F %R", time.localtime(it.time))
+        verdicts = f"this: {it.ours:<4}  other: {it.other:<4}  user: {it.truth:<7}"
         yield (
-            "Observing",
-            f"of {ham:,} messages in good folders it would have junked {_share(trial.ham_misfiled, ham)}",
+            "",
+            printable(
+                f"{when}  {verdicts}  {it.id or it.identity}  {it.user}  {it.sender}  {it.subject}".rstrip()
+            ),
         )
-        yield "", f"of {spam:,} in Junk it would have missed {_share(trial.spam_missed, spam)}"
 
 
 def _both(classes: Classes) -> str:

@@ -12,7 +12,8 @@ from spamd.errors import SpamdError
 from spamd.mail.printable import printable
 from spamd.settings.root import Settings
 from spamd.state.state import State
-from spamd.state.undo import Undone, undo
+from spamd.state.undo import Undone, confirm, redo, undo
+from spamd.store import undos
 from spamd.store.users import has_user
 from spamd.verdict import label
 
@@ -39,28 +40,57 @@ def parse_time(text: str) -> float:
 
 @click.command("undo")
 @user_option
-@click.option("--since", required=True, metavar="TIME", help="Such as 2h, 3d, yesterday or 2026-01-31T14:00.")
+@click.option("--since", metavar="TIME", help="Such as 2h, 3d, yesterday or 2026-01-31T14:00.")
 @click.option("--dry-run", is_flag=True, help="List the lessons, and change nothing.")
+@click.option("--confirm", "token", metavar="TOKEN", help="Take back exactly what a dry run listed.")
+@click.option("--list", "listing", is_flag=True, help="List the undos that can be taken back.")
+@click.option("--redo", "undo_id", metavar="ID", help="Take back an undo.")
 @with_settings
-def command(settings: Settings, user: str | None, since: str, dry_run: bool) -> None:
+def command(
+    settings: Settings,
+    user: str | None,
+    since: str | None,
+    dry_run: bool,
+    token: str | None,
+    listing: bool,
+    undo_id: str | None,
+) -> None:
     """Take back what a user has taught since some time.
 
     The model becomes what it would have been without those lessons. No mail is moved. In a tree of
     mailboxes, leave out --user to take back what was trained without --user.
     """
-    start, whose = parse_time(since), find_user(settings, user, exact=True)
+    if sum(map(bool, (since, token, listing, undo_id))) != 1 or (dry_run and not since):
+        raise click.UsageError("give one of --since TIME [--dry-run], --confirm TOKEN, --list and --redo ID")
+    start, whose = parse_time(since) if since else 0, find_user(settings, user, exact=True)
     if start > time.time():
         raise click.BadParameter(f'"{since}" is in the future', param_hint="--since")
     with State.open(settings) as state:
         state.database.require()
         if user is not None and not has_user(state.database, whose):
             raise unknown_user(whose)
-        undone = undo(state, whose, start, dry_run)
-    if dry_run:
-        for entry in undone.lessons:
-            when = time.strftime("%F %T", time.localtime(entry.time))
-            click.echo(f"{when}  {entry.kind:<12}  {label(entry.spam):<4}  {entry.identity.hex()}")
+        if listing:
+            for it in undos.listed(state.database):
+                if user is None or it.user == whose:
+                    click.echo(
+                        f"{_when(it.time)}  {it.id}  {printable(it.user) or '-'}  {_lessons(it.lessons)}"
+                    )
+            return
+        if undo_id:
+            click.echo(f"Put back {_lessons(len(redo(state, undo_id)))}.")
+            return
+        undone = confirm(state, whose, token) if token else undo(state, whose, start, dry_run)
+    for row in undone.lessons if dry_run else ():
+        facts = f"{_when(row.time)}  {row.kind:<12}  {label(row.spam):<4}  {row.identity.hex()}"
+        click.echo(f"{facts}  {printable(row.subject)}".rstrip())
     report(undone, "Would take back" if dry_run else "Took back")
+    if dry_run and undone.lessons:
+        click.echo(
+            f"To take back exactly these, give --confirm {undone.token} in place of --since and --dry-run.",
+            err=True,
+        )
+    elif undone.id:
+        click.echo(f"To put them back: spamd undo --redo {undone.id}", err=True)
 
 
 def unknown_user(user: str) -> SpamdError:
@@ -68,7 +98,14 @@ def unknown_user(user: str) -> SpamdError:
 
 
 def report(undone: Undone, verb: str) -> None:
-    taken, too_old = len(undone.lessons), len(undone.too_old)
-    click.echo(f"{verb} {taken:,} lesson{'' if taken == 1 else 's'}.")
-    if too_old:
+    click.echo(f"{verb} {_lessons(len(undone.lessons))}.")
+    if too_old := len(undone.too_old):
         click.echo(f"Too old to take out of the shared model: {too_old:,}.")
+
+
+def _lessons(count: int) -> str:
+    return f"{count:,} lesson{'' if count == 1 else 's'}"
+
+
+def _when(moment: float) -> str:
+    return time.strftime("%F %T", time.localtime(moment))

@@ -35,7 +35,7 @@ class Chores:
         self._threads: list[threading.Thread] = []
         self._position = 0
         self._next_save = self._next_expiry = self._next_report = 0.0
-        self._reported: list[str] = []
+        self._reported: dict[str, str] = {}
 
     def start(self) -> None:
         """Returns once the model is loaded, or has failed to. Clients wait to be accepted meanwhile."""

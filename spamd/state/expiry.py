@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from spamd.state.rebuild import OvertakenError, check, rebuild
 from spamd.state.state import State
-from spamd.store import journal, snapshots, verdicts
+from spamd.store import digests, journal, snapshots, trial, undos, verdicts
 from spamd.store.journal import locked, read_site
 from spamd.store.tallies import DAY
 
@@ -18,6 +18,10 @@ def expire(state: State, now: float) -> None:
     """Any process may do this at any time."""
     settings = state.settings
     verdicts.expire(state.database, now, settings.history.keep_days, settings.campaigns.window)
+    with state.database.transaction() as connection:
+        journal.expire_subjects(connection, now - settings.history.keep_days * DAY)
+        trial.expire(connection, now)
+        digests.expire(connection, now - LABEL_DAYS * DAY)
     with suppress(OvertakenError):
         _advance_base(state, now)
 
@@ -32,3 +36,4 @@ def _advance_base(state: State, now: float) -> None:
     with locked(database) as locked_journal:
         check(site, locked_journal.site, site.base)
         locked_journal.advance_base(base, snapshots.cut(classifier.dump()), now - LABEL_DAYS * DAY)
+        undos.expire(locked_journal.connection, base)

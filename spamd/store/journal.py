@@ -16,7 +16,7 @@ import zstandard
 from msgspec.structs import replace
 
 from spamd.lesson import Kind, Lesson
-from spamd.store import snapshots
+from spamd.store import digests, snapshots
 from spamd.store.database import AMONG, DamagedError, Database, in_batches
 from spamd.store.schema import RowNumber, metadata
 from spamd.store.tallies import DAY, count, event
@@ -30,7 +30,7 @@ site = sa.Table(
     sa.Column("base", sa.BigInteger, nullable=False),
 )
 
-# `body` is the whole lesson but for its terms, and is null once the lesson is undone.
+# `body` is the lesson less its user, terms and subject. It is null once the lesson is undone.
 lessons = sa.Table(
     "lessons",
     metadata,
@@ -44,6 +44,15 @@ lessons = sa.Table(
     sa.Column("body", sa.LargeBinary),
     sa.Column("terms", sa.LargeBinary),
     sa.Index("lessons_by_identity", "identity"),
+)
+
+# So that an undo can show what it takes back. They expire with the verdicts' subjects.
+subjects = sa.Table(
+    "subjects",
+    metadata,
+    sa.Column("seq", RowNumber, primary_key=True, autoincrement=False),
+    sa.Column("time", sa.Double, nullable=False),
+    sa.Column("subject", sa.Text, nullable=False),
 )
 
 
@@ -71,26 +80,36 @@ class LessonRow(NamedTuple):
     kind: Kind
     spam: bool
     identity: bytes
+    subject: str
+    """Empty if it is not kept."""
 
 
 class PackedLesson(NamedTuple):
     seq: int
+    user: str
     body: bytes
     terms: bytes | None
 
     def lesson(self, zstd: zstandard.ZstdDecompressor) -> Lesson:
-        lesson = _BODY.decode(self.body)
-        return replace(lesson, terms=zstd.decompress(self.terms)) if self.terms else lesson
+        return replace(
+            _BODY.decode(self.body), user=self.user, terms=zstd.decompress(self.terms) if self.terms else b""
+        )
 
 
 _BODY = msgspec.msgpack.Decoder(Lesson)
 _STANDS = lessons.c.body.is_not(None)
 _SITE = sa.select(site)
 _LOCK = sa.update(site).values(head=site.c.head).returning(site)
-_ROWS = sa.select(*lessons.c[LessonRow._fields]).where(_STANDS).order_by(lessons.c.seq)
-_LABELS = _ROWS.where(lessons.c.identity.in_(AMONG), lessons.c.kind.in_([Kind.CORRECTION, Kind.TRAINING]))
+ROWS = (
+    sa.select(*lessons.c[LessonRow._fields[:-1]], subjects.c.subject)
+    .outerjoin_from(lessons, subjects, lessons.c.seq == subjects.c.seq)
+    .where(_STANDS)
+    .order_by(lessons.c.seq)
+)
+_LABELS = ROWS.where(lessons.c.identity.in_(AMONG), lessons.c.kind.in_([Kind.CORRECTION, Kind.TRAINING]))
 _NUMBERS = sa.select(lessons.c.identity, lessons.c.seq).where(lessons.c.identity.in_(AMONG))
 _KNOWN_KEYS = sa.select(lessons.c.key).where(lessons.c.key.in_(AMONG))
+_ADD_LESSONS, _ADD_SUBJECTS, _SET = lessons.insert(), subjects.insert(), site.update()
 _STRETCH = (
     sa.select(*lessons.c[PackedLesson._fields])
     .where(lessons.c.seq > sa.bindparam("after"), lessons.c.seq <= sa.bindparam("until"), _STANDS)
@@ -117,15 +136,15 @@ def find(
 ) -> list[LessonRow]:
     """The lessons that meet every condition given, in order."""
     equal = {"user": user, "identity": identity}
-    query = _ROWS.filter_by(**{name: value for name, value in equal.items() if value is not None})
-    return _rows(database.select(query if since is None else query.where(lessons.c.time >= since)))
+    query = ROWS.filter_by(**{name: value for name, value in equal.items() if value is not None})
+    return lesson_rows(database.select(query if since is None else query.where(lessons.c.time >= since)))
 
 
 def last_labels(
     database: Database, identities: Sequence[bytes], after: int = 0
 ) -> dict[tuple[bytes, str], LessonRow]:
     """What each user last said outright about each of some messages, by identity and user."""
-    return {(row.identity, row.user): row for row in _rows(database.select_among(_LABELS, identities))}
+    return {(row.identity, row.user): row for row in lesson_rows(database.select_among(_LABELS, identities))}
 
 
 def last_numbers(database: Database, identities: Sequence[bytes]) -> dict[bytes, int]:
@@ -148,6 +167,10 @@ def corrections_by_user(database: Database, since: float) -> dict[str, tuple[int
     return {user: (ham, spam) for user, ham, spam in database.select(query)}
 
 
+def expire_subjects(connection: sa.Connection, before: float) -> None:
+    connection.execute(subjects.delete().where(subjects.c.time <= before))
+
+
 class Journal:
     """The journal while it is locked."""
 
@@ -156,18 +179,24 @@ class Journal:
         self.site = SiteRow._make(connection.execute(_LOCK).one())
 
     def append(self, given: Sequence[Lesson]) -> list[Lesson]:
-        """Add the lessons whose keys are new, and return them."""
+        """Add the lessons whose keys are new, and return them. Our own digests teach nothing."""
         by_key: dict[bytes, Lesson] = {}
         for lesson in given:
             by_key.setdefault(lesson.key, lesson)
         for keys in in_batches(list(by_key)):
             for key in self.connection.scalars(_KNOWN_KEYS, {"among": keys}):
                 del by_key[key]
-        new = list(by_key.values())
+        batches = in_batches([lesson.identity for lesson in by_key.values()])
+        ours = {it for some in batches for it in self.connection.scalars(digests.IDENTITIES, {"among": some})}
+        new = [lesson for lesson in by_key.values() if lesson.identity not in ours]
         if new:
             zstd = zstandard.ZstdCompressor(level=1, write_checksum=True)  # For the checksum alone.
-            rows = [_packed(seq, lesson, zstd) for seq, lesson in enumerate(new, self.site.head + 1)]
-            self.connection.execute(sa.insert(lessons), rows)
+            numbered = list(enumerate(new, self.site.head + 1))
+            self.connection.execute(_ADD_LESSONS, [_packed(seq, lesson, zstd) for seq, lesson in numbered])
+            if texts := [
+                {"seq": seq, "time": it.time, "subject": it.subject} for seq, it in numbered if it.subject
+            ]:
+                self.connection.execute(_ADD_SUBJECTS, texts)
             count(self.connection, Counter(event(it.time, it.kind, it.spam) for it in new))
             self._set(head=self.site.head + len(new))
         return new
@@ -179,6 +208,7 @@ class Journal:
         old, label = lessons.c.seq <= seq, lessons.c.kind.in_([Kind.CORRECTION, Kind.TRAINING, Kind.SENT])
         self.connection.execute(lessons.delete().where(old, ~label | (lessons.c.time < labels_since)))
         self.connection.execute(lessons.update().where(old, lessons.c.terms.is_not(None)).values(terms=None))
+        self.connection.execute(subjects.delete().where(subjects.c.seq <= seq))
         self._set(base=seq)
 
     def replace_snapshots(self, new: Mapping[int, Iterable[snapshots.Part]]) -> None:
@@ -200,7 +230,7 @@ class Journal:
         self._set(revision=secrets.token_bytes(8))
 
     def _set(self, **values: Any) -> None:
-        self.connection.execute(site.update(), values)
+        self.connection.execute(_SET, values)
         self.site = self.site._replace(**values)
 
 
@@ -211,14 +241,17 @@ def locked(database: Database) -> Iterator[Journal]:
         yield Journal(connection)
 
 
-def _rows(rows: Iterable[Any]) -> list[LessonRow]:
-    return [LessonRow(seq, time, user, Kind(kind), spam, it) for seq, time, user, kind, spam, it in rows]
+def lesson_rows(rows: Iterable[Any]) -> list[LessonRow]:
+    return [
+        LessonRow(seq, time, user, Kind(kind), spam, it, text or "")
+        for seq, time, user, kind, spam, it, text in rows
+    ]
 
 
 def _packed(seq: int, lesson: Lesson, zstd: zstandard.ZstdCompressor) -> dict[str, object]:
     return {name: getattr(lesson, name) for name in ("key", "time", "user", "spam", "identity")} | {
         "seq": seq,
         "kind": lesson.kind.value,
-        "body": msgspec.msgpack.encode(replace(lesson, terms=b"")),
+        "body": msgspec.msgpack.encode(replace(lesson, user="", terms=b"", subject="")),
         "terms": zstd.compress(lesson.terms) if lesson.terms else None,
     }

@@ -1,6 +1,7 @@
 """How many verdicts and lessons there have been, by the hour.
 
-Events have names such as "verdict.ham", "correction.spam" and "undone.correction.spam". No count falls.
+Events have names such as "verdict.ham", "correction.spam", "undone.correction.spam" and
+"redone.correction.spam". No stored count falls.
 """
 
 from collections import Counter, defaultdict
@@ -33,7 +34,18 @@ def event(time: float, what: str, spam: bool) -> tuple[int, str]:
     return int(time // HOUR), f"{what}.{label(spam)}"
 
 
+def period_start(now: float, hours: int) -> float:
+    """Where "the last so many hours" begin, for every figure. The present hour is one of them."""
+    return (now // HOUR - hours + 1) * HOUR
+
+
 def totals(database: Database, since: float = 0) -> Counter[str]:
+    """The verdicts, and the lessons that stand."""
+    return _net(gross(database, since))
+
+
+def gross(database: Database, since: float = 0) -> Counter[str]:
+    """Every event, with no regard to undos."""
     query = sa.select(tallies.c.event, sa.func.sum(tallies.c.count)).where(
         tallies.c.hour >= int(since // HOUR)
     )
@@ -41,12 +53,12 @@ def totals(database: Database, since: float = 0) -> Counter[str]:
 
 
 def by_hour(database: Database, since: float) -> dict[int, Counter[str]]:
-    """The counts of each hour in which there were any, in order, under the time at which it began."""
+    """The `totals` of each hour in which there were any, in order, under the time at which it began."""
     hours: dict[int, Counter[str]] = defaultdict(Counter)
     query = tallies.select().where(tallies.c.hour >= max(1, int(since // HOUR))).order_by(tallies.c.hour)
     for hour, name, count in database.select(query):
         hours[hour * HOUR][name] = count
-    return dict(hours)
+    return {hour: _net(counts) for hour, counts in hours.items()}
 
 
 def count(connection: sa.Connection, events: Mapping[tuple[int, str], int]) -> None:
@@ -66,3 +78,10 @@ def merge_hours(connection: sa.Connection, before: float) -> None:
     for name, number in connection.execute(old.returning(tallies.c.event, tallies.c.count)).all():
         sums[0, name] += number
     count(connection, sums)
+
+
+def _net(counts: Counter[str]) -> Counter[str]:
+    plain = (name for name in counts if not name.startswith(("undone.", "redone.")))
+    return Counter(
+        {name: counts[name] - counts[f"undone.{name}"] + counts[f"redone.{name}"] for name in plain}
+    )

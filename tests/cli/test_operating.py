@@ -1,6 +1,7 @@
 """train, status, undo and forget, as they are typed."""
 
 import json
+import re
 import subprocess
 import time
 from datetime import UTC, datetime
@@ -14,13 +15,14 @@ from spamd.cli.undo import parse_time
 from spamd.errors import SpamdError
 from spamd.filter import bulk
 from spamd.lesson import SITE
+from spamd.mail.message import Message
 from spamd.state.state import State
-from spamd.store import journal
+from spamd.store import journal, verdicts
 from tests import mailbag
 from tests.running import SPAMD
 from tests.store.databases import new_settings
 from tests.store.teaching import scores
-from tests.trained import judge
+from tests.trained import conclude, judge
 
 
 @pytest.fixture
@@ -118,10 +120,41 @@ def test_status_counts_what_stands(run):
 
 def test_a_dry_run_lists_lessons_by_the_id_that_forget_takes(run):
     run("train", "--spam", "spam")
-    *listed, summary = run("undo", "--since", "today", "--dry-run").splitlines()
+    *listed, summary, _ = run("undo", "--since", "today", "--dry-run").splitlines()
     assert (len(listed), summary) == (6, "Would take back 6 lessons.")
-    assert "Took back 1 lesson." in run("forget", "--id", listed[0].split()[-1])
+    assert listed[0].endswith("  " + Message(mailbag.spam(0)).subject)
+    assert "Took back 1 lesson." in run("forget", "--id", listed[0].split()[4])
     assert "Forgot default, and took back 5 lessons." in run("forget", "--user", "default")
+
+
+def test_forget_takes_a_verdicts_id(run):
+    run("train", "--spam", "spam")
+    with opened() as state:
+        state.scanner.observers.append(state.history.observe)
+        conclude(state.scanner, mailbag.spam(0), "default", judge(state.filter, mailbag.spam(0)))
+        state.history.flush()
+        (verdict,) = verdicts.recent(state.database, 9)
+    assert "no verdict has the id" in refusal("forget", "--id", verdict.message_id)
+    assert "Took back 1 lesson." in run("forget", "--id", verdict.id.upper())
+    assert "no verdict has the id" in refusal("forget", "--id", verdict.id)
+
+
+def test_an_undo_is_confirmed_by_its_token_and_taken_back_by_its_id(run):
+    def learned():
+        return json.loads(run("status", "--json"))["learned"]
+
+    run("train", "--spam", "spam")
+    token = re.search(r"--confirm (\S+)", run("undo", "--since", "1h", "--dry-run"))[1]
+    run("train", "--ham", "ham")
+    undo_id = re.search(r"Took back 6 lessons.\n.*--redo (\S+)", run("undo", "--confirm", token))[1]
+    assert learned() == {"ham": 12, "spam": 0}
+    assert run("undo", "--list").endswith(f"  {undo_id}  default  6 lessons\n")
+    assert "look at a new one" in refusal("undo", "--confirm", token)
+    assert run("undo", "--redo", undo_id) == "Put back 6 lessons.\n"
+    assert (learned(), run("undo", "--list")) == ({"ham": 12, "spam": 6}, "")
+    assert "there is no undo" in refusal("undo", "--redo", undo_id)
+    assert "not the token" in refusal("undo", "--confirm", "yes")
+    assert "give one of" in refusal("undo", "--dry-run", "--redo", undo_id)
 
 
 def test_commands_with_nothing_to_do_create_no_state(run, tmp_path):

@@ -1,13 +1,17 @@
 import time
 
+import pytest
+from msgspec.structs import replace
 from sqlalchemy import text
 
+from spamd.errors import SpamdError
+from spamd.lesson import Kind
 from spamd.mail.message import Message
 from spamd.state import undo as undoing
 from spamd.state.expiry import expire
 from spamd.state.state import State
-from spamd.state.undo import forget_messages, forget_user, undo
-from spamd.store import backup, journal, snapshots, verdicts
+from spamd.state.undo import confirm, forget_messages, forget_user, preview, redo, rename, undo
+from spamd.store import backup, journal, snapshots, tallies, undos, users, verdicts
 from spamd.store.tallies import DAY
 from tests.store.databases import new_settings, on_both_databases  # noqa: F401
 from tests.store.teaching import lessons, mail, scores, teach
@@ -75,7 +79,9 @@ def test_an_undo_that_a_restore_overtakes_leaves_other_users_lessons(tmp_path, m
             return rebuild(*arguments)
 
         monkeypatch.setattr(undoing, "rebuild", interrupted)
-        assert undo(state, "bruno", 0).lessons == []
+        with pytest.raises(SpamdError, match="no longer the lessons"):
+            undo(state, "bruno", 0)
+        state.follower.catch_up()
         assert scores(state, "ada") == scores(other, "ada")
 
 
@@ -141,3 +147,80 @@ def test_a_forgotten_message_loses_one_users_lesson_or_everyones(settings):
         assert [entry.user for entry in forget_messages(state, [identity], None).lessons] == ["ada"]
         assert judge(state.filter, mail(1), "ada") == untaught
         assert teach(state, [1]) == 0
+
+
+def figures(state):
+    """Ada's corrections as the tiles, the chart and the table of users count them."""
+    names = ("correction.ham", "correction.spam")
+    hours = tallies.by_hour(state.database, 0).values()
+    return {
+        tuple(tallies.totals(state.database)[name] for name in names),
+        tuple(sum(hour[name] for hour in hours) for name in names),
+        journal.corrections_by_user(state.database, 0).get("ada", (0, 0)),
+    }
+
+
+def test_an_undo_takes_back_what_its_preview_showed_and_can_be_taken_back(settings, tmp_path):
+    with State.open(settings) as state, State.open(settings) as other:
+        shown, later = lessons(state, range(10), wrong=True), lessons(state, range(10, 16))
+        state.filter.teach(*shown)
+        seen = preview(state.database, "ada", 0)
+        assert [row.subject for row in seen.lessons] == [Message(mail(n)).subject for n in range(10)]
+        state.filter.teach(*later)
+        before = scores(state, "ada", range(20))
+        with pytest.raises(SpamdError, match="no longer"):
+            confirm(state, "bruno", seen.token)
+
+        undone = confirm(state, "ada", seen.token)
+        assert undone.lessons == seen.lessons
+        assert (scores(state, "ada"), figures(state)) == (replayed(tmp_path, later), {(3, 3)})
+
+        assert redo(other, undone.id) == seen.lessons
+        state.follower.catch_up()
+        assert (scores(state, "ada", range(20)), figures(state)) == (before, {(8, 8)})
+    with State.open(settings) as state:
+        assert scores(state, "ada", range(20)) == before
+
+
+def test_what_is_forgotten_or_has_expired_is_not_put_back(settings):
+    with State.open(settings) as state:
+        teach(state, range(2), when=NOW - 40 * DAY)
+        teach(state, range(2, 5))
+        undone = undo(state, "ada", 0)
+        forget_messages(state, [undone.lessons[2].identity], None)
+        expire(state, NOW)
+        assert [it.lessons for it in undos.listed(state.database)] == [2]
+        assert [row.seq for row in redo(state, undone.id)] == [4, 5]
+        assert figures(state) == {(1, 1)}
+
+
+def test_subjects_expire_with_those_of_the_verdicts(settings):
+    with State.open(settings) as state:
+        teach(state, [0], when=NOW - 8 * DAY)
+        teach(state, [1])
+        expire(state, NOW)
+        assert [bool(row.subject) for row in preview(state.database, "ada", 0).lessons] == [False, True]
+
+
+def test_a_rename_carries_old_and_new_corrections_through_an_undo_a_restart_and_to_other_hosts(settings):
+    def junked(state, user):
+        return [n for n in range(0, 10, 2) if judge(state.filter, mail(n), user).spam]
+
+    with State.open(settings) as state, State.open(settings) as other:
+        teach(state, range(100, 160), user="", kind=Kind.TRAINING, when=NOW - 50 * DAY)
+        for n, user, days in ((0, "ada", 40), (2, "ada", 1), (4, "lovelace", 1), (6, "ada", 0)):
+            lesson = lessons(state, [n], user, wrong=True, when=NOW - days * DAY)[0]
+            state.filter.teach(replace(lesson, personal=True))
+        expire(state, NOW)
+        undone = undo(state, "ada", NOW - 60)
+        assert (junked(state, "ada"), junked(state, "lovelace")) == ([0, 2], [4])
+
+        rename(state, "ada", "lovelace")
+        other.follower.catch_up()
+        assert (junked(other, "ada"), junked(other, "lovelace")) == ([], [0, 2, 4])
+        assert not users.has_user(state.database, "ada")
+        redo(state, undone.id)
+        assert junked(state, "lovelace") == [0, 2, 4, 6]
+        assert len(undo(state, "lovelace", NOW - 2 * DAY).lessons) == 3
+    with State.open(settings) as state:
+        assert (junked(state, "ada"), junked(state, "lovelace")) == ([], [0])
