@@ -14,7 +14,7 @@ from spamd.settings.loading import nearest
 COMMANDS = (
     *("run", "train", "classify", "filter", "explain", "evaluate", "campaigns"),
     *("history",),
-    *("status", "doctor", "undo", "forget", "resync", "backup", "restore"),
+    *("status", "doctor", "undo", "forget", "rename", "resync", "backup", "restore"),
 )
 
 
