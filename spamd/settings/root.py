@@ -6,8 +6,10 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, field
 
+from spamd.errors import SpamdError
 from spamd.settings.campaigns import Campaigns
 from spamd.settings.dashboard import Dashboard
+from spamd.settings.digest import Digest
 from spamd.settings.dns import Dns
 from spamd.settings.folders import Folders
 from spamd.settings.history import History
@@ -86,6 +88,7 @@ class Settings(Table, frozen=True):
     history: History = field(default_factory=History)
     dashboard: Dashboard = field(default_factory=Dashboard)
     campaigns: Campaigns = field(default_factory=Campaigns)
+    digest: Digest = field(default_factory=Digest)
     site: OwnSite = field(default_factory=OwnSite)
     dns: Dns = field(default_factory=Dns)
     imap: tuple[Imap, ...] = ()
@@ -93,6 +96,8 @@ class Settings(Table, frozen=True):
 
     def __post_init__(self) -> None:
         check_together(self.imap, self.maildir)
+        if self.digest.every != "never" and not self.history.keep_days:
+            raise SpamdError('a digest lists subjects, so it needs "history.keep_days" above 0')
 
     @property
     def state_folder(self) -> Path:
