@@ -8,6 +8,7 @@ from spamd.errors import SpamdError
 from spamd.settings.root import Settings
 from spamd.smtp.relay import Relay
 from spamd.store.database import Database, StoreError
+from spamd.store.verdicts import has_loop
 
 _LOOPED = 10
 """A message that came this often within a minute was not merely retried."""
@@ -49,9 +50,7 @@ def _is_ourselves(relay: Relay, settings: Settings) -> bool:
 
 def _mail_comes_round(database: Database) -> bool:
     """A loop by way of the mail server shows only in the history, of which the last hour counts."""
-    sql = """SELECT 1 FROM verdicts WHERE time >= ? AND way IN ('smtp', 'lmtp')
-             GROUP BY identity, "user" HAVING count(*) >= ? AND max(time) - min(time) < 60 LIMIT 1"""
     try:
-        return bool(database.rows(sql, time.time() - 3600, _LOOPED))
+        return has_loop(database, time.time() - 3600, _LOOPED, 60)
     except StoreError:
         return False
