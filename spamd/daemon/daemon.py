@@ -62,8 +62,8 @@ async def _serve(
         workers = Workers(settings, sockets)
         stack.push_async_callback(workers.wait)
         state = await stack.enter_async_context(serving(settings, sockets, logbook, keeper=True))
-        workers.start()
         stack.callback(workers.stop)
+        await workers.start()
         if watched:
             watcher = Watcher(state, since=started)
             watcher.start()

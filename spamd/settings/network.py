@@ -27,12 +27,26 @@ class Network(Table, frozen=True):
         int,
         Meta(ge=1, description="The SIZE that the proxy advertises, in MiB. Keep it above your MTA's limit."),
     ] = 100
+    memory_mb: Annotated[
+        int,
+        Meta(
+            ge=8,
+            description="The memory for all mail in flight, in MiB, over all addresses and workers. A "
+            "message counts four times its size. One that finds no room waits on disk, and is deferred after "
+            "a minute.",
+        ),
+    ] = 512
     max_recipients: Annotated[
         int, Meta(ge=1, description="Recipients in one transaction. The client sends the rest in another.")
     ] = 1000
     idle_seconds: Annotated[float, Meta(gt=0, description="How long a client may stay silent.")] = 600.0
     relay_seconds: Annotated[
-        float, Meta(gt=0, description="How long the next hop may take to answer. Then the mail is deferred.")
+        float,
+        Meta(
+            gt=0,
+            description="How long the next hop may take to answer a command. For each delivery at the "
+            "end of a message it has eight times as long. Then the mail is deferred.",
+        ),
     ] = 75.0
     tls_certificate: Annotated[
         str,

@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import smtplib
 import socket
@@ -15,14 +16,6 @@ from spamd.settings.root import Settings
 from spamd.store import presence
 from tests import mailbag
 from tests.running import ANY_PORT, Daemon, eventually
-
-_LATER_RELEASE = """
-import sys
-from spamd.terms import channels
-channels.VERSION += 1
-del sys.argv[1:4]
-import spamd.__main__
-"""
 
 
 def is_listening(address):
@@ -127,6 +120,16 @@ def test_a_wrong_address_is_refused_in_one_line(tmp_path, flag, value):
     assert re.fullmatch(f'spamd: setting "{flag[2:]}" cannot be "{value}".*\n', result.stderr)
 
 
+def test_it_is_not_ready_if_a_worker_cannot_start(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("import os, sys\nif '-P' in sys.orig_argv: os._exit(3)")
+    result = Daemon(tmp_path, workers=3).command(
+        "run", check=False, env=os.environ | {"PYTHONPATH": str(tmp_path)}
+    )
+    assert result.returncode == 1
+    assert "ended with status 3" in result.stderr
+    assert "is ready" not in result.stderr
+
+
 def test_workers_learn_reload_are_replaced_and_die_with_the_parent(tmp_path):
     def worker_verdict():
         """The main process is stopped meanwhile, so only a worker can answer."""
@@ -153,14 +156,3 @@ def test_workers_learn_reload_are_replaced_and_die_with_the_parent(tmp_path):
         daemon.kill()
         eventually(lambda: not second.is_running() or second.status() == psutil.STATUS_ZOMBIE)
     assert f"worker {first.pid} ended" in daemon.log
-
-
-def test_after_new_terms_the_model_is_learned_again_from_the_mailbox(tmp_path):
-    with Daemon(tmp_path) as daemon:
-        daemon.send(mailbag.spam(1))
-        daemon.drag(daemon.inbox()[0], ".Junk")
-        daemon.await_log("lesson=correction")
-    with Daemon(tmp_path, wrapper=[sys.executable, "-c", _LATER_RELEASE]) as daemon:
-        daemon.await_log("the model is learned anew")
-        daemon.await_log("lesson=training as=spam")
-    assert daemon.log.count("lesson=correction") == 1

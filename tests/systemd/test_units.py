@@ -54,9 +54,22 @@ def test_the_command_line_is_one_that_spamd_takes():
 
 def test_each_way_in_has_a_socket_on_loopback():
     sockets = "".join(unit.read_text() for unit in UNITS.glob("*.socket"))
-    assert sorted(re.findall(r"ListenStream=127\.0\.0\.1:\d+\nFileDescriptorName=(.*)", sockets)) == sorted(
-        SETTINGS
-    )
+    assert sorted(
+        re.findall(r"ListenStream=127\.0\.0\.1:\d+\n(?:.+\n)*?FileDescriptorName=(.*)", sockets)
+    ) == sorted(SETTINGS)
+
+
+def test_spamc_is_served_on_both_addresses_of_localhost():
+    unit = (UNITS / "spamd-3lm-spamc.socket").read_text()
+    assert re.findall("ListenStream=(.*)", unit) == ["127.0.0.1:783", "[::1]:783"]
+
+
+def test_starting_the_service_brings_back_the_sockets_that_are_enabled(tmp_path):
+    (units := tmp_path / "etc/systemd/system").mkdir(parents=True)
+    installed(units, None)
+    enable = [needs.program("systemctl"), f"--root={tmp_path}", "enable", "spamd-3lm-lmtp.socket"]
+    subprocess.run(enable, check=True, capture_output=True)
+    assert [it.name for it in (units / "spamd-3lm.service.wants").iterdir()] == ["spamd-3lm-lmtp.socket"]
 
 
 def test_sysusers_makes_the_services_user(tmp_path):
