@@ -10,12 +10,14 @@ from spamd.milter.message import MilterMessage
 from spamd.milter.packets import LEADING_SPACE, NO_REPLY_TO, Packets, negotiate, packet
 from spamd.network.connection import ClientConnection, ProtocolError
 from spamd.network.listener import Listener, client_address, in_bulk
+from spamd.network.spool import NoRoomError, Spool
 
 IDLE_FACTOR = 12
 """The MTA is silent for as long as its own client takes to upload, so it may idle this much longer."""
 
 _PACKETS_A_TURN = 2000
 """After so many, other connections get their turn: a header can have millions of fields."""
+_ADDRESS_BYTES = 1000
 _CONTINUE = packet(b"c")
 _MACROS = (b"j", b"v", b"_", b"i", b"tls_version", b"auth_authen")
 
@@ -47,18 +49,23 @@ class _Milter(ClientConnection):
         for _ in range(_PACKETS_A_TURN):
             if not (taken := self._packets.take()):
                 return None
-            command, data = taken
+            command, data, ends = taken
             if command == b"L":
-                self._open_mail().add_field(data)
-            elif command == b"E":
-                mail, self._mail = self._open_mail(), None
-                mail.add_body(data)
-                return self._conclude(mail)
+                self._open_mail().add_field(data, ends)
+            elif command in (b"B", b"E"):
+                self._open_mail().add_body(data)
+                if ends and command == b"E":
+                    return self._conclude(self._open_mail())
             else:
                 self._note(command, data)
-            if (flag := NO_REPLY_TO.get(command)) and not flag & self._flags:
+            if ends and (flag := NO_REPLY_TO.get(command)) and not flag & self._flags:
                 self.say(_CONTINUE)
         return asyncio.sleep(0)
+
+    def abandon(self) -> None:
+        if self._mail:
+            self._mail.spool.close()
+        self._mail = None
 
     def _note(self, command: bytes, data: bytes) -> None:
         match command:
@@ -69,8 +76,6 @@ class _Milter(ClientConnection):
             case b"C":
                 # The host's name, then a letter for the family, two bytes for the port, and the address.
                 self._client = client_address(_text(data.partition(b"\0")[2][3:].partition(b"\0")[0]))
-            case b"B":
-                self._open_mail().add_body(data)
             case b"R":
                 recipients = self._open_mail().recipients
                 if len(recipients) <= self.listener.network.max_recipients:
@@ -78,15 +83,16 @@ class _Milter(ClientConnection):
             case b"H":
                 self._helo = data.partition(b"\0")[0]
             case b"M":
-                self._mail = None
+                self.abandon()
                 self._open_mail().sender = _address(data)
             case b"A":
-                self._mail = None
+                self.abandon()
             case b"O":
                 self._flags, reply = negotiate(data)
                 self.say(reply)
             case b"K":
-                self._mail, self._client, self._helo, self._macros = None, "", b"", {}
+                self.abandon()
+                self._client, self._helo, self._macros = "", b"", {}
             case b"Q":
                 self.transport.close()
             case _ if command not in NO_REPLY_TO:
@@ -94,26 +100,31 @@ class _Milter(ClientConnection):
 
     def _open_mail(self) -> MilterMessage:
         if not self._mail:
-            self._mail = MilterMessage(
-                self.listener.network.max_message_bytes, b"" if self._flags & LEADING_SPACE else b" "
-            )
+            space = b"" if self._flags & LEADING_SPACE else b" "
+            self._mail = MilterMessage(Spool(self.listener.scanner.settings), space)
         return self._mail
 
     async def _conclude(self, mail: MilterMessage) -> None:
-        if self._macros.get(b"auth_authen"):
-            # One of our own users has logged in to send this.
-            return self.say(_CONTINUE)
+        try:
+            # Mail that one of our own users has logged in to send is not judged.
+            self.say(_CONTINUE if self._macros.get(b"auth_authen") else await self._judge(mail))
+        except NoRoomError as error:
+            self.say(packet(b"y", f"452 4.3.1 Try again later: {error}\0".encode()))
+        finally:
+            self.abandon()
+
+    async def _judge(self, mail: MilterMessage) -> bytes:
         scanner = self.listener.scanner
         recipients, queue_id = tuple(mail.recipients), _text(self._macros.get(b"i", b""))
         envelope = Envelope("milter", self._client, _text(self._helo), mail.sender, recipients, "", queue_id)
         users = set(map(scanner.mailboxes.user_for, recipients))
-        raw = await in_bulk(mail.size, mail.raw, self._helo, self._macros)
+        raw = await mail.read(self._helo, self._macros)
         [action] = await scanner.scan(raw, envelope, [users.pop() if len(users) == 1 else None])
-        return self.say(b"".join(await in_bulk(mail.size, mail.answer, action)))
+        return b"".join(await in_bulk(len(raw), mail.answer, raw, action))
 
 
 def _address(data: bytes) -> str:
-    return _text(data.partition(b"\0")[0].strip(b"<>"))
+    return _text(data.partition(b"\0")[0][:_ADDRESS_BYTES].strip(b"<>"))
 
 
 def _text(data: bytes) -> str:

@@ -1,4 +1,4 @@
-"""One message as a milter is shown it, and the changes that carry out an action on it. No I/O."""
+"""One message as a milter is shown it, and the changes that carry out an action on it."""
 
 import re
 import time
@@ -8,32 +8,36 @@ from msgspec.structs import replace
 from spamd.filter.actions import Action
 from spamd.milter.packets import header_packet, packet
 from spamd.network.listener import REFUSAL
+from spamd.network.spool import Spool
 
 _FIELD = re.compile(rb".*+\n(?>[ \t].*+\n)*+")
 
 
 class MilterMessage:
-    def __init__(self, limit: int, space: bytes) -> None:
-        """What is past `limit` is not read. `space` is what the MTA leaves out after a field's colon."""
+    def __init__(self, spool: Spool, space: bytes) -> None:
+        """`space` is what the MTA leaves out after a field's colon."""
+        self.spool = spool
         self.sender: str | None = None
         self.recipients: list[str] = []
-        self.size = 0
-        self._limit = limit
         self._space = space
-        self._header = bytearray()
-        self._body: list[bytes] = []
+        self._in_field = self._in_body = False
+        self._header_bytes = 0
+        self._start = 0
+        """Where the header that the MTA showed begins in what `read` gives."""
 
-    def add_field(self, data: bytes) -> None:
-        if self.size < self._limit:
-            self.size += len(data)
-            self._header += data.replace(b"\0", b":" + self._space, 1)[:-1] + b"\n"
+    def add_field(self, data: bytes, ends: bool) -> None:
+        if not self._in_field:
+            data = data.replace(b"\0", b":" + self._space, 1)
+        self.spool.write(data[:-1] + b"\n" if ends else data)
+        self._in_field, self._header_bytes = not ends, self.spool.size
 
     def add_body(self, data: bytes) -> None:
-        if self.size < self._limit:
-            self.size += len(data)
-            self._body.append(data)
+        if not self._in_body:
+            self._in_body = True
+            self.spool.write(b"\n")
+        self.spool.write(data)
 
-    def raw(self, helo: bytes, macros: dict[bytes, bytes]) -> bytes:
+    async def read(self, helo: bytes, macros: dict[bytes, bytes]) -> bytes:
         """The message as it will stand in the mailbox, with the Received field that the MTA hides from us."""
         host, name = macros.get(b"j", b"localhost"), macros.get(b"v", b"").partition(b" ")[0]
         received = b"Received: from %s (%s)\n\tby %s (%s) with %s id %s%s; %s\n" % (
@@ -46,13 +50,15 @@ class MilterMessage:
             b"\n\tfor <%s>" % self.recipients[0].encode() if len(self.recipients) == 1 else b"",
             time.strftime("%a, %e %b %Y %H:%M:%S %z (%Z)").encode(),
         )
-        return b"".join([received, bytes(self._header), b"\n", *self._body])
+        self._start = len(received)
+        return await self.spool.read(received)
 
-    def answer(self, action: Action) -> list[bytes]:
+    def answer(self, raw: bytes, action: Action) -> list[bytes]:
         """The packets with which to end the message."""
         if action.refuse:
             return [packet(b"y", REFUSAL.encode() + b"\0")]
-        changes, lowered = [], b"\n" + self._header.lower()
+        header = raw[self._start : self._start + self._header_bytes]
+        changes, lowered = [], b"\n" + header.lower()
         for name in map(str.encode, action.remove):
             # From the last to the first, since deleting one renumbers those after it.
             places = range(lowered.count(b"\n%s:" % name.lower()), 0, -1)
@@ -61,8 +67,8 @@ class MilterMessage:
             changes.append(header_packet(b"m", place, name_text.encode(), b""))
         if action.subject_tag:
             start = lowered.find(b"\nsubject:")
-            found = _FIELD.match(self._header, start) if start >= 0 else None
-            subject = bytes(found[0]) if found else b""
+            found = _FIELD.match(header, start) if start >= 0 else None
+            subject = found[0] if found else b""
             tagged = replace(action, add=()).apply(subject).partition(b":")[2].removesuffix(b"\n")
             changes.append(self._change(b"m" if subject else b"i", int(bool(subject)), b"Subject", tagged))
         for name_text, value in reversed(action.add):

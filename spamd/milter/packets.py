@@ -7,6 +7,7 @@ from spamd.network.connection import ProtocolError
 MAX_PACKET_BYTES = 8 * 1024 * 1024
 """A packet holds one header field, or 64 KB of the body."""
 
+_PIECE_BYTES = 64 * 1024
 _VERSION = 6
 _ADD_AND_CHANGE_HEADERS = 0x01 | 0x10
 _OMIT_EOH_UNKNOWN_DATA = 0x40 | 0x100 | 0x200
@@ -31,23 +32,32 @@ _OPTIONS = struct.Struct("!III")
 class Packets:
     def __init__(self) -> None:
         self._unread = bytearray()
+        self._command = b""
+        self._left = 0
+        """What is still to come of a packet that is taken in pieces."""
 
     def feed(self, data: bytes) -> None:
         self._unread += data
 
-    def take(self) -> tuple[bytes, bytes] | None:
-        """The next command and its data, if all of it has come."""
+    def take(self) -> tuple[bytes, bytes, bool] | None:
+        """The next command, its data, and whether that ends it. Only content comes in several pieces."""
         unread = self._unread
-        if len(unread) < 4:
+        if not self._left:
+            if len(unread) < 4:
+                return None
+            (length,) = _LENGTH.unpack_from(unread)
+            if not 0 < length <= MAX_PACKET_BYTES or (length > _PIECE_BYTES and unread[4:5] not in b"LBE"):
+                raise ProtocolError(f"a packet of {length} bytes; is the client an MTA that speaks milter?")
+            if len(unread) < 4 + min(length, _PIECE_BYTES):
+                return None
+            self._command, self._left = bytes(unread[4:5]), length - 1
+            del unread[:5]
+        elif not unread:
             return None
-        (length,) = _LENGTH.unpack_from(unread)
-        if not 0 < length <= MAX_PACKET_BYTES:
-            raise ProtocolError(f"a packet of {length} bytes; is the client an MTA that speaks milter?")
-        if len(unread) < 4 + length:
-            return None
-        whole = bytes(unread[4 : 4 + length])
-        del unread[: 4 + length]
-        return whole[:1], whole[1:]
+        data = bytes(unread[: self._left])
+        del unread[: self._left]
+        self._left -= len(data)
+        return self._command, data, not self._left
 
 
 def packet(code: bytes, data: bytes = b"") -> bytes:

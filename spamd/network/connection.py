@@ -3,9 +3,10 @@
 import asyncio
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Iterable
 from typing import Any, cast
 
+from spamd.errors import SpamdError
 from spamd.mail.printable import printable
 from spamd.network.listener import Listener
 
@@ -28,6 +29,8 @@ class ClientConnection(asyncio.Protocol, ABC):
         self._task: asyncio.Task[None] | None = None
         self._waiting = b""
         self._ended = False
+        self._writable: asyncio.Event | None = None
+        """There is one while the client lags behind what we send."""
 
     @property
     @abstractmethod
@@ -36,6 +39,9 @@ class ClientConnection(asyncio.Protocol, ABC):
     @abstractmethod
     def receive(self, data: bytes, ended: bool) -> Coroutine[Any, Any, None] | None:
         """Take in more bytes. Once they complete a request, return the work of answering it."""
+
+    def abandon(self) -> None:
+        """Let go of the request that was coming in. Called when the connection and its work have ended."""
 
     def refusal(self, reason: str, temporary: bool) -> bytes:
         """The last words to a client that cannot be served, where the protocol has any."""
@@ -49,6 +55,28 @@ class ClientConnection(asyncio.Protocol, ABC):
         if not self.transport.is_closing():
             self.transport.writelines(pieces)
 
+    async def stream(self, pieces: Iterable[bytes]) -> None:
+        """Send a message no faster than the client reads it, so that no copy of it builds up."""
+        for number, piece in enumerate(pieces):
+            if self._writable:
+                try:
+                    await asyncio.wait_for(self._writable.wait(), self._idle_seconds)
+                except TimeoutError:
+                    self.transport.abort()
+            elif number > 1:
+                await asyncio.sleep(0)
+            if self.transport.is_closing():
+                break
+            self.transport.write(piece)
+
+    def pause_writing(self) -> None:
+        self._writable = asyncio.Event()
+
+    def resume_writing(self) -> None:
+        if self._writable:
+            self._writable.set()
+        self._writable = None
+
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
         if not self.listener.admit(self, self.transport):
@@ -57,6 +85,9 @@ class ClientConnection(asyncio.Protocol, ABC):
     def connection_lost(self, exc: Exception | None) -> None:
         self._timer.cancel()
         self.listener.leave(self)
+        self.resume_writing()
+        if not self._task:
+            self.abandon()
 
     def data_received(self, data: bytes) -> None:
         self._heard = self._loop.time()
@@ -93,12 +124,16 @@ class ClientConnection(asyncio.Protocol, ABC):
             self._fail(error)
         self._task, data, self._waiting = None, self._waiting, b""
         self._advance(data)
-        if not (self._task or self._ended or self.transport.is_closing()):
+        if self._task:
+            return
+        if self.transport.is_closing():
+            self.abandon()
+        elif not self._ended:
             self.transport.resume_reading()
 
     def _fail(self, error: Exception) -> None:
         clients_fault = isinstance(error, ProtocolError)
-        reason = printable(str(error) if clients_fault else repr(error), 200)
+        reason = printable(str(error) if clients_fault or isinstance(error, SpamdError) else repr(error), 200)
         log.error("%s: a request failed: %s", self.listener.way, reason)
         self._refuse(reason, temporary=not clients_fault)
 

@@ -9,7 +9,7 @@ from typing import cast
 
 from spamd.errors import SpamdError
 from spamd.mail.printable import printable
-from spamd.smtp.route import Reply
+from spamd.smtp.route import Reply, enhanced
 
 _MOST_BYTES, _MOST_LINES = 64 * 1024, 1000
 _LINE = re.compile(rb"([2-5]\d\d)(?:(-)| |(?=\r?\n))(.*)\n")
@@ -21,7 +21,7 @@ class Link(asyncio.Protocol):
     _transport: asyncio.Transport
 
     def __init__(self, seconds: float) -> None:
-        """Each wait for the next hop lasts at most `seconds`."""
+        """The next hop has `seconds` to answer a command, or to take more of a message."""
         self.seconds = seconds
         self.extensions: dict[str, list[str]] = {}
         self.fault = ""
@@ -37,6 +37,7 @@ class Link(asyncio.Protocol):
         """The greeting is the first reply."""
         self._paused = False
         self._waiter: asyncio.Future[None] | None = None
+        self._allowed = seconds
         self._due = math.inf
         """When the wait, or the rest, has lasted too long."""
 
@@ -60,17 +61,32 @@ class Link(asyncio.Protocol):
         if len(commands) > 1 and "PIPELINING" not in self.extensions:
             return [(await self.ask(command))[0] for command in commands]
         self._write(("\r\n".join(commands) + "\r\n").encode(errors="surrogateescape"), len(commands))
-        return await self._answers(len(commands))
+        return [await self.reply(self.seconds) for _ in commands]
 
-    async def send(self, pieces: Iterator[bytes], replies: int) -> list[Reply]:
-        """Send a message's content. Replies that came before the connection failed still stand."""
+    async def send(self, pieces: Iterator[bytes], replies: int) -> None:
+        """Send a message's content, to which so many `replies` are due."""
         piece = next(pieces)
         for following in pieces:
             self._write(piece, 0)
-            await (self._wait() if self._paused and not self.fault else asyncio.sleep(0))
+            await (self._wait(self.seconds) if self._paused and not self.fault else asyncio.sleep(0))
             piece = following
         self._write(piece, replies)
-        return await self._answers(replies)
+
+    async def reply(self, seconds: float) -> Reply:
+        """The next reply. Those that came before the connection failed still stand."""
+        while not self._replies and not self.fault:
+            await self._wait(seconds)
+        if not self._replies:
+            return f"451 4.4.2 The next hop failed: {self.fault}"
+        lines = self._replies.pop(0)
+        reply = (lines[0] if len(lines) == 1 else " ".join([lines[-1][:3], *(x[4:] for x in lines)]))[:500]
+        if not reply.startswith(_NOT_ABOUT_THE_MAIL):
+            return enhanced(reply)
+        if reply.startswith("421"):
+            self.fail(f"it said {reply[:200]}")
+        elif reply.startswith("530"):
+            self.complaint = f"it said {reply[:200]}"
+        return f"451 4.4.0 The next hop said: {reply[:450]}"
 
     def rest(self, seconds: float) -> None:
         """Say goodbye, unless it is used again within `seconds`."""
@@ -118,7 +134,7 @@ class Link(asyncio.Protocol):
         endless = len(unread) > _MOST_BYTES or len(self._lines) > _MOST_LINES
         if endless or (unread and (not self._wanted or b"\n" in unread)):
             self.fail("it said, out of turn: " + printable(unread[:100].decode(errors="replace").strip()))
-        elif not self._wanted:
+        elif self._replies:
             self._wake()
 
     def _write(self, data: bytes, replies: int) -> None:
@@ -131,33 +147,15 @@ class Link(asyncio.Protocol):
 
     async def _expect(self, code: str) -> list[str]:
         while self._wanted and not self.fault:
-            await self._wait()
+            await self._wait(self.seconds)
         if self._replies and not (last := self._replies[0][-1]).startswith(code):
             raise SpamdError(f"it said {last[:200]}")
         if self.fault:
             raise SpamdError(self.fault)
         return self._replies.pop()
 
-    async def _answers(self, count: int) -> list[Reply]:
-        while self._wanted and not self.fault:
-            await self._wait()
-        answers = []
-        for lines in self._replies:
-            answer = lines[0] if len(lines) == 1 else " ".join([lines[-1][:3], *(x[4:] for x in lines)])
-            if answer.startswith(_NOT_ABOUT_THE_MAIL):
-                if answer.startswith("421"):
-                    self.fail(f"it said {answer[:200]}")
-                elif answer.startswith("530"):
-                    self.complaint = f"it said {answer[:200]}"
-                answer = f"451 4.4.0 The next hop said: {answer}"
-            answers.append(answer[:500])
-        self._replies.clear()
-        if len(answers) < count:
-            answers += [f"451 4.4.2 The next hop failed: {self.fault}"] * (count - len(answers))
-        return answers
-
-    def _wait(self) -> asyncio.Future[None]:
-        self._due = self._loop.time() + self.seconds
+    def _wait(self, seconds: float) -> asyncio.Future[None]:
+        self._allowed, self._due = seconds, self._loop.time() + seconds
         self._waiter = self._loop.create_future()
         return self._waiter
 
@@ -174,6 +172,6 @@ class Link(asyncio.Protocol):
             self._loop.call_later(min(1.0, self.seconds / 4), self._tick)
         elif self._wanted or self._paused:
             self.stalled = True
-            self.fail(f"it did not answer in {self.seconds:g} seconds")
+            self.fail(f"it did not answer in {self._allowed:g} seconds")
         else:
             self.quit()

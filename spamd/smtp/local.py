@@ -1,16 +1,22 @@
 """The route into the Maildir. The disk is waited for in threads of its own, never on the event loop."""
 
 import asyncio
+import errno
 import logging
+import re
+import socket
 from concurrent.futures import ThreadPoolExecutor
+from email.utils import formatdate
+
+from msgspec.structs import replace
 
 from spamd import troubles
+from spamd.filter.actions import Action
 from spamd.mail.printable import printable
-from spamd.mail.splice import Spliced
-from spamd.maildir.delivery import Delivery
+from spamd.maildir.delivery import Delivery, marked
 from spamd.mailstore.mailboxes import Mailboxes
 from spamd.settings.folders import Folders
-from spamd.smtp.route import ONE_AT_A_TIME, Origin, Recipient, Reply
+from spamd.smtp.route import ONE_AT_A_TIME, Answer, Origin, Recipient, Reply
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +32,7 @@ class Local:
         self._delivery.prepare()
 
     def begin(self, origin: Origin) -> "_LocalTransfer":
-        return _LocalTransfer(self, origin.one_reply)
+        return _LocalTransfer(self, origin)
 
     async def takes_dsn(self) -> bool:
         return False
@@ -39,14 +45,16 @@ class Local:
             return True
         return await asyncio.get_running_loop().run_in_executor(_DISK, self._delivery.exists, user)
 
-    async def deliver(self, user: str, message: Spliced, junk: bool) -> Reply:
+    async def deliver(self, user: str, raw: bytes, action: Action) -> Reply:
         try:
             await asyncio.get_running_loop().run_in_executor(
-                _DISK, self._delivery.deliver, user, message, junk
+                _DISK, lambda: self._delivery.deliver(user, action.splice(raw), action.junk)
             )
         except OSError as error:
             trouble = printable(f"mail is deferred, since the mailbox of {user} cannot take it: {error}", 300)
             log.error("%s", trouble)
+            if error.errno == errno.EDQUOT:
+                return "452 4.2.2 The mailbox is full"
             troubles.report(_TOPIC, trouble)
             return f"451 4.3.0 The mailbox cannot take mail now: {error.strerror}"
         troubles.report(_TOPIC, "")
@@ -54,28 +62,42 @@ class Local:
 
 
 class _LocalTransfer:
-    def __init__(self, local: Local, one_reply: bool) -> None:
+    def __init__(self, local: Local, origin: Origin) -> None:
         self._local = local
-        self._one_reply = one_reply
+        self._origin = origin
         self._user: str | None = None
 
     async def add(self, recipient: Recipient, last: bool = False) -> Reply:
         user = recipient.user
         if user is None or not await self._local.exists(user):
             return "550 5.1.1 No such user"
-        if self._one_reply and self._user not in (None, user):
+        if self._origin.one_reply and self._user not in (None, user):
             return ONE_AT_A_TIME
         self._user = user
         return "250 2.1.5 Ok"
 
-    async def send(self, recipients: list[Recipient], message: Spliced, junk: bool) -> list[Reply]:
+    async def send(self, recipients: list[Recipient], raw: bytes, action: Action, answer: Answer) -> None:
         """One copy for each user, however many of the addresses are theirs."""
-        replies: dict[str | None, Reply] = {}
-        users = [recipient.user for recipient in recipients]
-        for user in users:
-            if user is not None and user not in replies:
-                replies[user] = await self._local.deliver(user, message, junk)
-        return [replies[user] for user in users]
+        replies: dict[str, Reply] = {}
+        for recipient in recipients:
+            user = recipient.user
+            assert user is not None
+            if user not in replies:
+                fields = (*self._trace(recipient), *marked(action.add))
+                replies[user] = await self._local.deliver(user, raw, replace(action, add=fields))
+            answer(replies[user])
 
     def close(self) -> None:
         pass
+
+    def _trace(self, recipient: Recipient) -> list[tuple[str, str]]:
+        """The fields that the final delivery adds (RFC 5321 4.4)."""
+        origin = self._origin
+        helo = re.sub(r"[^\w.:\[\]-]", "?", origin.helo[:255], flags=re.ASCII)
+        peer = f" ([{'IPv6:' * (':' in origin.peer)}{origin.peer}])" if origin.peer else ""
+        protocol, date = "ESMTP" if origin.one_reply else "LMTP", formatdate(localtime=True)
+        received = (
+            f"from {helo}{peer}\n\tby {socket.gethostname()} (spamd-3lm) with "
+            f"{protocol}\n\tfor <{recipient.path.text}>; {date}"
+        )
+        return [("Return-Path", f"<{origin.sender.text}>"), ("Received", received)]

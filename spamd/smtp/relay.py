@@ -12,16 +12,19 @@ from hashlib import blake2b
 
 from spamd import troubles
 from spamd.errors import SpamdError
-from spamd.mail.splice import Spliced
+from spamd.filter.actions import Action
+from spamd.network.listener import in_bulk
 from spamd.settings.network import next_hop
 from spamd.settings.root import Settings
 from spamd.smtp.link import Link
-from spamd.smtp.route import ONE_AT_A_TIME, MailPath, Origin, Recipient, Reply, name_of
+from spamd.smtp.route import ONE_AT_A_TIME, Answer, MailPath, Origin, Recipient, Reply, name_of
 from spamd.smtp.transparency import stuffed
 
 log = logging.getLogger(__name__)
 
 CONNECT_SECONDS = 15.0
+DELIVERY_FACTOR = 8
+"""Each reply to a message may take this much longer than others: 10 minutes (RFC 5321 4.5.3.2.6)."""
 KEEP_SECONDS = 2.0
 """A kept connection ties up one of the next hop's processes. Postfix keeps its own as long."""
 
@@ -165,29 +168,43 @@ class _RelayTransfer:
             self._added.append(recipient)
         return _final(reply)
 
-    async def send(self, recipients: list[Recipient], message: Spliced, junk: bool) -> list[Reply]:
+    async def send(self, recipients: list[Recipient], raw: bytes, action: Action, answer: Answer) -> None:
+        if refusal := await self._begin_data(recipients):
+            for _ in recipients:
+                answer(refusal)
+            return
+        link, reply, taken = self._link, "", True
+        assert link
+        due = len(recipients) if self._relay.hop.lmtp else 1
+        try:
+            await link.send(stuffed(await in_bulk(len(raw), action.splice, raw)), due)
+            for number in range(len(recipients)):
+                if number < due:
+                    reply = _final(await link.reply(DELIVERY_FACTOR * link.seconds))
+                    taken &= reply[0] == "2"
+                answer(reply)
+        except BaseException:
+            link.fail("abandoned")
+            raise
+        self._relay.report(link.fault or link.complaint if reply[0] != "2" else "")
+        if taken:
+            self._relay.keep(link)
+            self._link = None
+
+    async def _begin_data(self, recipients: list[Recipient]) -> Reply:
+        """Empty if the next hop now waits for the message to these recipients; or else why it does not."""
         if recipients != self._added or not self._link or self._link.fault:
             # The recipients get different versions, or the next hop tired of a slow client: start over.
             self.close()
             for recipient in recipients:
                 if (reply := await self.add(recipient))[0] != "2":
-                    return [f"451 4.4.0 The next hop changed its mind: {reply}"] * len(recipients)
-        link = self._link
-        assert link
-        reply, self._to_data = self._to_data or (await link.ask("DATA"))[0], ""
-        if reply[0] != "3":
-            self._relay.report(link.fault or link.complaint)
-            return [reply if reply[0] != "2" else _out_of_order(reply)] * len(recipients)
-        try:
-            replies = await link.send(stuffed(message), len(recipients) if self._relay.hop.lmtp else 1)
-        except BaseException:
-            link.fail("abandoned")
-            raise
-        self._relay.report(link.fault or link.complaint if replies[-1][0] != "2" else "")
-        if all(reply[0] == "2" for reply in replies):
-            self._relay.keep(link)
-            self._link = None
-        return [_final(reply) for reply in replies] * (len(recipients) // len(replies))
+                    return f"451 4.4.0 The next hop changed its mind: {reply}"
+        assert self._link
+        reply, self._to_data = self._to_data or (await self._link.ask("DATA"))[0], ""
+        if reply[0] == "3":
+            return ""
+        self._relay.report(self._link.fault or self._link.complaint)
+        return reply if reply[0] != "2" else _out_of_order(reply)
 
     def close(self) -> None:
         # Postfix slows down a connection on which errors and RSETs add up, so such a one is not kept.

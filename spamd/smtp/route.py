@@ -4,17 +4,18 @@ A reply is one line of SMTP without its line end. Failures are replies too, so e
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Protocol
 from urllib.parse import unquote
 
 from msgspec import Struct
 
 from spamd.envelope import Envelope
-from spamd.mail.splice import Spliced
+from spamd.filter.actions import Action
 from spamd.network.listener import client_address
 
 Reply = str
+Answer = Callable[[Reply], None]
 
 ONE_AT_A_TIME = "452 4.5.3 Send this recipient in another transaction"
 
@@ -23,6 +24,7 @@ _PATH = re.compile(
     r'(FROM|TO) *+: *+(?:<((?>[^>"]++|"(?>[^"\\]++|\\.)*+")*+)>|([^ <>]++))( .*)?', re.IGNORECASE | re.ASCII
 )
 _UNKNOWN = ("[UNAVAILABLE]", "[TEMPUNAVAIL]", "<>")
+_ENHANCED = re.compile(r"3|\d\d\d \d\.\d{1,3}\.\d{1,3}(?: |$)")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 
 
@@ -48,6 +50,9 @@ class Origin(Struct, frozen=True):
     """The attributes of each XFORWARD command."""
     one_reply: bool
     """The client speaks SMTP, so one reply must be true of every recipient."""
+    helo: str
+    peer: str
+    """The IP address of the mail server that spoke to us; empty on a Unix socket."""
 
     def envelope(self, recipients: list[Recipient]) -> Envelope:
         """Our peer is the mail server, so only XFORWARD tells of the client."""
@@ -71,8 +76,11 @@ class Transfer(Protocol):
     async def add(self, recipient: Recipient, last: bool = False) -> Reply:
         """Whether mail for this recipient will be taken. `last` says that DATA is known to follow."""
 
-    async def send(self, recipients: list[Recipient], message: Spliced, junk: bool) -> list[Reply]:
-        """Send one version of the message to some of those added. 2xx means that it is safe."""
+    async def send(self, recipients: list[Recipient], raw: bytes, action: Action, answer: Answer) -> None:
+        """Send one version of the message to some of those added.
+
+        `answer` gets a reply for each in turn, as soon as that is known. 2xx means that the message is safe.
+        """
 
     def close(self) -> None:
         """Abandon whatever has not been sent."""
@@ -95,6 +103,11 @@ def parse_path(keyword: str, argument: str | None) -> MailPath | None:
         return None
     given, bracketed, bare, parameters = found.groups("")
     return MailPath(bracketed or bare, parameters.split()) if given.upper() == keyword else None
+
+
+def enhanced(reply: Reply) -> Reply:
+    """With an enhanced status code, which we promise for every reply (RFC 2034 4)."""
+    return reply if _ENHANCED.match(reply) else f"{reply[:3]} {reply[0]}.0.0 {reply[4:]}".rstrip()
 
 
 def has_control(text: str) -> bool:

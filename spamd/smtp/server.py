@@ -14,7 +14,8 @@ import aiosmtpd.smtp
 from aiosmtpd.smtp import SMTP
 
 from spamd.mail.cutting import PIECE_BYTES
-from spamd.network.listener import Listener
+from spamd.network.listener import Listener, client_address
+from spamd.smtp.route import Reply, enhanced
 from spamd.smtp.transparency import Arrival
 
 # aiosmtpd logs every command, with its addresses, and prepares those lines even if they are not wanted.
@@ -38,6 +39,7 @@ class SmtpServer(SMTP):
         self._verbs = verbs
         self._arrival: Arrival | None = None
         self._held = ""
+        self._spoken = self._working = False
         self._next_reset = 0.0
         super().__init__(
             _NoHooks(),
@@ -57,6 +59,11 @@ class SmtpServer(SMTP):
     def secure(self) -> bool:
         return self._tls_protocol is not None
 
+    @property
+    def peer(self) -> str:
+        address = self.session.peer if self.session else None
+        return client_address(address[0]) if isinstance(address, tuple) else ""
+
     def reset(self) -> None:
         """Abandon the open transaction. Called on RSET, after STARTTLS and when the connection ends."""
 
@@ -66,34 +73,45 @@ class SmtpServer(SMTP):
     def comes_next(self, command: bytes) -> bool:
         return self._unread.startswith(command)
 
-    async def answer(self, reply: str) -> None:
+    async def answer(self, reply: Reply) -> None:
         """While more pipelined commands wait, their replies go out together (RFC 2920 3.2)."""
         if self._unread.find(b"\n") >= 0 and len(self._held) < PIECE_BYTES:
             self._held += reply + "\r\n"
         else:
-            await self.push(reply)
+            self.say(reply)
+            await self.flush()
 
-    def say(self, reply: str) -> None:
+    def say(self, reply: Reply) -> None:
+        """Send a reply at once. Call `flush` before the next command is read."""
         replies, self._held = f"{self._held}{reply}\r\n", ""
         if not self._wire.is_closing():
             self._wire.write(replies.encode(errors="replace"))
 
-    async def push(self, status: str) -> None:  # type: ignore[override]
-        self.say(status)
+    async def flush(self) -> None:
+        if self._working:
+            self._working = False
+            self._reset_timeout()
         if not self._wire.is_closing() and self._wire.get_write_buffer_size():
             await self._writer.drain()
         if self.listener.stopping:
             self.dismiss()
 
+    async def push(self, status: str) -> None:  # type: ignore[override]
+        """For aiosmtpd's own replies. The first is the greeting, which has no status code."""
+        self.say(enhanced(status) if self._spoken else status)
+        self._spoken = True
+        await self.flush()
+
     async def receive(self, arrival: Arrival) -> None:
-        """Feed it what the client sends, until the message ends."""
+        """Feed it what the client sends, until the message ends. The idle limit then rests until `flush`."""
         self._arrival, self._next_piece = arrival, PIECE_BYTES
         self._arrived: asyncio.Future[None] = self.loop.create_future()
         if self._unread:
             self.data_received(await self._reader.read(len(self._unread)))
         await self._arrived
+        self._working = True
 
-    def hang_up(self, reply: str) -> None:
+    def hang_up(self, reply: Reply) -> None:
         if not self._wire.is_closing():
             self.say(reply)
             # A client that does not read would keep a closing connection for ever.
@@ -144,7 +162,8 @@ class SmtpServer(SMTP):
             super()._reset_timeout(duration)
 
     def _timeout_cb(self) -> None:
-        self.hang_up("421 4.4.2 Idle for too long")
+        if not self._working:
+            self.hang_up("421 4.4.2 Idle for too long")
 
 
 class _NoHooks:

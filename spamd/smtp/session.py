@@ -12,6 +12,7 @@ from aiosmtpd.smtp import TLSSetupException
 
 from spamd.mail.printable import printable
 from spamd.network.listener import Listener
+from spamd.network.spool import NoRoomError, Spool
 from spamd.smtp.route import Origin, Route, has_control, name_of, parse_path
 from spamd.smtp.server import SmtpServer
 from spamd.smtp.transaction import Transaction
@@ -38,7 +39,7 @@ class SmtpSession(SmtpServer):
     def __init__(self, listener: Listener, setup: SessionSettings) -> None:
         self._route = setup.route
         self._lmtp = listener.way == "lmtp"
-        self._greeted = False
+        self._helo = ""
         self._xforward: list[list[str]] = []
         self._transaction: Transaction | None = None
         name, hellos = ("LMTP", ["LHLO"]) if self._lmtp else ("ESMTP", ["HELO", "EHLO"])
@@ -64,6 +65,7 @@ class SmtpSession(SmtpServer):
 
     async def smtp_EHLO(self, hostname: str | None) -> None:
         offers = [f"SIZE {self.listener.network.max_message_bytes}", "PIPELINING", "8BITMIME", "SMTPUTF8"]
+        offers += ["ENHANCEDSTATUSCODES"]
         offers += ["DSN"] if await self._route.takes_dsn() else []
         offers += ["STARTTLS"] if self.tls_context and not self.secure else []
         await self._hello(hostname, [*offers, _XFORWARD])
@@ -75,7 +77,7 @@ class SmtpSession(SmtpServer):
             return await self.push("503 5.5.1 TLS has already started")
         await super().smtp_STARTTLS(arg)
         if self.secure:
-            self._greeted = False
+            self._helo = ""
         return None
 
     async def smtp_VRFY(self, arg: str | None) -> None:
@@ -92,15 +94,15 @@ class SmtpSession(SmtpServer):
 
     async def smtp_MAIL(self, arg: str | None) -> None:
         sender = parse_path("FROM", arg)
-        if not self._greeted or self._transaction:
+        if not self._helo or self._transaction:
             await self.answer("503 5.5.1 MAIL comes once, after the greeting")
         elif not sender:
             await self.answer("501 5.1.7 Syntax: MAIL FROM:<address>")
         elif any(map(self._declares_too_much, sender.parameters)):
             await self.answer(_TOO_LARGE)
         else:
-            origin = Origin(sender, self._xforward, one_reply=not self._lmtp)
-            self._transaction = Transaction(self.listener.scanner, self._route, origin)
+            origin = Origin(sender, self._xforward, not self._lmtp, self._helo, self.peer)
+            self._transaction = Transaction(self.listener.scanner, self._route, origin, self.say)
             await self.answer("250 2.1.0 Ok")
 
     async def smtp_RCPT(self, arg: str | None) -> None:
@@ -116,24 +118,29 @@ class SmtpSession(SmtpServer):
         transaction = self._transaction
         if not transaction or not transaction.recipients:
             return await self.push("503 5.5.1 No recipient has been accepted")
-        await self.push("354 End with <CR><LF>.<CR><LF>")
-        await self.receive(arrival := Arrival(self.listener.network.max_message_bytes))
-        raw = arrival.message()
-        count = len(transaction.recipients) if self._lmtp else 1
-        try:
-            replies = [_TOO_LARGE] * count if raw is None else await transaction.finish(raw)
-        except Exception as error:
-            replies = [await self.handle_exception(error)] * count
+        self.say("354 End with <CR><LF>.<CR><LF>")
+        with Spool(self.listener.scanner.settings) as spool:
+            await self.receive(Arrival(spool.write))
+            try:
+                if spool.whole:
+                    await transaction.finish(await spool.read())
+                else:
+                    transaction.fail(_TOO_LARGE)
+            except NoRoomError as error:
+                transaction.fail(f"452 4.3.1 Try again later: {error}")
+            except Exception as error:
+                transaction.fail(await self.handle_exception(error))
         self.reset()
-        return await self.push("\r\n".join(replies[:count]))
+        return await self.flush()
 
     async def _hello(self, hostname: str | None, offers: list[str]) -> None:
         if not hostname:
             return await self.push("501 5.5.4 Give your host's name")
         self.reset()
-        self._greeted = True
+        self._helo = hostname
         *lines, last = self.hostname, *offers
-        return await self.push("".join(f"250-{line}\r\n" for line in lines) + f"250 {last}")
+        self.say("".join(f"250-{line}\r\n" for line in lines) + f"250 {last}")
+        return await self.flush()
 
     def _declares_too_much(self, parameter: str) -> bool:
         size = parameter[5:]

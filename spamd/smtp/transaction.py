@@ -4,16 +4,13 @@ import logging
 import time
 
 import stringzilla as sz
-from msgspec.structs import replace
 
-from spamd.envelope import Envelope
 from spamd.filter.actions import Action
 from spamd.filter.scanner import Scanner
 from spamd.filter.stamp import read_stamp
 from spamd.mail.message import Message
-from spamd.maildir.delivery import marked
-from spamd.network.listener import REFUSAL, in_bulk
-from spamd.smtp.route import MailPath, Origin, Recipient, Reply, Route
+from spamd.network.listener import REFUSAL
+from spamd.smtp.route import Answer, MailPath, Origin, Recipient, Reply, Route
 from spamd.verdict import Verdict
 
 log = logging.getLogger(__name__)
@@ -25,10 +22,14 @@ long before Postfix would bounce it at 50 hops; when it is tried again, the stam
 
 
 class Transaction:
-    def __init__(self, scanner: Scanner, route: Route, origin: Origin) -> None:
+    def __init__(self, scanner: Scanner, route: Route, origin: Origin, answer: Answer) -> None:
+        """`answer` gets the replies to the message, each as soon as it is known."""
         self.recipients: list[Recipient] = []
         self._scanner = scanner
         self._origin = origin
+        self._answer = answer
+        self._replies: dict[int, Reply] = {}
+        self._answered = 0
         self._transfer = route.begin(origin)
 
     async def add(self, path: MailPath, last: bool) -> Reply:
@@ -40,44 +41,45 @@ class Transaction:
             self.recipients.append(recipient)
         return reply
 
-    async def finish(self, raw: bytes) -> list[Reply]:
-        """A reply for each recipient. Where the client takes only one, they are all the same."""
+    async def finish(self, raw: bytes) -> None:
         if self._is_looping(raw):
             log.error('mail is deferred, since it keeps coming back; "relay" must lead past the filter')
-            return ["451 4.4.6 This message is going round in a loop"] * len(self.recipients)
+            return self.fail("451 4.4.6 This message is going round in a loop")
         users = [recipient.user for recipient in self.recipients]
-        envelope = self._origin.envelope(self.recipients)
-        alike = users.count(users[0]) == len(users)
-        if alike or self._origin.one_reply:
-            [action] = await self._scanner.scan(raw, envelope, [users[0] if alike else None])
-            return await self._send(raw, action, self.recipients)
-        replies = [""] * len(users)
-        for action, places in await self._versions(raw, envelope, users):
-            answers = await self._send(raw, action, [self.recipients[place] for place in places])
-            for place, answer in zip(places, answers, strict=True):
-                replies[place] = answer
-        return replies
+        if self._origin.one_reply and len(set(users)) > 1:
+            users = [None] * len(users)
+        distinct = list(dict.fromkeys(users))
+        scanned = await self._scanner.scan(raw, self._origin.envelope(self.recipients), distinct)
+        actions = dict(zip(distinct, scanned, strict=True))
+        versions: dict[Verdict | None, list[int]] = {}
+        for place, user in enumerate(users):
+            versions.setdefault(actions[user].verdict, []).append(place)
+        for places in versions.values():
+            await self._send(raw, actions[users[places[0]]], places)
+        return None
+
+    def fail(self, reply: Reply) -> None:
+        """Give this reply for each recipient who has none yet."""
+        for place in range(len(self.recipients)):
+            self._settle(place, reply)
 
     def close(self) -> None:
         self._transfer.close()
 
-    async def _send(self, raw: bytes, action: Action, recipients: list[Recipient]) -> list[Reply]:
+    async def _send(self, raw: bytes, action: Action, places: list[int]) -> None:
         if action.refuse:
-            return [REFUSAL] * len(recipients)
-        if self._scanner.settings.delivers_locally:
-            action = replace(action, add=marked(action.add))
-        return await self._transfer.send(recipients, await in_bulk(len(raw), action.splice, raw), action.junk)
+            for place in places:
+                self._settle(place, REFUSAL)
+        else:
+            recipients, turns = [self.recipients[place] for place in places], iter(places)
+            await self._transfer.send(recipients, raw, action, lambda reply: self._settle(next(turns), reply))
 
-    async def _versions(
-        self, raw: bytes, envelope: Envelope, users: list[str | None]
-    ) -> list[tuple[Action, list[int]]]:
-        """Each distinct action, with the places of the users that it is for."""
-        distinct = list(dict.fromkeys(users))
-        actions = dict(zip(distinct, await self._scanner.scan(raw, envelope, distinct), strict=True))
-        versions: dict[Verdict | None, tuple[Action, list[int]]] = {}
-        for place, user in enumerate(users):
-            versions.setdefault(actions[user].verdict, (actions[user], []))[1].append(place)
-        return list(versions.values())
+    def _settle(self, place: int, reply: Reply) -> None:
+        """Replies go out in the recipients' order. Where the client takes only one, they are all the same."""
+        self._replies.setdefault(place, reply)
+        while self._answered in self._replies and not (self._answered and self._origin.one_reply):
+            self._answer(self._replies[self._answered])
+            self._answered += 1
 
     def _is_looping(self, raw: bytes) -> bool:
         if sz.count(raw, b"\nReceived:", 0, 32 * 1024) < LOOP_HOPS:

@@ -5,8 +5,7 @@ send has no bare LF: otherwise a sender could hide a second message inside the f
 """
 
 import re
-from collections.abc import Iterable, Iterator
-from io import BytesIO
+from collections.abc import Callable, Iterable, Iterator
 
 import stringzilla as sz
 
@@ -22,10 +21,9 @@ _DOTTED = re.compile(rb"\n\.")
 class Arrival:
     """What a client sends after DATA, however it is cut up on the way."""
 
-    def __init__(self, limit: int) -> None:
+    def __init__(self, write: Callable[[bytes], None]) -> None:
         self.size = 0
-        self._limit = limit
-        self._message = BytesIO()
+        self._write = write
         # With the line end of DATA put back, the first line is like any other, and may be the last.
         self._held = b"\r\n"
         self._foreign = len(self._held)
@@ -43,13 +41,8 @@ class Arrival:
                 piece = _STUFFING.sub(b"\n", piece)
             piece, self._foreign = piece[self._foreign :], 0
             self.size += len(piece)
-            if self.size <= self._limit:
-                self._message.write(piece)
+            self._write(piece)
         return after
-
-    def message(self) -> bytes | None:
-        """None if it is too large."""
-        return self._message.getvalue() if self.size <= self._limit else None
 
 
 def stuffed(message: Iterable[bytes]) -> Iterator[bytes]:

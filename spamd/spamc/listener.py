@@ -9,6 +9,7 @@ from spamd.lesson import SITE
 from spamd.mail.message import Message
 from spamd.network.connection import ClientConnection, ProtocolError
 from spamd.network.listener import Listener, in_bulk
+from spamd.network.spool import Spool
 from spamd.spamc import response
 from spamd.spamc.request import Request
 from spamd.state.state import State
@@ -16,14 +17,11 @@ from spamd.state.training import correct
 from spamd.state.undo import forget_messages
 from spamd.store import journal
 
-_ZLIB_RATIO = 100
-"""Few messages shrink more than this."""
-
 
 class SpamcListener(Listener):
     def __init__(self, state: State) -> None:
         super().__init__(state.scanner, "spamc")
-        self._state = state
+        self.state = state
         # A thread of their own, so that TELLs which wait for the database leave the others free for judging.
         self._telling = ThreadPoolExecutor(1, "tell")
 
@@ -32,7 +30,7 @@ class SpamcListener(Listener):
 
     async def tell(self, headers: dict[str, str], raw: bytes) -> bytes:
         return await asyncio.get_running_loop().run_in_executor(
-            self._telling, _tell, self._state, headers, raw
+            self._telling, _tell, self.state, headers, raw
         )
 
 
@@ -41,7 +39,7 @@ class _Spamc(ClientConnection):
 
     def __init__(self, listener: SpamcListener) -> None:
         super().__init__(listener, listener.network.idle_seconds)
-        self._request = Request(listener.network.max_message_bytes)
+        self._request = Request(Spool(listener.scanner.settings))
 
     @property
     def in_transaction(self) -> bool:
@@ -50,13 +48,15 @@ class _Spamc(ClientConnection):
     def receive(self, data: bytes, ended: bool) -> Coroutine[Any, Any, None] | None:
         return self._respond(self._request) if self._request.feed(data, ended) else None
 
+    def abandon(self) -> None:
+        self._request.spool.close()
+
     def refusal(self, reason: str, temporary: bool) -> bytes:
         return response.error(reason, temporary)
 
     async def _respond(self, request: Request) -> None:
         scanner = self.listener.scanner
-        size = request.size * (_ZLIB_RATIO if "compress" in request.headers else 1)
-        raw = await in_bulk(size, request.message)
+        raw = await request.message()
         if request.verb == "PING":
             self.say(response.PONG)
         elif request.verb == "TELL":
@@ -67,7 +67,10 @@ class _Spamc(ClientConnection):
             [action] = await scanner.scan(
                 raw, request.envelope(raw), [scanner.mailboxes.user_for(request.headers.get("user"))]
             )
-            self.say(*await in_bulk(len(raw), response.verdict, request, action, raw))
+            if not action.verdict and not self.listener.state.ready and request.verb not in response.ECHOES:
+                self.say(response.error("there is no verdict until the model is loaded", temporary=True))
+            else:
+                await self.stream(await in_bulk(len(raw), response.verdict, request, action, raw))
         self.transport.close()
 
 

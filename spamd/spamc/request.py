@@ -1,11 +1,14 @@
-"""Reading a request: a line with the verb, header lines, a blank line, and the message. No I/O."""
+"""Reading a request: a line with the verb, header lines, a blank line, and the message."""
 
 import re
 import zlib
-from io import BytesIO
+from collections.abc import Iterator
+from typing import IO
 
 from spamd.envelope import Envelope
+from spamd.mail.cutting import PIECE_BYTES
 from spamd.network.connection import ProtocolError
+from spamd.network.spool import Spool
 
 MAX_HEAD_BYTES = 8192
 
@@ -18,18 +21,15 @@ _BLANK_LINE = re.compile(rb"\n\r?\n")
 
 
 class Request:
-    def __init__(self, limit: int) -> None:
-        """Of a message, only the first `limit` bytes are kept."""
+    def __init__(self, spool: Spool) -> None:
+        self.spool = spool
         self.verb = ""
         self.version = 0.0
         self.headers: dict[str, str] = {}
         """By their names in lower case."""
-        self.size = 0
-        self.whole = True
-        self._limit = limit
+        self.whole = False
         self._head: bytes | None = b""
         self._length: int | None = None
-        self._message = BytesIO()
 
     def feed(self, data: bytes, ended: bool) -> bool:
         """Whether the request is now complete. Without Content-length, the end of the stream ends it."""
@@ -38,27 +38,19 @@ class Request:
             if self._head is not None:
                 return False
         if self._length is not None:
-            data = data[: self._length - self.size]
-        if self.size < self._limit:
-            self._message.write(data[: self._limit - self.size])
-        self.size += len(data)
-        if ended and self._length not in (None, self.size):
-            raise ProtocolError(f"Content-length is {self._length}, but {self.size} bytes came")
-        return ended or self.size == self._length
+            data = data[: self._length - self.spool.size]
+        self.spool.write(data)
+        if ended and self._length not in (None, self.spool.size):
+            raise ProtocolError(f"Content-length is {self._length}, but {self.spool.size} bytes came")
+        return ended or self.spool.size == self._length
 
-    def message(self) -> bytes:
+    async def message(self) -> bytes:
         """As much of the message as is within the limit. After this, `whole` says whether that is all."""
-        raw = self._message.getvalue()
-        self._message.close()
-        self.whole = self.size <= self._limit
         if "compress" in self.headers:
-            stream = zlib.decompressobj()
-            try:
-                raw = stream.decompress(raw, self._limit)
-            except zlib.error as error:
-                raise ProtocolError("the message is not compressed with zlib") from error
-            self.whole = stream.eof
-        return raw
+            await self.spool.unpack(self._inflate)
+        else:
+            self.whole = self.spool.whole
+        return await self.spool.read()
 
     def envelope(self, raw: bytes) -> Envelope:
         """The protocol has none, but Exim and spamass-milter begin the message with two fields of theirs."""
@@ -67,6 +59,16 @@ class Request:
         sender, recipients = (None if it is None else it.decode(errors="replace") for it in told.groups())
         addresses = re.findall(r"[^\s<>,]+@[^\s<>,]+", recipients or self.headers.get("user", ""))
         return Envelope("spamc", mail_from=sender, recipients=tuple(addresses))
+
+    def _inflate(self, packed: IO[bytes]) -> Iterator[bytes]:
+        stream = zlib.decompressobj()
+        try:
+            while not stream.eof and (data := stream.unconsumed_tail or packed.read(PIECE_BYTES)):
+                yield stream.decompress(data, PIECE_BYTES)
+            yield stream.flush()
+        except zlib.error as error:
+            raise ProtocolError("the message is not compressed with zlib") from error
+        self.whole = stream.eof
 
     def _read_head(self, head: bytes, ended: bool) -> bytes:
         """What follows the head, once that is complete."""

@@ -1,12 +1,18 @@
 """The answers, laid out as SpamAssassin's spamd lays them out for each version of the client. No I/O."""
 
+from collections.abc import Iterable
+from itertools import chain
+
 from spamd.filter.actions import Action, shown
 from spamd.mail.message import header_end, header_start
+from spamd.network.rules import action_score, rules
 from spamd.spamc.request import Request
 from spamd.verdict import REQUIRED
 
 OK = b"SPAMD/1.1 0 EX_OK\r\n"
 PONG = b"SPAMD/1.5 0 PONG\r\n"
+ECHOES = ("PROCESS", "HEADERS")
+"""The verbs that get the message back. With no verdict, it comes back untagged."""
 
 _EX_TEMPFAIL, _EX_PROTOCOL = 75, 76
 
@@ -16,25 +22,24 @@ def error(reason: str, temporary: bool) -> bytes:
     return f"SPAMD/1.0 {_EX_TEMPFAIL if temporary else _EX_PROTOCOL} {reason}\r\n".encode()
 
 
-def verdict(request: Request, action: Action, raw: bytes) -> tuple[bytes, bytes]:
-    """The head and the body of the answer to a verb that asks for a verdict."""
-    # Clients act on the score. While we only observe, or if judging failed, it must leave the mail alone.
-    score = action.verdict.score if action.verdict and action.verdict.spam == action.junk else 0.0
-    spam = f"Spam: {action.junk} ; {shown(score)} / {REQUIRED}\r\n".encode()
+def verdict(request: Request, action: Action, raw: bytes) -> Iterable[bytes]:
+    """The answer to a verb that asks for a verdict, in pieces."""
+    spam = f"Spam: {action.junk} ; {shown(action_score(action))} / {REQUIRED}\r\n".encode()
     if request.verb == "CHECK":
-        return OK + spam + b"\r\n", b""
-    body = _body(request, action, raw)
-    length = b"Content-length: %d\r\n" % len(body)
-    if request.version >= 1.3:
-        return OK + length + spam + b"\r\n", body
-    # Older clients, Exim among them, take exactly one header line.
-    return OK + (length if request.verb in ("PROCESS", "HEADERS") else spam) + b"\r\n", body
+        return [OK + spam + b"\r\n"]
+    body = action.splice(raw) if request.verb == "PROCESS" else [_body(request, action, raw)]
+    lines = length = b"Content-length: %d\r\n" % sum(map(len, body))
+    if request.verb not in ECHOES:
+        # Older clients, Exim among them, take exactly one header line.
+        lines = length + spam if request.version >= 1.3 else spam
+    elif action.verdict and request.version >= 1.3:
+        lines = length + spam
+    pieces = iter(body)
+    return chain([OK + lines + b"\r\n" + next(pieces)], pieces)
 
 
 def _body(request: Request, action: Action, raw: bytes) -> bytes:
     match request.verb:
-        case "PROCESS":
-            return action.apply(raw)
         case "HEADERS":
             end = header_end(raw, header_start(raw))
             return action.apply(raw[: raw.find(b"\n", end) + 1 or end])
@@ -43,7 +48,17 @@ def _body(request: Request, action: Action, raw: bytes) -> bytes:
             return ",".join(names).encode() + (b"\r\n" if request.version < 1.3 else b"")
         case "REPORT_IFSPAM" if not action.junk:
             return b""
-    # The report is our status field's value, so that Exim can put it into the message, stamp and all.
-    return "".join(
-        " ".join(value.split()) + "\n" for name, value in action.add if name.endswith("-Status")
-    ).encode()
+    return _report(action).encode()
+
+
+def _report(action: Action) -> str:
+    """Our status field's value, for Exim to put into the message, and then SpamAssassin's table of rules.
+
+    Postal adds up the table. No line is blank, since Exim may put all of them into one header field.
+    """
+    if not action.verdict:
+        return ""
+    lines = [" ".join(value.split()) for name, value in action.add if name.endswith("-Status")]
+    lines += [f" pts {'rule name':<22} description", f"---- {'-' * 22} {'-' * 50}"]
+    lines += [f"{points:4.1f} {name:<22} {text}" for name, points, text in rules(action)]
+    return "".join(line + "\n" for line in lines)

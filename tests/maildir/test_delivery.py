@@ -17,7 +17,7 @@ def delivery(template, **folders):
 
 
 def stored(root):
-    return sorted(str(path.parent.relative_to(root)) for path in root.rglob("*") if path.is_file())
+    return sorted(str(path.parent.relative_to(root)) for path in root.rglob("*,S=*"))
 
 
 def test_ham_goes_to_new_and_spam_to_junk_with_line_feeds(tmp_path):
@@ -55,6 +55,67 @@ def test_line_ends_are_converted_throughout_a_large_message(tmp_path, start):
     (file,) = (tmp_path / "new").iterdir()
     assert file.read_bytes() == start + b"\r\n" * 400_000
     assert file.name.endswith(f",S={file.stat().st_size}")
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (None, b"Mail.Junk\n"),
+        (b"Sent", b"Sent\nMail.Junk\n"),
+        (b"V\t2\n\nSent\n", b"V\t2\n\nSent\nMail\tJunk\n"),
+        (b"Mail.Junk\n", b"Mail.Junk\n"),
+    ],
+)
+def test_a_junk_folder_that_we_make_is_subscribed_once(tmp_path, before, after):
+    listed = tmp_path / "subscriptions"
+    if before:
+        listed.write_bytes(before)
+    delivery(tmp_path, junk=("Mail/Junk",)).deliver(ONLY_USER, [MESSAGE], True)
+    assert listed.read_bytes() == after
+    listed.write_bytes(b"")
+    delivery(tmp_path, junk=("Mail/Junk",)).prepare()
+    assert listed.read_bytes() == b""
+
+
+@pytest.mark.parametrize("limits", [b"60S", b"2C", b"1000S,2C", b"60S,0C"])
+def test_mail_is_added_to_maildirsize_and_refused_past_the_quota(tmp_path, limits):
+    sizes = tmp_path / "maildirsize"
+    sizes.write_bytes(limits + b"\n0 0\n")
+    for junk in (False, True):
+        delivery(tmp_path).deliver(ONLY_USER, [MESSAGE], junk)
+    assert sizes.read_bytes() == limits + b"\n0 0\n24 1\n24 1\n"
+    with pytest.raises(OSError, match="quota"):
+        delivery(tmp_path).deliver(ONLY_USER, [MESSAGE], False)
+    assert len(stored(tmp_path)) == 2
+    next((tmp_path / "new").iterdir()).unlink()
+    os.utime(sizes, (0, 0))
+    delivery(tmp_path).deliver(ONLY_USER, [MESSAGE], False)
+    assert sizes.read_bytes() == limits + b"\n24 1\n24 1\n"
+
+
+def test_a_long_maildirsize_is_summed_anew(tmp_path):
+    delivery(tmp_path).deliver(ONLY_USER, [MESSAGE], False)
+    (tmp_path / "cur/unsized:2,S").write_bytes(bytes(100))
+    (tmp_path / "maildirsize").write_bytes(b"0S\n" + b"   9   1\n  -9  -1\n" * 300)
+    delivery(tmp_path).deliver(ONLY_USER, [MESSAGE], False)
+    assert (tmp_path / "maildirsize").read_bytes() == b"0S\n124 2\n24 1\n"
+
+
+@pytest.mark.parametrize("damaged", [b"", b"1S\nwords\n", b"1S\n1 2 3\n", b"\xff\0"])
+def test_a_damaged_maildirsize_keeps_no_mail_out(tmp_path, damaged):
+    (tmp_path / "maildirsize").write_bytes(damaged)
+    delivery(tmp_path).deliver(ONLY_USER, [MESSAGE], False)
+    assert stored(tmp_path) == ["new"]
+
+
+@pytest.mark.parametrize("link", [os.link, os.symlink])
+def test_no_control_file_is_written_through_a_link(tmp_path, link):
+    (tmp_path / "ada").mkdir()
+    (tmp_path / "other").write_bytes(b"0S\n")
+    for name in ("maildirsize", "subscriptions"):
+        link(tmp_path / "other", tmp_path / "ada" / name)
+    delivery(tmp_path / "{user}").deliver("ada", [MESSAGE], True)
+    assert ((tmp_path / "other").read_bytes(), stored(tmp_path)) == (b"0S\n", ["ada/.Junk/new"])
 
 
 def test_no_mailbox_is_made_in_a_tree(tmp_path):

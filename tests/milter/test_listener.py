@@ -150,6 +150,14 @@ def test_a_forged_field_is_found_behind_a_hundred_thousand_others():
         assert mta.flags(*transaction(SPAM))
 
 
+def test_a_long_field_is_read_whole_and_gets_one_reply():
+    message = mailbag.ham(1, headers=["A: " + "b" * 2_000_000])
+    with milter(scanner(), OLD) as (mta, listening):
+        listening.scanner.observers.append((judged := []).append)
+        assert {mta.ask(command)[1] for command in transaction(message, space=b"")} == {b"c"}
+    assert judged[0].document.message.raw.endswith(message)
+
+
 def test_a_stop_waits_for_the_open_message():
     with Listening(MilterListener(scanner())) as listening, connect(listening.address) as sock:
         mta = Mta(sock)

@@ -89,7 +89,7 @@ def test_a_client_that_keeps_talking_outlasts_the_idle_limit():
     with proxy(network={"idle_seconds": 1.5}) as (client, _, _):
         until = time.monotonic() + 2
         while time.monotonic() < until:
-            assert client.say("NOOP") == "250 OK"
+            assert client.say("NOOP") == "250 2.0.0 OK"
             time.sleep(0.02)
 
 

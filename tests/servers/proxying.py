@@ -15,7 +15,10 @@ from tests.servers.client import Client
 from tests.servers.listening import Listening
 from tests.servers.sink import Sink
 
-_OURS = re.compile(rb"\A(?:X-Spam-(?:Flag|Status|Level):.*\n(?:\t.*\n)*)+")
+_OURS = re.compile(
+    rb"\A(?:Return-Path: .*\nReceived: .*\n\tby .* \(spamd-3lm\) .*\n\tfor .*\n)?"
+    rb"(?:X-Spam-(?:Flag|Status|Level):.*\n(?:\t.*\n)*)+"
+)
 _trained = functools.cache(trained.trained_filter)
 
 

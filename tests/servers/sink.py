@@ -23,8 +23,8 @@ class Sink:
         self.lmtp, self.extensions, self.tls = lmtp, extensions, tls
         self.mail = []
         self.script = {}
-        """From the start of an event to what is done instead of agreeing: a reply, HANG_UP or STALL. An
-        event is a command, "greeting", or "." and, over LMTP, the recipient."""
+        """From the start of an event to what is done instead of agreeing: a reply, HANG_UP, STALL, or
+        a function to call first. An event is a command, "greeting", or "." and, over LMTP, the recipient."""
         self.connections = 0
         self.open = set()
         self.address = address
@@ -96,6 +96,8 @@ class Sink:
 
     def _answer(self, sock, event, agreed, mail=None):
         reply = next((reply for start, reply in self.script.items() if event.startswith(start)), agreed)
+        if callable(reply):
+            reply = reply() or agreed
         while reply == STALL and sock.recv(65536):
             pass
         if reply in (HANG_UP, STALL):

@@ -1,5 +1,7 @@
+import email.utils
 import errno
 import os
+import re
 import select
 import threading
 from contextlib import contextmanager
@@ -49,6 +51,27 @@ def test_over_lmtp_each_user_gets_one_copy_under_their_own_verdict(tree):
     with delivering(tree / "{user}", lmtp=True) as (client, _):
         assert client.send(HAM, "a@t.test", "b@t.test", "A+x@t.test", "c@t.test") == ["250"] * 4
     assert delivered(tree) == ["a/new", "b/.Junk/new", "c/new"]
+
+
+def test_the_final_delivery_records_the_sender_and_the_last_hop(tree):
+    with delivering(tree / "{user}", lmtp=True) as (client, _):
+        client.say("LHLO odd\rname")
+        assert client.send(HAM, "A+x@t.test", "c@t.test", sender="") == ["250"] * 2
+    for user, address in (("a", "A+x@t.test"), ("c", "c@t.test")):
+        stored = email.message_from_bytes(next(tree.glob(f"{user}/new/*")).read_bytes())
+        assert stored.items()[0] == ("Return-Path", "<>")
+        hop, date = " ".join(stored["Received"].split()).split("; ")
+        assert re.fullmatch(
+            rf"from odd\?name \(\[127.0.0.1]\) by .* with LMTP for <{re.escape(address)}>", hop
+        )
+        assert email.utils.parsedate_to_datetime(date).tzinfo
+
+
+def test_a_mailbox_over_its_quota_defers_alone_and_is_no_trouble_of_the_sites(tree):
+    (tree / "c/maildirsize").write_text("1000S\n990 1\n")
+    with delivering(tree / "{user}", lmtp=True) as (client, _):
+        assert client.send(HAM, "a@t.test", "c@t.test") == ["250", "452"]
+        assert "delivery" not in troubles.current()
 
 
 def test_over_smtp_a_transaction_serves_one_user(tree):

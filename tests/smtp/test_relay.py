@@ -1,5 +1,6 @@
 import logging
 import random
+import threading
 import time
 
 import pytest
@@ -7,7 +8,7 @@ from msgspec.structs import replace
 
 from spamd import troubles
 from spamd.errors import SpamdError
-from spamd.settings.network import NextHop, next_hop
+from spamd.settings.network import Network, NextHop, next_hop
 from spamd.smtp import relay, transaction
 from spamd.smtp.listener import SmtpListener
 from tests import mailbag
@@ -72,7 +73,7 @@ def test_a_refused_recipient_is_refused_to_the_client_in_the_same_words():
         sink.script = {f"RCPT TO:<{A}": "550-5.1.1 Nobody\r\n550 here", f"RCPT TO:<{B}": "450 Later"}
         client.say("MAIL FROM:<>")
         replies = [client.say(f"RCPT TO:<{each}>") for each in (A, B, C)]
-        assert replies == ["550 5.1.1 Nobody here", "450 Later", "250 Ok"]
+        assert replies == ["550 5.1.1 Nobody here", "450 4.0.0 Later", "250 2.0.0 Ok"]
         assert client.data(on_the_wire(HAM)) == ["250"]
     assert [mail.recipients for mail in sink.mail] == [[C]]
 
@@ -114,7 +115,7 @@ def test_a_refusal_of_the_sender_or_the_message_reaches_every_recipient(event, r
 def test_a_failing_next_hop_defers_mail_until_it_recovers(event, fault):
     sink = Sink()
     sink.script = {event: fault}
-    with proxy(sink, network={"relay_seconds": 0.1 if fault == STALL else 60}) as (client, _, _):
+    with proxy(sink, network={"relay_seconds": 0.05 if fault == STALL else 60}) as (client, _, _):
         assert client.send(HAM) == ["451"]
         assert sink.mail == []
         assert sink.url in troubles.current()["relay"]
@@ -186,8 +187,32 @@ def test_lmtp_gives_each_recipient_its_own_reply(fault, codes):
     with proxy(Sink(lmtp=True), lmtp=True) as (client, sink, _):
         sink.script = {f".{B}": fault}
         assert client.send(HAM, A, B, C) == codes.split()
-        assert client.say("NOOP") == "250 OK"
+        assert client.say("NOOP") == "250 2.0.0 OK"
     assert len(sink.mail) == codes.count("250")
+
+
+def test_a_slow_mailbox_keeps_no_earlier_recipients_reply_from_the_client():
+    with proxy(Sink(lmtp=True), lmtp=True) as (client, sink, _):
+        heard = threading.Event()
+        sink.script = {f".{B}": lambda: heard.wait(60) and ""}
+        client.begin(A, B, C)
+        assert client.data(on_the_wire(HAM)) == ["250"]
+        assert len(sink.mail) == 1
+        heard.set()
+        assert [client.reply()[:3] for _ in (B, C)] == ["250", "250"]
+
+
+def test_each_delivery_has_a_deadline_of_its_own_which_outlasts_the_idle_limit(monkeypatch):
+    assert relay.DELIVERY_FACTOR * Network().relay_seconds == 600
+    monkeypatch.setattr(relay, "DELIVERY_FACTOR", 2)
+    everyone = [f"u{n}@t.test" for n in range(6)]
+    with proxy(Sink(lmtp=True), lmtp=True, network={"relay_seconds": 1, "idle_seconds": 2}) as (
+        client,
+        sink,
+        _,
+    ):
+        sink.script = {".u5": STALL, ".u0": lambda: time.sleep(1.3), ".": lambda: time.sleep(0.3)}
+        assert client.send(HAM, *everyone) == ["250"] * 5 + ["451"]
 
 
 def test_one_smtp_reply_never_covers_two_lmtp_deliveries():

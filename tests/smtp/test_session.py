@@ -1,6 +1,7 @@
 import asyncio
 import logging
 import random
+import re
 import smtplib
 import socket
 import time
@@ -176,7 +177,9 @@ def test_the_next_transaction_may_follow_the_final_dot_at_once():
 
 def test_the_advertised_size_is_above_that_of_postfix_and_exim():
     with proxy() as (client, _, _):
-        assert {"SIZE 104857600", "PIPELINING", "8BITMIME", "SMTPUTF8"} <= set(client.extensions)
+        assert {"SIZE 104857600", "PIPELINING", "8BITMIME", "SMTPUTF8", "ENHANCEDSTATUSCODES"} <= set(
+            client.extensions
+        )
 
 
 def test_only_what_is_past_the_advertised_size_is_refused():
@@ -261,6 +264,8 @@ def test_garbled_commands_each_get_one_reply(caplog):
         for _ in range(1500):
             command = chance.choice(verbs) + "".join(chance.choices(bits, k=chance.randrange(4)))
             if not command.startswith("RSET") or command == "RSET":
-                assert client.say(command)[:3] in ("250", "252", "500", "501", "503", "552"), repr(command)
-        assert client.say("QUIT").startswith("221")
+                reply = client.say(command)
+                assert reply[:3] in ("250", "252", "500", "501", "503", "552"), repr(command)
+                assert re.match(rf"{reply[:3]} {reply[0]}\.\d\.\d |250-", reply), repr(command)
+        assert client.say("QUIT").startswith("221 2.0.0")
     assert not caplog.records

@@ -27,11 +27,11 @@ def test_a_last_line_without_an_end_gets_one():
     assert list(stuffed([b"a"])) == [b"a\r\n.\r\n"]
 
 
-def received(pieces, limit=100):
-    arrival = Arrival(limit)
+def received(pieces):
+    arrival = Arrival((message := bytearray()).extend)
     for n, piece in enumerate(pieces):
         if (after := arrival.feed(piece)) is not None:
-            return arrival.message(), b"".join([after, *pieces[n + 1 :]])
+            return message, b"".join([after, *pieces[n + 1 :]])
     return None
 
 
@@ -55,9 +55,9 @@ def test_what_arrives_does_not_depend_on_where_the_cuts_are():
     [
         (b".\r\n", (b"", b"")),
         (b"ab\r\n.\r\n", (b"ab\r\n", b"")),
-        (b"abc\r\n.\r\nx", (None, b"x")),
+        (b"abc\r\n.\r\nx", (b"abc\r\n", b"x")),
         (b"\n.\r\n", None),
     ],
 )
-def test_only_a_dot_between_whole_line_ends_ends_a_message_of_whatever_size(sent, result):
-    assert received([sent], limit=4) == result
+def test_only_a_dot_between_whole_line_ends_ends_a_message(sent, result):
+    assert received([sent]) == result

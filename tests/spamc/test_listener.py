@@ -1,3 +1,4 @@
+import random
 import re
 import socket
 import subprocess
@@ -13,6 +14,7 @@ from spamd.settings.root import Settings
 from spamd.spamc.listener import SpamcListener
 from spamd.state.state import State
 from spamd.store import journal
+from spamd.verdict import Verdict
 from tests import mailbag, needs
 from tests.servers.client import crlf
 from tests.servers.listening import Listening, connect
@@ -22,7 +24,7 @@ HAM, SPAM = mailbag.ham(1), mailbag.spam(1)
 
 
 def judging(made, *address):
-    return Listening(SpamcListener(SimpleNamespace(scanner=made)), *address)
+    return Listening(SpamcListener(SimpleNamespace(scanner=made, ready=True)), *address)
 
 
 @pytest.fixture(scope="module")
@@ -71,8 +73,12 @@ def test_spamc_gets_the_message_back_tagged(server, flags, message):
     [
         ("-c", rb"\d+\.\d/5\.0\n", rb"-?\d+\.\d/5\.0\n"),
         ("-y", rb"3LM", rb"3LM"),
-        ("-R", rb"\S+/5\.0\nYes, score=.*\n", rb"\S+/5\.0\nNo, score=.*\n"),
-        ("-r", rb"\S+/5\.0\nYes, score=.*\n", rb""),
+        (
+            "-R",
+            rb"\S+/5\.0\nYes, score=.*\n pts .*\n---.*\n.* 3LM .*\n",
+            rb"\S+/5\.0\nNo, score=.*\n pts .*\n---.*\n.* 3LM .*\n",
+        ),
+        ("-r", rb"\S+/5\.0\nYes, score=.*\n pts .*\n---.*\n.* 3LM .*\n", rb""),
     ],
 )
 def test_spamc_checks_and_reports(server, flag, on_spam, on_ham):
@@ -93,9 +99,27 @@ def test_the_user_gets_their_own_verdict_over_a_unix_socket(tmp_path_factory):
 def test_exim_gets_the_spam_line_right_after_the_status_and_a_report_with_the_stamp(server):
     spooled = b"From s@example.org Sat Jan  2 10:00:00 2027\nX-Envelope-From: <s@example.org>\n" + SPAM
     answer = exchange(server, request("REPORT SPAMC/1.2", spooled, "User: nobody"))
-    found = re.fullmatch(rb"SPAMD/1\.1 0 EX_OK\r\nSpam: True ; ([\d.]+) / 5\.0\r\n\r\n(.*\n)", answer)
+    found = re.fullmatch(
+        rb"SPAMD/1\.1 0 EX_OK\r\nSpam: True ; ([\d.]+) / 5\.0\r\n\r\n(.*\n)(?:.+\n)+", answer
+    )
     assert float(found[1]) >= 5
     assert read_stamp(server.scanner.key, Message(b"X-Spam-Status: " + found[2] + SPAM)).spam
+
+
+def test_the_reports_table_adds_up_to_the_score_as_postal_reads_it():
+    made, chance = scanner(), random.Random(1)
+
+    async def verdicts(cases):
+        reasons = [(chance.choice(["LIST", "my-rule.x", "OWN"]), chance.uniform(-20, 20)) for _ in range(4)]
+        return [Verdict(chance.uniform(-120, 120), tuple(reasons[: chance.randrange(5)]))]
+
+    made.filter.verdicts = verdicts
+    with judging(made) as server:
+        for _ in range(50):
+            answer = exchange(server, request("REPORT SPAMC/1.2", HAM)).decode()
+            rows = re.split(r"(?m)^---.*\n", answer)[-1].splitlines()
+            points = [float(re.fullmatch(r"([- ]?[\d.]+)\s+\w+\s+.*", row)[1]) for row in rows]
+            assert sum(points) == pytest.approx(float(re.search(r"; (\S+) /", answer)[1]))
 
 
 def test_a_client_need_not_give_a_length_or_close_its_half(server):
@@ -148,10 +172,15 @@ def test_while_observing_no_client_is_given_a_score_to_act_on():
         assert spamc(server, SPAM)[1].startswith(b"X-3LM-Status: Yes")
 
 
-def test_when_judging_fails_the_message_comes_back_as_ham(monkeypatch):
+def test_when_judging_fails_the_message_comes_back_untagged(monkeypatch):
     with judging(scanner()) as server:
         monkeypatch.setattr(server.scanner.filter, "read_all", lambda _: 1 / 0)
-        assert spamc(server, SPAM, "-x", "-E") == (0, SPAM)
+        assert spamc(server, SPAM, "-x") == (0, SPAM)
+        assert spamc(server, SPAM, "-E") == (0, SPAM)
+        assert spamc(server, SPAM, "-x", "-c") == (0, b"0.0/5.0\n")
+        server.listener.state.ready = False
+        assert spamc(server, SPAM, "-x") == spamc(server, SPAM, "-E") == (0, SPAM)
+        assert exchange(server, request("CHECK SPAMC/1.5", SPAM)).startswith(b"SPAMD/1.0 75 ")
 
 
 def test_tell_is_a_correction_that_counts_once_and_can_be_reversed(tmp_path):

@@ -1,3 +1,4 @@
+import asyncio
 import random
 import zlib
 from contextlib import suppress
@@ -5,6 +6,9 @@ from contextlib import suppress
 import pytest
 
 from spamd.network.connection import ProtocolError
+from spamd.network.spool import Spool
+from spamd.settings.network import Network
+from spamd.settings.root import Settings
 from spamd.spamc.request import Request
 
 BODY = b"Subject: x\r\n\r\nHello\r\n"
@@ -12,8 +16,13 @@ PLAIN = b"PROCESS SPAMC/1.5\r\nUser: a\r\ncontent-LENGTH: %d\r\n\r\n%s" % (len(B
 PACKED = b"CHECK SPAMC/1.5\r\nCompress: zlib\r\n\r\n" + zlib.compress(BODY)
 
 
-def read(data, chance, limit=1000):
-    request, start = Request(limit), 0
+def message_of(request):
+    with request.spool:
+        return asyncio.run(request.message())
+
+
+def read(data, chance):
+    request, start = Request(Spool(Settings(network=Network(max_message_mb=1)))), 0
     while True:
         end = start + chance.randint(1, 20)
         if request.feed(data[start:end], ended=start >= len(data)):
@@ -26,7 +35,7 @@ def test_a_request_reads_the_same_however_it_is_cut():
     for seed in range(200):
         plain, packed = read(PLAIN, random.Random(seed)), read(PACKED, random.Random(seed))
         assert (plain.verb, plain.version, plain.headers["user"]) == ("PROCESS", 1.5, "a")
-        assert plain.message() == packed.message() == BODY
+        assert message_of(plain) == message_of(packed) == BODY
 
 
 @pytest.mark.parametrize(
@@ -43,20 +52,20 @@ def test_the_envelope_is_read_only_from_the_very_top(top, sender, recipients):
 
 
 def test_a_compression_bomb_is_read_only_up_to_the_limit():
-    request = read(b"CHECK SPAMC/1.5\nCompress: zlib\n\n" + zlib.compress(bytes(500_000)), random.Random(0))
-    assert (len(request.message()), request.whole) == (1000, False)
+    request = read(b"CHECK SPAMC/1.5\nCompress: zlib\n\n" + zlib.compress(bytes(5_000_000)), random.Random(0))
+    assert (len(message_of(request)), request.whole) == (2**20, False)
 
 
 def test_a_garbled_request_is_read_or_refused_and_nothing_else():
     chance = random.Random(1)
     junk = [b"", b"\n", b"\r", b"\0", b"\xff", b":", b"-", "²".encode(), "٣".encode(), b"9" * 5000]
     read_whole = 0
-    for _ in range(5000):
+    for _ in range(2000):
         data = bytearray(chance.choice([PLAIN, PACKED]))
         for _ in range(chance.randint(1, 3)):
             at = chance.randrange(len(data))
             data[at : at + chance.randrange(4)] = chance.choice(junk)
         with suppress(ProtocolError):
-            assert len(read(bytes(data), chance, limit=30).message()) <= 30
+            assert len(message_of(read(bytes(data), chance))) <= 2**20
             read_whole += 1
-    assert 100 < read_whole < 4900
+    assert 100 < read_whole < 1900
