@@ -4,6 +4,8 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from functools import partial
 from itertools import count, islice
 
 from msgspec import Struct
@@ -13,7 +15,10 @@ from spamd.errors import NoModelError
 from spamd.filter.actions import Action, action_for
 from spamd.filter.batcher import Batcher
 from spamd.filter.filter import Filter
+from spamd.filter.plugins.waiting import complete
 from spamd.filter.stamp import make_stamp, verdict_id
+from spamd.mail.content import Content
+from spamd.mail.isolation import BusyError, parse_promptly
 from spamd.mail.message import Message
 from spamd.mail.printable import printable
 from spamd.mailstore.mailboxes import Mailboxes
@@ -24,7 +29,8 @@ from spamd.verdict import Verdict
 log = logging.getLogger(__name__)
 
 INLINE_BYTES = 128 * 1024
-"""A larger message is parsed in a thread, so that it holds up no other connection."""
+"""A larger message is judged in a thread, so that it holds up no other connection."""
+_THREADS = 8
 JUDGING_SECONDS = 20.0
 """After this long a message passes untagged."""
 _APART_SECONDS = 2e-6
@@ -57,10 +63,12 @@ class Scanner:
         self.filter = filter
         self.key = key
         """The site's secret, for stamps."""
-        self.mailboxes = Mailboxes(filter.settings.mail_template)
+        self.mailboxes = Mailboxes.of(filter.settings)
         self.observers: list[Callable[[Judged], None]] = []
         """Told of every verdict, in whichever thread reached it. They must not wait."""
         self._batcher = Batcher(self.judge)
+        # Costly messages must take neither the loop's own threads, nor those of ordinary ones.
+        self._for_large, self._for_small = (ThreadPoolExecutor(_THREADS, "scanner") for _ in range(2))
 
     @property
     def settings(self) -> Settings:
@@ -70,12 +78,14 @@ class Scanner:
     async def scan(self, raw: bytes, envelope: Envelope, users: Sequence[str | None]) -> list[Action]:
         """For listeners: `judge` the message in a batch with others. If that fails, it passes untagged."""
         try:
-            mail = Mail(Message(raw), envelope, users)
-            # What may take long is done before the batch, so that it delays no other message.
             if len(raw) > INLINE_BYTES:
-                async with asyncio.timeout(JUDGING_SECONDS):
-                    await asyncio.to_thread(lambda: mail.message.content)
-            await self._check(mail)
+                return await self._judge_aside(raw, envelope, users, self._for_large)
+            mail = Mail(Message(raw), envelope, users)
+            try:
+                mail.message.content = Content(mail.message.structure, parse_promptly)
+            except BusyError:
+                return await self._judge_aside(raw, envelope, users, self._for_small)
+            await self._check(mail)  # This may wait, so it is done before the batch.
             return await self._batcher.add(mail)
         except NoModelError:
             pass  # The outage has been logged. The watcher judges this message once the model is back.
@@ -113,6 +123,22 @@ class Scanner:
                 observe(it)
         for it in judged:
             self.filter.plugins.announce_verdict(it.document.message, it.user, it.verdict)
+
+    async def _judge_aside(
+        self, raw: bytes, envelope: Envelope, users: Sequence[str | None], threads: Executor
+    ) -> list[Action]:
+        """Judge it in a thread, so that it holds up no other connection."""
+
+        def read() -> Mail:
+            mail = Mail(Message(raw), envelope, users)
+            _ = mail.message.content
+            return mail
+
+        in_thread = partial(asyncio.get_running_loop().run_in_executor, threads)
+        async with asyncio.timeout(JUDGING_SECONDS):
+            mail = await in_thread(read)
+        await self._check(mail)
+        return await in_thread(lambda: complete(self.judge([mail]))[0])
 
     async def _check(self, mail: Mail) -> None:
         if mail.findings is None:

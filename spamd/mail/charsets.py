@@ -2,15 +2,21 @@
 
 import binascii
 import codecs
+import encodings.aliases
+import os
 import re
 from functools import lru_cache
 
 from chardetng_py import EncodingDetector
 
+from spamd.mail.encodings import decode_base64
+
 MAX_FIELD_BYTES = 4096
 """A header field is read as text up to here."""
 
 _GUESSING_BYTES = 512
+_LONGEST_LABEL = 50
+_MOST_ENCODED_WORDS = 100
 
 # Senders label text with the narrow charset and use the wide one (WHATWG Encoding, 4.2).
 _WIDER = {
@@ -28,16 +34,14 @@ _WIDER = {
 }
 _UNKNOWN_TO_PYTHON = {"windows-874": "cp874", "windows-31j": "cp932", "iso-8859-8-i": "iso8859-8"}
 _NOT_CHARSETS = {"idna", "punycode", "undefined", "unicode-escape", "raw-unicode-escape"}
-_ENCODED_WORD = re.compile(rb"=\?([^?\s*]+)[^?\s]*\?([bBqQ])\?([^?]*)\?=(?:\s+(?==\?))?")
-_NOT_BASE64 = bytes(
-    set(range(256)) - set(b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/")
-)
+_CODECS = {*encodings.aliases.aliases, *(name.partition(".")[0] for name in os.listdir(*encodings.__path__))}
+_ENCODED_WORD = re.compile(rb"=\?([^?\s*]++)[^?\s]*+\?([bBqQ])\?([^?]*+)\?=(?:\s+(?==\?))?")
 _TELLING = bytes(c > 127 or c == 0x1B for c in range(256))
 
 
 def decode(data: bytes, charset: str) -> str:
     """`data` as text. Stray bytes become U+FFFD; with no usable charset, one is guessed."""
-    codec = _codec(charset) or _guess(data)
+    codec = _codec(charset[:_LONGEST_LABEL]) or _guess(data)
     text = data.decode(codec, "replace")
     # UTF-7 alone can spell half a surrogate pair, which could never be encoded again.
     return text.encode(errors="replace").decode() if codec == "utf-7" else text
@@ -48,7 +52,7 @@ def decode_header(value: bytes, charset: str = "") -> str:
     value = b" ".join(value[:MAX_FIELD_BYTES].split())
     if value.find(b"=?") < 0:
         return _decode_raw(value, charset)
-    pieces = _ENCODED_WORD.split(value)
+    pieces = _ENCODED_WORD.split(value, _MOST_ENCODED_WORDS)
     text, pending = _decode_raw(pieces[0], charset), b""
     for at in range(1, len(pieces), 4):
         label, encoding, word, between = pieces[at : at + 4]
@@ -58,12 +62,6 @@ def decode_header(value: bytes, charset: str = "") -> str:
             text += decode(pending, label.decode("latin-1")) + _decode_raw(between, charset)
             pending = b""
     return text
-
-
-def decode_base64(data: bytes) -> bytes:
-    """What can be had from base64 that is badly padded, cut short or strewn with other bytes."""
-    data = data.translate(None, _NOT_BASE64)
-    return binascii.a2b_base64(data[: len(data) - (len(data) % 4 == 1)] + b"==")
 
 
 def _decode_raw(data: bytes, charset: str) -> str:
@@ -78,8 +76,11 @@ def _decode_raw(data: bytes, charset: str) -> str:
 @lru_cache(maxsize=256)
 def _codec(charset: str) -> str:
     label = charset.lower().removeprefix("x-")
+    label = encodings.normalize_encoding(_UNKNOWN_TO_PYTHON.get(label, label)).replace(".", "_")
+    if label not in _CODECS:  # Python remembers each name that it is asked for, even one that it lacks.
+        return ""
     try:
-        name = codecs.lookup(_UNKNOWN_TO_PYTHON.get(label, label)).name
+        name = codecs.lookup(label).name
         b"a".decode(name, "replace")
     except (LookupError, ValueError):
         return ""
@@ -88,6 +89,8 @@ def _codec(charset: str) -> str:
 
 def _guess(data: bytes) -> str:
     """As Firefox and Thunderbird do, from the first stretch that is not ASCII."""
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
     if data.isascii() and 0x1B not in data:
         return "ascii"
     start = max(0, data.translate(_TELLING).find(1) - 8)

@@ -1,40 +1,57 @@
-"""The text that a reader of an HTML part sees, and its links."""
+"""The text that a reader of an HTML part sees, and its links and images."""
 
 import re
 from itertools import islice
 
-from turbohtml import Element, parse, unescape
+from turbohtml import Element, Node, parse, unescape
 
 from spamd.mail.hidden import remove_hidden
 
 MAX_LINKS = 100
-"""Links past this, in one part, are not read."""
+"""Links past this, in one part, are not read. Nor are images."""
+LONGEST_TARGET = 2000
+LONGEST_LABEL = 300
 
-_LONGEST_TARGET = 2000
 _BLOCK = re.compile(r"<(?=/?+(?:p|br|div|t[dhr]|li|h[1-6r]|blockquote)\b)", re.IGNORECASE | re.ASCII)
-_TAG = re.compile(r"<[^<>]*>")
+_TAG = re.compile(r"<[^<>]*+>")
+_LONGEST_ALT = 2000
+_PIXEL = re.compile(r"\s*+[012](?:px)?\s*+")
+_REMOTE = re.compile(r"\s*+(?:https?:)?//", re.IGNORECASE)
+_BACKDROP = re.compile(r"""background[^;(]{0,100}+\(["'\s]*+([^"')\s]*+)""", re.IGNORECASE)
 
 
-class Link:
-    __slots__ = ("_anchor", "target")
-
-    def __init__(self, anchor: Element) -> None:
-        self._anchor = anchor
-        self.target = (anchor.attr("href") or "").strip()[:_LONGEST_TARGET]
-
-    @property
-    def text(self) -> str:
-        return self._anchor.text.strip()
-
-
-def read_html(source: str, most_tags: int) -> tuple[str, list[Link], int]:
-    """The text, the links, and how many tags were parsed. Tags past `most_tags` are only stripped."""
-    source, rest, tags = _BLOCK.sub(" <", source), "", source.count("<")
-    if tags > most_tags:
+def read_html(source: str, most_tags: int) -> tuple[str, list[tuple[str, str]], list[str], dict[str, int]]:
+    """Tags past `most_tags` are only stripped."""
+    rest = ""
+    if source.count("<") > most_tags:
         end = len(source) - len(source.split("<", most_tags + 1)[-1]) - 1
-        source, rest, tags = source[:end], unescape(_TAG.sub("", source[end:])), most_tags
+        source, rest = source[:end], unescape(_TAG.sub("", _BLOCK.sub(" <", source[end:])))
     # Clients show a message within a body of their own, where a frameset cannot take the text's place.
-    root = parse("<body>" + source, positions=False)
-    remove_hidden(root, len(source))
-    anchors = islice(root.iter_elements(("a", "area")), MAX_LINKS)
-    return root.text + rest, [link for link in map(Link, anchors) if link.target], tags
+    root = parse("<body>" + _BLOCK.sub(" <", source), positions=False)
+    hidden = remove_hidden(root)
+    links = [
+        (target, anchor.text.strip()[:LONGEST_LABEL])
+        for anchor in islice(root.iter_elements(("a", "area")), MAX_LINKS)
+        if (target := (anchor.attr("href") or "").strip()[:LONGEST_TARGET])
+    ]
+    images = [_shown_as_text(image) for image in list(islice(root.iter_elements("img"), MAX_LINKS))]
+    if "background=" in source or "url(" in source:
+        images += _backdrops(root)
+    remote = [address.strip()[:LONGEST_TARGET] for address in images if _REMOTE.match(address)]
+    return root.text + rest, links, remote[:MAX_LINKS], hidden
+
+
+def _shown_as_text(image: Element) -> str:
+    """Put an image's `alt` in its place, as clients do until they load it. Returns its address."""
+    alt = image.attr("alt")
+    if alt and not any(_PIXEL.fullmatch(image.attr(side) or "") for side in ("width", "height")):
+        image.text = f" {alt[:_LONGEST_ALT]} "
+    return image.attr("src") or ""
+
+
+def _backdrops(root: Node) -> list[str]:
+    addresses = []
+    for element in root.select('[background],[style*="url("]')[:MAX_LINKS]:
+        addresses.append(element.attr("background") or "")
+        addresses += _BACKDROP.findall(element.attr("style") or "", 0, LONGEST_TARGET)
+    return addresses

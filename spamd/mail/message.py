@@ -2,47 +2,48 @@
 
 import re
 
-from spamd.mail.charsets import decode_header
+from spamd.envelope import Envelope
+from spamd.mail.charsets import MAX_FIELD_BYTES, decode_header
+from spamd.mail.content import Content
 from spamd.mail.digests import body_digest
+from spamd.mail.header import body_fields, has_cr_line_ends, header_end, header_start, read_fields
 from spamd.mail.lazy import lazy
-from spamd.mail.mime import CONTENT_FIELDS, Content, read_content
+from spamd.mail.mime import Structure
 
-MAX_HEADER_BYTES = 512 * 1024
-"""Fields past this are not read."""
+__all__ = ["Message", "header_end", "header_start"]
 
-# RFC 5322 2.2, with the white space before the colon that 4.5 allows.
-_NAME = rb"[!-9;-~]++"
-_VALUE = rb".*+(?>\n[ \t].*+)*+"
-_FIELD_OR_REST = re.compile(rb"(%s)[ \t]*+:[ \t]*+(%s)\n?|((?s:.++))" % (_NAME, _VALUE))
-_CONTENT_FIELD = re.compile(rb"\n(%s)[ \t]*+:(%s)" % (b"|".join(CONTENT_FIELDS), _VALUE), re.IGNORECASE)
-_PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf)?(?:From (?![ \t]*:).*\n)?")
-_BLANK_LINE = re.compile(rb"\n\r?\n")
-_IN_BRACKETS = re.compile(rb"<\s*+([^<>\s@]++@[^<>\s]++)\s*+>\s*+(?:\([^()]*+\)\s*+)?$")
+_MOST_OF_A_NAME = 100
+_NESTED_COMMENTS = 4
+_QUOTED_OR_COMMENT = re.compile(rb'"(?>[^"\\]++|\\.)*+"?|\([^()]*+\)', re.DOTALL)
+_IN_BRACKETS = re.compile(rb"<\s*+([^<>\s@]++@[^<>\s]++)\s*+>")
 _BARE = re.compile(rb"(?<![^\s<>()\",;])([^\s<>()\",;@]++@[^\s<>()\",;]++)")
+_COMMENT = re.compile(r"\(([^()]*+)\)")
 
 
 class Message:
     def __init__(self, raw: bytes) -> None:
-        self.raw = raw
-        start = header_start(raw)
-        limit = min(len(raw), start + MAX_HEADER_BYTES)
-        found = _FIELD_OR_REST.findall(raw, start, limit)
-        self.body_start = limit - len(found.pop()[2]) if found and found[-1][2] else limit
+        self.raw = raw = raw.replace(b"\r", b"\n") if has_cr_line_ends(raw) else raw
+        fields, end = read_fields(raw)
+        self.body_start = end
         """Where the first line that is no header field begins. Postfix ends the header there too."""
-        self.fields: list[tuple[bytes, bytes]] = [(name.lower(), value) for name, value, _ in found]
+        self.fields = fields
         """Names in lower case and values as they came, in order."""
         self.first = dict(reversed(self.fields))
         """The topmost value of each name."""
         self.findings: tuple[str, ...] | None = None
         """The facts that checks found when it arrived. None if it was not checked, or that is not known."""
+        self.envelope: Envelope | None = None
+        """How it arrived. None if it is read from a file."""
 
     def header(self, name: str) -> str:
         """The first field of this lower-case name as text, or ""."""
         return self._text(self.first.get(name.encode(), b""))
 
     def headers(self, name: str) -> list[str]:
+        """The first hundred fields of this name."""
         wanted = name.encode()
-        return [self._text(value) for found, value in self.fields if found == wanted]
+        values = [value for found, value in self.fields if found == wanted]
+        return list(map(self._text, values[:_MOST_OF_A_NAME]))
 
     @lazy
     def subject(self) -> str:
@@ -51,9 +52,27 @@ class Message:
     @lazy
     def sender(self) -> str:
         """The address in From, in lower case, or ""."""
-        value = self.first.get(b"from", b"")[-400:]
-        found = _IN_BRACKETS.search(value) or _BARE.search(value)
-        return found[1].decode(errors="replace").lower() if found else ""
+        value = visible = self.first.get(b"from", b"")
+        if len(value) > MAX_FIELD_BYTES:
+            value = visible = b" ".join(value.split())[-8 * MAX_FIELD_BYTES :]
+        for _ in range(_NESTED_COMMENTS):
+            visible = _QUOTED_OR_COMMENT.sub(b" ", visible)
+            if b"(" not in visible:
+                break
+        for text in (visible, value):
+            if found := _IN_BRACKETS.findall(text)[-1:] or _BARE.findall(text):
+                return str(found[0][-400:], "utf-8", "replace").lower()
+        return ""
+
+    @lazy
+    def sender_name(self) -> str:
+        """The display name in From, or the comment that stands for one, or ""."""
+        text = self.header("from")
+        name, bracket, _ = text.rpartition("<")
+        if not (bracket and name) and (comment := _COMMENT.search(text)):
+            name = comment[1]
+        name = name.strip()
+        return name[1:-1].replace('\\"', '"').strip() if name[:1] == name[-1:] == '"' else name
 
     @lazy
     def body_digest(self) -> bytes:
@@ -61,28 +80,23 @@ class Message:
         return body_digest(self.raw, self.body_start)
 
     @lazy
+    def structure(self) -> Structure:
+        raw, start = self.raw, self.body_start
+        if raw.startswith((b"\n", b"\r\n"), start):
+            return Structure(self.first, raw, raw.index(b"\n", start) + 1)
+        late, start = ({}, start) if raw.startswith(b"--", start) else body_fields(raw, start)
+        return Structure(late | self.first, raw, start)
+
+    @lazy
     def content(self) -> Content:
-        raw, start, fields = self.raw, self.body_start, self.first
-        if not raw.startswith((b"\n", b"\r\n", b"--"), start):
-            # The header runs into lines that are no fields. Clients still honour the fields after those.
-            end = min(header_end(raw, start), start + MAX_HEADER_BYTES)
-            if late := {name.lower(): value for name, value in _CONTENT_FIELD.findall(raw, start, end)}:
-                start, fields = end, late | fields
-        return read_content(fields, raw, start)
+        """Raises ParserError if the parser of its markup crashes or overruns."""
+        return Content(self.structure)
 
     def _text(self, value: bytes) -> str:
-        return decode_header(value, "" if value.isascii() else self.content.charset)
+        if value.isascii():
+            return decode_header(value)
+        return decode_header(value, self._charset)
 
-
-def header_start(raw: bytes) -> int:
-    """Where the header begins: after an mbox's From line, or an editor's byte order mark."""
-    preamble = _PREAMBLE.match(raw)
-    return preamble.end() if preamble else 0
-
-
-def header_end(raw: bytes, start: int) -> int:
-    """Where the first blank line begins. No mail software takes anything past it for a header field."""
-    if raw.startswith((b"\n", b"\r\n"), start):
-        return start
-    blank = _BLANK_LINE.search(raw, start)
-    return blank.start() + 1 if blank else len(raw)
+    @lazy
+    def _charset(self) -> str:
+        return next((it.charset for it in self.structure.parts if it.shown and it.charset), "")

@@ -1,132 +1,211 @@
-"""What a mail client would show of a message's body: its text, its links and its attachments."""
+"""A body's MIME structure (RFC 2045 and 2046): the parts that a mail client shows or offers.
+
+Parts are places in the message's own bytes, and the limits apply while they are found. A MIME library builds
+its whole tree first, which lets a message choose what it costs.
+"""
 
 import binascii
 import re
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 
-from fast_mail_parser import ParseError, PyLazyMimePart, parse_email_tree
+from msgspec import Struct
 
-from spamd.mail.charsets import decode, decode_base64
-from spamd.mail.html import Link, read_html
+from spamd.mail.charsets import MAX_FIELD_BYTES, decode, decode_header
+from spamd.mail.cutting import PIECE_BYTES
+from spamd.mail.encodings import signed_content, undo_base64
+from spamd.mail.header import content_fields
 
 MAX_BODY_BYTES = 16 * 1024 * 1024
 """A body is read up to here."""
 MAX_PARTS = 1000
 """Parts past this are not read."""
-MAX_TEXT_BYTES = 1024 * 1024
-"""Text and HTML are read up to here, over all parts."""
-MAX_TAGS = 8000
-"""HTML tags past this, over all parts, are only stripped: at worst a tree costs their number squared."""
+MAX_DEPTH = 255
+"""What is nested deeper is read as text."""
 
-CONTENT_FIELDS = (b"content-type", b"content-transfer-encoding", b"content-disposition")
+# The work on one message is counted in bytes that are searched for a boundary. Other bytes cost more.
+_WORK = 4 * MAX_BODY_BYTES
+_LEAST_WORK = 32 * 1024
+_HEADER_COST, _DECODING_COST, _FALSE_BOUNDARY_COST = 64, 16, 4096
 
-_LARGE_BYTES = 256 * 1024
-_STRICT_FIELDS = re.compile(rb"(?>[!-9;-~]++:[^\r\n]*+(?>\r?\n[ \t][^\r\n]*+)*+\r?\n)++")
-_CHARSET = re.compile(r"""charset\s*=\s*["']?([^\s"';]+)""")
-_LOOKS_LIKE_HTML = re.compile(rb"<(?:html|body|table|div|font|a href)\b", re.IGNORECASE)
-_QUOTED = re.compile(rb"=3D|=\r?\n")
-_BASE64_LINES = re.compile(rb"((?>^[A-Za-z0-9+/]{40,}+={0,2}\r?\n)++(?:[A-Za-z0-9+/]++={0,2}\r?$)?)", re.M)
+_TYPE = re.compile(rb"\s*+(?:\([^()]*+\)\s*+)?\"?([\w.+-]{1,100}+/[\w.+-]{1,100}+)")
+_PARAMETER = re.compile(
+    rb'[;\s]((?:boundary|charset|name|filename)(?:\*\d{0,3}\*?)?)\s*+=\s*+(?:"((?>[^"\\]++|\\.)*+)|([^;]*+))',
+    re.IGNORECASE,
+)
+_MOST_PARAMETERS = 50
+_LONGEST_WORD = 200
+_AFTER_BOUNDARY = re.compile(rb"(--)|[ \t]{0,200}+\r?(?:\n|\Z)")
+_MESSAGES = ("message/rfc822", "message/global")
+_SIGNED = ("application/pkcs7-mime", "application/x-pkcs7-mime")
+# Clients open an attachment by its name, whatever type it is sent as.
+_BY_EXTENSION = {
+    **dict.fromkeys(("htm", "html", "shtml", "xhtml"), "text/html"),
+    **dict.fromkeys(("svg", "svgz"), "image/svg+xml"),
+    "ics": "text/calendar",
+    "txt": "text/plain",
+    "eml": "message/rfc822",
+    "p7m": "application/pkcs7-mime",
+}
 
 
-class Attachment(NamedTuple):
+class Part(Struct):
     type: str
+    """As it is declared, in lower case."""
+    opens_as: str
+    """The type that a client takes it for. Empty if its structure is broken."""
     name: str
-    size: int
-    """Bytes in the message, before decoding."""
-
-
-class Content:
-    def __init__(self) -> None:
-        self.texts: list[str] = []
-        """The visible text of each part. Of alternatives, only that of the one which a client shows."""
-        self.links: list[Link] = []
-        """The links in HTML parts."""
-        self.attachments: list[Attachment] = []
-        self.charset = ""
-        """The first charset that a text part declares, in lower case."""
-        self._room = MAX_TEXT_BYTES
-        self._parts = 0
-        self._tags = 0
-
-    def add_part(self, part: PyLazyMimePart) -> None:
-        """Raises ParseError for text that cannot be decoded."""
-        self._parts += 1
-        kind, children = part.content_type, part.children
-        if kind == "multipart/alternative" and children:
-            # The last alternative is the preferred one (RFC 2046 5.1.4). If it has no text, the next may.
-            texts = len(self.texts)
-            for child in reversed(children):
-                if len(self.texts) == texts and self._parts < MAX_PARTS:
-                    self.add_part(child)
-        elif children:
-            for child in children:
-                if self._parts < MAX_PARTS:
-                    self.add_part(child)
-        else:
-            is_text = "/" not in kind or kind.startswith(("text/", "multipart/"))
-            if part.filename or not is_text:
-                self.attachments.append(Attachment(kind, part.filename, part.encoded_size or 0))
-            if is_text and self._room:
-                charset = _charset(part)
-                self.charset = self.charset or charset
-                self.add_text(part.content or b"", charset, kind == "text/html")
-
-    def add_text(self, data: bytes, charset: str, html: bool) -> None:
-        data = data[: self._room]
-        self._room -= len(data)
-        text = decode(data, charset)
-        if html:
-            text, links, tags = read_html(text, MAX_TAGS - self._tags)
-            self._tags += tags
-            self.links += links
-        if text and not text.isspace():
-            self.texts.append(text)
+    charset: str
+    encoding: bytes
+    raw: bytes
+    start: int
+    end: int
+    shown: bool = True
+    """False within an alternative that clients pass over."""
 
     @property
-    def has_parts(self) -> bool:
-        return self._room < MAX_TEXT_BYTES or bool(self.attachments)
+    def is_blank(self) -> bool:
+        return self.end - self.start < 100 and not self.raw[self.start : self.end].strip()
+
+    def decoded(self, limit: int) -> bytes | None:
+        """Its first `limit` bytes without their transfer encoding, or None if they do not have that."""
+        data = self.raw[self.start : min(self.end, self.start + limit)]
+        if self.encoding == b"base64":
+            return undo_base64(data)
+        return binascii.a2b_qp(data) if self.encoding == b"quoted-printable" else data
 
 
-def read_content(fields: Mapping[bytes, bytes], raw: bytes, start: int) -> Content:
-    """The content of the body at `start`. Where its structure is broken, what can be made out."""
-    content = Content()
-    try:
-        content.add_part(parse_email_tree(_for_parser(fields, raw, start), mode="lazy"))
-    except ParseError:
-        pass
-    else:
-        if content.has_parts:
-            return content
-    _salvage(content, raw[start : start + MAX_TEXT_BYTES])
-    return content
+class Structure:
+    def __init__(self, fields: Mapping[bytes, bytes], raw: bytes, start: int) -> None:
+        """That of the body at `start`, under a header with these fields."""
+        self.parts: list[Part] = []
+        """Those that hold no others, and signed ones, in order."""
+        self.messages: list[Part] = []
+        """The attached messages, but not those within them."""
+        self._count = 0
+        self._work = _WORK
+        self._add(_part(fields, raw, start, min(len(raw), start + MAX_BODY_BYTES)), 0)
+
+    def _add(self, found: tuple[Part, bytes], depth: int) -> None:
+        part, boundary = found
+        self._count += 1
+        kind, first = part.opens_as, len(self.parts)
+        if kind.startswith("multipart/") or kind in _MESSAGES:
+            if depth < MAX_DEPTH and kind in _MESSAGES:
+                outer = len(self.messages)
+                self._add(self._within(part), depth + 1)
+                self.messages[outer:] = [part]
+            elif depth < MAX_DEPTH and boundary:
+                default = "message/rfc822" if kind == "multipart/digest" else "text/plain"
+                children = []
+                for start, end in self._spans(part, boundary):
+                    before = len(self.parts)
+                    self._add(self._entity(part.raw, start, end, default), depth + 1)
+                    children.append(self.parts[before:])
+                if kind == "multipart/alternative":
+                    _choose(children)
+            if len(self.parts) == first:
+                part.opens_as = ""
+                self.parts.append(part)
+            return
+        self.parts.append(part)
+        if kind in _SIGNED and depth < MAX_DEPTH and (data := signed_content(self._decoded(part))):
+            self._add(self._entity(data, 0, len(data)), depth + 1)
+
+    def _within(self, message: Part) -> tuple[Part, bytes]:
+        if message.encoding in (b"base64", b"quoted-printable") and (data := self._decoded(message)):
+            return self._entity(data, 0, len(data))
+        return self._entity(message.raw, message.start, message.end)
+
+    def _entity(self, raw: bytes, start: int, end: int, default: str = "text/plain") -> tuple[Part, bytes]:
+        fields, body = content_fields(raw, start, min(end, start + self._affordable(_HEADER_COST)))
+        self._work -= (body - start) * _HEADER_COST
+        return _part(fields, raw, body, end, default)
+
+    def _decoded(self, part: Part) -> bytes:
+        size = min(part.end - part.start, self._affordable(_DECODING_COST))
+        self._work -= size * _DECODING_COST
+        return part.decoded(size) or b""
+
+    def _spans(self, multipart: Part, boundary: bytes) -> Iterator[tuple[int, int]]:
+        """Where its parts are. The last runs to the end, if no boundary closes it."""
+        raw, delimiter = multipart.raw, b"\n--" + boundary
+        at, opened = multipart.start - 1, None
+        if not raw.startswith(b"\n", at):  # No blank line came before the body.
+            at += 1
+        end = min(multipart.end, at + self._affordable(1))
+        self._work -= end - at
+        while at < end and self._count < MAX_PARTS:
+            found = raw.find(delimiter, at, min(end, at + PIECE_BYTES + len(delimiter)))
+            if found < 0:
+                at += PIECE_BYTES
+            elif after := _AFTER_BOUNDARY.match(raw, found + len(delimiter), end):
+                if opened is not None:
+                    yield opened, max(opened, found - raw.endswith(b"\r", 0, found))
+                if after[1]:
+                    return
+                at, opened = after.end() - 1, after.end()
+            else:
+                at = found + 1
+                self._work -= _FALSE_BOUNDARY_COST
+                if self._work < 0:
+                    break
+        if opened is not None and self._count < MAX_PARTS:
+            yield opened, multipart.end
+
+    def _affordable(self, cost: int) -> int:
+        """How many bytes one step may take. Half of the work is kept for later steps."""
+        return max(self._work // 2, _LEAST_WORK) // cost
 
 
-def _for_parser(fields: Mapping[bytes, bytes], raw: bytes, start: int) -> bytes:
-    """The body, under a header that the parser reads as clients do. A large one is spared being copied."""
-    has_blank = raw.startswith((b"\n", b"\r\n"), start)
-    if _LARGE_BYTES < len(raw) <= MAX_BODY_BYTES and has_blank and _STRICT_FIELDS.fullmatch(raw, 0, start):
-        encoding = fields.get(b"content-transfer-encoding", b"").removesuffix(b"\r")
-        if encoding == encoding.strip():
-            return raw
-    header = [b"%s: %s\n" % (name, fields[name].strip()) for name in CONTENT_FIELDS if name in fields]
-    body = memoryview(raw)[start : start + MAX_BODY_BYTES]
-    return b"".join([b"MIME-Version: 1.0\n", *header, b"" if has_blank else b"\n", body])
+def _part(
+    fields: Mapping[bytes, bytes], raw: bytes, start: int, end: int, default: str = "text/plain"
+) -> tuple[Part, bytes]:
+    """A part, and its boundary."""
+    declared = fields.get(b"content-type", b"")
+    found = _TYPE.match(declared)
+    opens_as = kind = found[1].lower().decode() if found else default
+    given = _parameters(declared + b";" + fields.get(b"content-disposition", b""))
+    name = ""
+    if named := given.get(b"filename") or given.get(b"name"):
+        name = decode_header(named)
+        if not kind.startswith(("multipart/", "message/", "text/html")):
+            opens_as = _BY_EXTENSION.get(name.rstrip(". ").rpartition(".")[2].lower(), kind)
+    charset = _first_word(given.get(b"charset", b"")).decode("latin-1")
+    encoding = _first_word(fields.get(b"content-transfer-encoding", b""))
+    boundary = given.get(b"boundary", b"")[:_LONGEST_WORD]
+    return Part(kind, opens_as, name, charset, encoding, raw, start, end), boundary
 
 
-def _charset(part: PyLazyMimePart) -> str:
-    for name, values in part.headers.items():
-        if name.lower() == "content-type" and (declared := _CHARSET.search(values[0].lower())):
-            return declared[1]
-    return ""
+def _first_word(value: bytes) -> bytes:
+    return b"".join(value[:_LONGEST_WORD].lower().split()[:1]).strip(b"'\";")
 
 
-def _salvage(content: Content, body: bytes) -> None:
-    """Read a body that the parser refused, undoing the transfer encodings that it appears to have."""
-    declared = _CHARSET.search(body[:4096].lower().decode("latin-1"))
-    charset = content.charset or (declared[1] if declared else "")
-    pieces = _BASE64_LINES.split(body)
-    pieces[::2] = [binascii.a2b_qp(text) if _QUOTED.search(text) else text for text in pieces[::2]]
-    pieces[1::2] = [b"" if b"\0" in data else data for data in map(decode_base64, pieces[1::2])]
-    body = b"\n".join(pieces)
-    content.add_text(body, charset, bool(_LOOKS_LIKE_HTML.search(body)))
+def _parameters(value: bytes) -> dict[bytes, bytes]:
+    """The first of each name that matters here. Those that RFC 2231 splits or escapes come first."""
+    given: dict[bytes, bytes] = {}
+    for name, quoted, bare in _PARAMETER.findall(value)[_MOST_PARAMETERS::-1]:
+        given[name.lower()] = quoted.replace(b'\\"', b'"').translate(None, b"\r\n") or bare.strip()
+    if b"*" not in value:
+        return given
+    from email.utils import decode_params  # Slow to import, and few messages need it.
+
+    pairs = [(name.decode(), text[-MAX_FIELD_BYTES:].decode("latin-1")) for name, text in given.items()]
+    with suppress(TypeError):  # It fails on a name that comes both with and without a number.
+        for name, whole in decode_params([("", ""), *[it for it in pairs if "*" in it[0]]])[1:]:
+            charset, _language, text = whole if isinstance(whole, tuple) else ("", "", whole)
+            given[name.encode()] = decode(text[1:-1].encode("latin-1"), charset or "").encode()
+    return given
+
+
+def _choose(alternatives: list[list[Part]]) -> None:
+    """Clients show HTML before plain text, and the last of equals (RFC 2046 5.1.4). They add a calendar."""
+
+    def rank(parts: list[Part]) -> tuple[bool, bool, bool]:
+        kinds = {it.opens_as for it in parts if it.shown and not it.is_blank}
+        return "text/html" in kinds, "text/plain" in kinds, bool(kinds - {"text/calendar"})
+
+    chosen = max(reversed(alternatives), key=rank, default=None)
+    for parts in alternatives:
+        for part in parts if parts is not chosen else ():
+            part.shown = part.shown and part.opens_as == "text/calendar"

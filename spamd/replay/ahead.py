@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from typing import Any
 
 from msgspec import Struct
 
@@ -18,17 +19,14 @@ from spamd.terms.document import Document
 class _Reading(Struct):
     name: str
     terms: bytes
-    extra: tuple[str, ...]
-    identity: bytes
-    sender: bytes
-    content: bytes
+    facts: dict[str, Any]
 
 
 class _ReadElsewhere(Document):
     def __init__(self, corpus: Corpus, filter: Filter, reading: _Reading) -> None:
         self._corpus, self._filter, self._name = corpus, filter, reading.name
-        self.terms, self.extra = channels.unpack(reading.terms), reading.extra
-        self.identity, self.sender, self.content = reading.identity, reading.sender, reading.content
+        self.terms = channels.unpack(reading.terms)
+        vars(self).update(reading.facts)
 
     @lazy
     def message(self) -> Message:
@@ -47,6 +45,5 @@ def read_ahead(corpus: Corpus, filter: Filter) -> Iterator[Iterator[Document]]:
 def _read(corpus: Corpus, filter: Filter, names: Sequence[str]) -> list[_Reading]:
     documents = (it for batch in read_batches(map(corpus.read, names), filter) for it in batch)
     return [
-        _Reading(name, channels.pack(it.terms), it.extra, it.identity, it.sender, it.content)
-        for name, it in zip(names, documents, strict=True)
+        _Reading(name, channels.pack(it.terms), it.facts()) for name, it in zip(names, documents, strict=True)
     ]

@@ -81,10 +81,10 @@ class Trainer:
             self._teach([it for it in batch if isinstance(it, Lesson)])
 
     def _teach(self, lessons: Sequence[Lesson]) -> None:
-        database, site = self._state.database, self._state.follower.site
+        database = self._state.database
         identities = [lesson.identity for lesson in lessons]
         numbers = journal.last_numbers(database, identities)
-        labels = journal.last_labels(database, list(numbers), site.terms_since if site else 0)
+        labels = journal.last_labels(database, list(numbers))
         news = []
         for lesson in lessons:
             last, first = labels.get((lesson.identity, lesson.user)), self._seen.get(lesson.identity)

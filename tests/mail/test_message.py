@@ -7,8 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from spamd.mail.markup import MAX_TAGS
 from spamd.mail.message import Message
-from spamd.mail.mime import MAX_PARTS, MAX_TAGS
+from spamd.mail.mime import MAX_PARTS
 from spamd.terms.channels import extract
 from spamd.terms.sources import read_sources
 from tests import mailbag, needs
@@ -124,7 +125,7 @@ WORDS = b"These words, of course, must be read whatever else is wrong here!"
         WORDS,
         multipart(single(base64.encodebytes(bytes(3_000_000)), "application/pdf", "base64"), single(WORDS)),
         multipart(single(single(WORDS), "message/rfc822")),
-        multipart(single(WORDS), single(b"<img src=x>", "text/html"), kind="alternative"),
+        multipart(single(WORDS), single(b" ", "text/html"), kind="alternative"),
         single(b"<style>" + b"p { color: red }\n" * 10_000 + b"</style><p>" + WORDS, "text/html"),
         single(b"<div>" * 1000 + WORDS, "text/html"),
         single(b"<div>" * 10_000 + WORDS, "text/html"),

@@ -1,0 +1,169 @@
+"""Child processes that parse markup for the daemon, so that a crash or an overrun costs only one message.
+
+The event loop has a child of its own, for which it waits a moment at most. Threads share others, which are
+started when they are needed and end when they are idle. A command parses in its own process.
+"""
+
+import marshal
+import os
+import queue
+import select
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from spamd.errors import SpamdError
+from spamd.mail.markup import SVG, Page, Source, frame, read_markup
+
+_MOMENT_SECONDS = 0.02
+_PROMPT_TAGS = 3000
+"""More may take longer than a moment."""
+_STALLED_SECONDS = 10.0
+"""A child ends itself when it has used too much CPU. One that is silent for this long is ended."""
+_IDLE_SECONDS = 10.0
+_PIPE_BYTES = 64 * 1024
+_CAUSES = {-signal.SIGPROF: "it took too long", os.EX_OSERR: "it took too much memory"}
+
+
+class ParserError(SpamdError):
+    """The parser crashed or overran on this message."""
+
+
+class BusyError(Exception):
+    """The event loop cannot wait for this markup. A thread can."""
+
+
+class _Child:
+    def __init__(self, idle_seconds: float) -> None:
+        """It owes a first reply, which says that it is ready."""
+        # Not the loop's own way to spawn: uvloop calls setuid, which the service's unit denies.
+        command = [sys.executable, "-P", "-m", "spamd.mail.markup", str(idle_seconds)]
+        self._process = subprocess.Popen(
+            command, bufsize=0, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
+        )
+        assert self._process.stdin and self._process.stdout
+        self._requests, self._replies = self._process.stdin, self._process.stdout
+        os.set_blocking(self._requests.fileno(), False)
+        self._poll = select.poll()
+        self._poll.register(self._replies, select.POLLIN)
+        self._unsent, self._received = memoryview(b""), b""
+        self.owes = True
+        self.asked = time.monotonic()
+
+    @property
+    def is_alive(self) -> bool:
+        """For one that owes nothing."""
+        return not self._poll.poll(0)
+
+    def ask(self, sources: list[Source], seconds: float) -> list[Page] | None:
+        self._unsent, self.owes, self.asked = memoryview(frame(sources)), True, time.monotonic()
+        return self.wait(seconds)
+
+    def wait(self, seconds: float) -> list[Page] | None:
+        """The reply, or None if it has not come by then. Raises ParserError, once the child has ended."""
+        deadline = time.monotonic() + seconds
+        while len(self._received) < 4 + int.from_bytes(self._received[:4]):
+            if self._unsent:
+                self._send()
+            if self._unsent:
+                self._poll.register(self._requests, select.POLLOUT)
+            ready = dict(self._poll.poll(max(0.0, deadline - time.monotonic()) * 1000))
+            if self._unsent:
+                self._poll.unregister(self._requests)
+            if not ready:
+                if time.monotonic() - self.asked < _STALLED_SECONDS:
+                    return None
+                raise ParserError(f"the HTML parser failed: {self.end('it gave no answer')}")
+            if self._replies.fileno() in ready:
+                if not (data := self._replies.read(_PIPE_BYTES)):
+                    raise ParserError(f"the HTML parser failed: {self.end()}")
+                self._received += data
+        pages: list[Page] = marshal.loads(self._received[4:])
+        self._received, self.owes = b"", False
+        return pages
+
+    def end(self, cause: str = "") -> str:
+        """Returns why it ended."""
+        self._process.kill()
+        self._requests.close()
+        self._replies.close()
+        status = self._process.wait()
+        return cause or _CAUSES.get(status) or f"it ended with status {status}"
+
+    def _send(self) -> None:
+        with suppress(BrokenPipeError):  # The other pipe then tells that it has ended.
+            self._unsent = self._unsent[self._requests.write(self._unsent) or 0 :]
+
+
+class _Children:
+    def __init__(self) -> None:
+        self._loops: _Child | None = _Child(0)
+        self._idle: queue.LifoQueue[_Child] = queue.LifoQueue()
+        self._taking = threading.Lock()
+
+    def parse(self, sources: list[Source]) -> list[Page]:
+        child = self._take()
+        pages = child.ask(sources, _STALLED_SECONDS)
+        assert pages is not None
+        self._idle.put(child)
+        return pages
+
+    def parse_promptly(self, sources: list[Source]) -> list[Page]:
+        """A thread tries again whatever fails here, since the child may have ended for another reason."""
+        if any(kind == SVG for kind, _ in sources) or sum(it.count("<") for _, it in sources) > _PROMPT_TAGS:
+            raise BusyError
+        child = self._loops = self._loops or _Child(0)
+        try:
+            if child.owes:
+                child.wait(0)
+            if not child.owes and (pages := child.ask(sources, _MOMENT_SECONDS)) is not None:
+                return pages
+        except ParserError:
+            self._loops = None
+        raise BusyError
+
+    def end(self) -> None:
+        for child in filter(None, [self._loops, *self._idle.queue]):
+            child.end()
+
+    def _take(self) -> _Child:
+        """Threads wait here in turn, so that a burst of short requests starts no crowd of children."""
+        with self._taking:
+            with suppress(queue.Empty):
+                while child := self._idle.get(timeout=_MOMENT_SECONDS):
+                    if child.is_alive and time.monotonic() - child.asked < _IDLE_SECONDS:
+                        return child
+                    child.end()
+            child = _Child(2 * _IDLE_SECONDS)
+            child.wait(_STALLED_SECONDS)
+            return child
+
+
+_children: _Children | None = None
+
+
+@contextmanager
+def isolated() -> Iterator[None]:
+    """Within this, markup is parsed in child processes, whichever thread reads a message."""
+    global _children
+    outer, own = _children, _Children()
+    _children = own
+    try:
+        yield
+    finally:
+        _children = outer
+        own.end()
+
+
+def parse(sources: list[Source]) -> list[Page]:
+    """Raises ParserError."""
+    return _children.parse(sources) if _children else read_markup(sources)
+
+
+def parse_promptly(sources: list[Source]) -> list[Page]:
+    """For the event loop. Raises BusyError."""
+    return _children.parse_promptly(sources) if _children else read_markup(sources)

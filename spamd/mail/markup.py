@@ -1,0 +1,65 @@
+"""Reading a message's HTML and SVG. This is the only use of a native parser, and the daemon leaves it to a
+child process, which runs this module. What goes in and out is plain data."""
+
+import marshal
+import os
+import resource
+import select
+import signal
+import sys
+from contextlib import suppress
+from typing import BinaryIO
+
+HTML, SVG = "text/html", "image/svg+xml"
+
+MAX_TAGS = 8000
+"""Tags past this, over all parts, are only stripped."""
+MAX_CPU_SECONDS = 0.8
+MAX_MEMORY_BYTES = 256 * 1024 * 1024
+
+Source = tuple[str, str]
+"""A type and a text."""
+Page = tuple[str, list[tuple[str, str]], list[str], dict[str, int]]
+"""The visible text, the links' targets and texts, the images, and the hidden characters by their means."""
+
+
+def read_markup(sources: list[Source]) -> list[Page]:
+    pages, tags = [], MAX_TAGS
+    for kind, text in sources:
+        # Only the process that parses pays for these imports, and few messages have SVG.
+        if kind == SVG:
+            from spamd.mail.svg import read_svg as read
+        else:
+            from spamd.mail.html import read_html as read
+        pages.append(read(text, tags))
+        tags -= min(tags, text.count("<"))
+    return pages
+
+
+def frame(value: list[Source] | list[Page]) -> bytes:
+    data = marshal.dumps(value)
+    return len(data).to_bytes(4) + data
+
+
+def _serve(requests: BinaryIO, replies: BinaryIO, idle_seconds: float) -> None:
+    """Answer until the pipe closes or, if `idle_seconds` is not 0, stays silent. Any failure ends it."""
+    for limit, most in ((resource.RLIMIT_CORE, 0), (resource.RLIMIT_DATA, MAX_MEMORY_BYTES)):
+        with suppress(ValueError, OSError):  # It is lower already.
+            resource.setrlimit(limit, (most, most))
+    pages = read_markup([(HTML, "")])
+    while True:
+        replies.write(frame(pages))
+        replies.flush()
+        if idle_seconds and not select.select([requests], [], [], idle_seconds)[0]:
+            return
+        if not (size := int.from_bytes(requests.read(4))):
+            return
+        signal.setitimer(signal.ITIMER_PROF, MAX_CPU_SECONDS)  # Its signal kills, also in native code.
+        pages = read_markup(marshal.loads(requests.read(size)))
+
+
+if __name__ == "__main__":
+    try:
+        _serve(sys.stdin.buffer, sys.stdout.buffer, float(sys.argv[1]))
+    except Exception as error:  # A traceback could quote the message.
+        os._exit(os.EX_OSERR if isinstance(error, MemoryError) else os.EX_SOFTWARE)
