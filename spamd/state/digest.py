@@ -19,7 +19,7 @@ from spamd.store.verdicts import VerdictRow
 _MOST_READ = 20_000
 _OWN_CHOICE = re.compile(r"CORRECTED_|NEAR_COPY|BLOCK")
 """Rules by which a user or the administrator asked for mail to be junked. They give low scores too."""
-_LINKING = re.compile(r"(?<=\S)(?:[.。．｡](?=[^\s.])|[@＠]|:(?=[^\s\d]))")
+_LINKING = re.compile(r"(?<=\S)[.。．｡](?=[^\s.])|[@＠]|(?<!\d):(?=\S)|:(?=[^\s\d])|\\(?=\\)")
 """What a mail client needs in order to take text for a URL, a domain or an address."""
 
 _ADVICE = """\
