@@ -11,9 +11,10 @@ from pathlib import Path
 import click
 
 from spamd.campaigns.sweep import followers, is_suspect
-from spamd.feedback.policy import Whereabouts, filed
+from spamd.feedback.policy import filed
 from spamd.filter.filter import Filter
 from spamd.mailstore.mailboxes import ONLY_USER
+from spamd.mailstore.roles import Role
 from spamd.replay.ahead import read_ahead
 from spamd.replay.corpus import open_corpus
 from spamd.replay.learners import Shipped
@@ -42,18 +43,19 @@ class SweptUser(User):
         return held
 
     def correct(self, held: Held) -> None:
-        before = held.where.junk
+        before = held.role is Role.JUNK
         super().correct(held)
-        self.counts["Drags"] += held.where.junk != before
-        if held.where.junk and not before:
+        self.counts["Drags"] += (held.role is Role.JUNK) != before
+        if held.role is Role.JUNK and not before:
             self._sweep(held)
 
     def _sweep(self, dragged: Held) -> None:
-        unread = [held for held in self._passed if not held.where.junk and not held.where.read]
+        unread = [held for held in self._passed if held.role is Role.INBOX and not held.flags]
         documents = [held.document for held in unread]
         for n in followers(dragged.document, documents, self._suspected):
             held = unread[n]
-            held.record, held.where = filed(held.record, self.now), Whereabouts(junk=True)
+            held.record = filed(held.record, self.now)
+            self.place(held, Role.JUNK, held.flags)
             self.counts["Spam swept" if held.believed_spam else "Ham swept"] += 1
             self._plan(self.behaviour.correction_delay, self.correct, held)
 

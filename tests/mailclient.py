@@ -51,6 +51,9 @@ class Client:
         path.unlink()
         return moved
 
+    def rename(self, folder, name):
+        (self.maildir / folder).rename(self.maildir / name)
+
     def flag(self, path, flags):
         return path.rename(path.parent.parent / "cur" / f"{path.name.partition(':')[0]}:2,{flags}")
 

@@ -10,9 +10,8 @@ from spamd.settings.root import Settings
 from spamd.state.state import State
 from spamd.store import backup
 from spamd.store.database import Database
-from spamd.store.ledger import Ledger, all_mailboxes
-from spamd.watcher.resync import resync
-from spamd.watcher.roster import silence
+from spamd.store.mailboxes import silence_all
+from spamd.watcher.sync import resync
 
 
 @click.command("restore")
@@ -24,19 +23,11 @@ def command(settings: Settings, file: Path) -> None:
     The backup may be of SQLite or of PostgreSQL. Mail that has been moved since teaches nothing.
     """
     with backup.unpacked(file) as source:
-        _silence(source)
+        # A running watcher sees the old records at once, and must not take later moves for drags.
+        silence_all(source)
         with Database(settings) as database:
             if aside := backup.restore(database, source):
                 click.echo(f"The damaged state is kept as {aside}.")
     with State.open(settings) as state:
         resync(state, lambda users: tqdm(users, unit=" mailboxes", disable=None, leave=False))
         click.echo(f"Restored {file} into {state.database.driver.name}.")
-
-
-def _silence(source: Database) -> None:
-    """A running watcher sees the old records at once, and must not take what has changed since for drags."""
-    mailboxes = all_mailboxes(source)
-    with source.transaction() as connection:
-        for user, mailbox in mailboxes.items():
-            silence(mailbox, new=False)
-            Ledger(source, user).save_mailbox(connection, mailbox)

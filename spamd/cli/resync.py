@@ -7,7 +7,7 @@ from spamd.cli.options import with_settings
 from spamd.errors import SpamdError
 from spamd.settings.root import Settings
 from spamd.state.state import State
-from spamd.watcher.resync import resync
+from spamd.watcher.sync import resync
 
 
 @click.command("resync")

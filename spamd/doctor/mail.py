@@ -14,7 +14,7 @@ from spamd.mailstore.roles import Roles
 from spamd.settings.root import Settings
 from spamd.store import tallies
 from spamd.store.database import Database, StoreError
-from spamd.store.ledger import Ledger
+from spamd.store.records import Records, any_judged_spam
 from spamd.store.reports import Report
 
 MOST_WATCHES = Path("/proc/sys/fs/inotify/max_user_watches")
@@ -120,7 +120,7 @@ def _events(found: Survey, settings: Settings) -> Finding:
 def _filing(found: Survey, roles: Roles, database: Database, watched: bool) -> Finding:
     stuck = set()
     for user, deliveries in found.unfiled.items():
-        entries = Ledger(database, user).entries(deliveries)
+        entries = Records(database, user).rows(deliveries)
         rescued = {delivery for delivery, entry in entries.items() if entry.record.taught is Kind.CORRECTION}
         if set(deliveries) - rescued and not roles.is_tag_only(user):
             stuck.add(user)
@@ -133,11 +133,7 @@ def _filing(found: Survey, roles: Roles, database: Database, watched: bool) -> F
             "filing", "problem", f"Tagged spam lies in the Inbox, not in Junk: {some(stuck)}.", cure
         )
     tagged = tallies.totals(database, time.time() - tallies.DAY)["verdict.spam"]
-    if (
-        watched
-        and tagged >= _ENOUGH_VERDICTS
-        and not database.rows("SELECT 1 FROM records WHERE judged_spam LIMIT 1")
-    ):
+    if watched and tagged >= _ENOUGH_VERDICTS and not any_judged_spam(database):
         text = f"{tagged:,} messages were judged spam in the last day, and none reached Junk or the Inbox."
         cure = 'Check that "maildir" names the mailboxes that get the mail, and that no rule discards spam.'
         return Finding("filing", "problem", text, cure)

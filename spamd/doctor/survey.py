@@ -16,6 +16,7 @@ from spamd.maildir.mounts import remote_devices
 from spamd.maildir.tree import open_mailbox
 from spamd.mailstore.mailboxes import Mailboxes
 from spamd.mailstore.roles import Role, Roles, levels
+from spamd.mailstore.store import Flag
 
 _SAMPLE = 20
 _FILING_SECONDS = 10
@@ -70,13 +71,13 @@ def _look(found: Survey, user: str, maildir: Maildir, roles: Roles, patience: fl
         found.no_junk.add(user)
         found.unknown_names.update("/".join(levels(path)) for path in folders if roles.of(path) is Role.OTHER)
     for folder in (path for path in folders if roles.of(path) in (Role.INBOX, Role.JUNK)):
-        for file in heapq.nlargest(_SAMPLE, maildir.files(folder).values(), key=lambda file: file.name):
+        for file in heapq.nlargest(_SAMPLE, maildir.files(folder).values(), key=lambda file: file.id):
             with contextlib.suppress(FileNotFoundError):
-                stored = maildir.read(file, IDENTITY_BYTES)
+                stored = maildir.fetch(file, IDENTITY_BYTES)
                 message = Message(stored.raw)
                 if stored.opaque:
                     found.opaque.add(user)
-                elif roles.of(folder) is Role.INBOX and not (file.read or file.deleted):
+                elif roles.of(folder) is Role.INBOX and not file.flags & (Flag.SEEN | Flag.DELETED):
                     tagged = message.header("x-spam-flag").strip().upper() == "YES"
-                    if tagged and time.time() - stored.status.st_mtime >= patience:
+                    if tagged and time.time() - stored.received >= patience:
                         found.unfiled.setdefault(user, []).append(delivery(message))

@@ -4,6 +4,7 @@
 number of times: when nothing has changed and nothing has settled, it returns the record as it was.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -11,6 +12,8 @@ from msgspec.structs import replace
 
 from spamd.feedback.record import Habits, Record
 from spamd.lesson import Kind
+from spamd.mailstore.roles import GOOD, HOME, Role
+from spamd.mailstore.store import TOUCHED, Flag
 from spamd.settings.learning import Learning
 
 DAY = 86400.0
@@ -19,7 +22,7 @@ ATTENTIVE_SECONDS = 90 * DAY
 PASSED_OVER_SECONDS = DAY
 """A correction speaks for the mail that arrived this long before it, and was left alone."""
 PASSED_OVER_MESSAGES = 20
-"""After a correction, this many of the latest messages in the Inbox are decided again."""
+"""At most this many messages are passed over by one correction."""
 
 
 class Whereabouts(Struct, frozen=True):
@@ -34,6 +37,36 @@ class Whereabouts(Struct, frozen=True):
     """Answered or flagged."""
     arrived: bool = False
     """A good copy has only just come. Another may have left meanwhile, so their number need not show it."""
+    inbox: bool = False
+    new: bool = False
+    """A copy lies untouched in the Inbox."""
+    opened_in_junk: bool = False
+    """The user has just read it there."""
+
+
+class Standing(NamedTuple):
+    """One copy of a message."""
+
+    role: Role
+    flags: Flag = Flag.NONE
+    was: Flag | None = None
+    """Its flags when it was last seen in this folder; None if it has only just come."""
+
+
+def whereabouts(copies: Iterable[Standing]) -> Whereabouts:
+    live = [copy for copy in copies if Flag.DELETED not in copy.flags]
+    good, junk = [it for it in live if it.role in GOOD], [it for it in live if it.role is Role.JUNK]
+    return Whereabouts(
+        junk=bool(junk),
+        good_copies=len(good),
+        home=any(copy.role in HOME for copy in good),
+        read=any(Flag.SEEN in copy.flags for copy in good),
+        marked=any(copy.flags & (Flag.ANSWERED | Flag.FLAGGED) for copy in good),
+        arrived=any(copy.was is None for copy in good),
+        inbox=any(copy.role is Role.INBOX for copy in good),
+        new=any(copy.role is Role.INBOX and not copy.flags & TOUCHED for copy in good),
+        opened_in_junk=any(it.was is not None and Flag.SEEN in it.flags & ~it.was for it in junk),
+    )
 
 
 class Teaching(NamedTuple):
@@ -49,9 +82,11 @@ class Decision(NamedTuple):
 
 
 def decide(
-    record: Record, where: Whereabouts, habits: Habits, now: float, rules: Learning, watched: bool = True
+    record: Record, where: Whereabouts, habits: Habits, now: float, rules: Learning, by_rule: bool = True
 ) -> Decision:
-    """What follows from a message's being `where` it is. `watched` is false if it got there unobserved."""
+    """What follows from a message's being `where` it is. Without `by_rule`, a user may have put it there."""
+    if where.opened_in_junk:
+        habits = replace(habits, visited_junk=now)
     arrived_in_good = where.arrived or where.good_copies > record.good_copies
     if where.good_copies != record.good_copies:
         record = replace(record, good_copies=where.good_copies)
@@ -64,7 +99,7 @@ def decide(
             record = replace(record, junked=True, since=now)
         elif where.junk:
             # Had the user dragged it, we would have seen it in a good folder: this may be a rule's work.
-            return _corrected(record, habits, now, spam=True, personal=watched)
+            return _corrected(record, habits, now, spam=True, personal=by_rule)
         else:
             return Decision(record, habits, None)
 
@@ -87,6 +122,28 @@ def decide(
     if untaught and rules.confirmations and seen_by_user and now - record.since >= settle:
         return _taught(record, habits, Teaching(Kind.CONFIRMATION, True))
     return Decision(record, habits, None)
+
+
+def pass_over(record: Record, where: Whereabouts, habits: Habits) -> Decision:
+    """For the latest messages that wait in the Inbox, once their user has made a correction."""
+    earlier = habits.corrected is not None and 0 < habits.corrected - record.since <= PASSED_OVER_SECONDS
+    passed = earlier and waits_in(record, where) is Role.INBOX and not record.junked
+    return _taught(record, habits, Teaching(Kind.PROVISIONAL, False) if passed else None)
+
+
+def waits_in(record: Record, where: Whereabouts) -> Role | None:
+    """Inbox or Junk, while what the user does with other mail may yet make a lesson of its being there."""
+    if record.judged_spam is None or record.taught not in (None, Kind.READING):
+        return None
+    return (Role.JUNK if where.junk else None) if record.judged_spam else Role.INBOX if where.inbox else None
+
+
+def settles(record: Record, now: float, rules: Learning) -> float | None:
+    """When to decide again, even if nothing happens."""
+    starts = [record.since] * (record.judged_spam is not None) + [record.returned] * bool(record.junked)
+    # The extra moment keeps rounding from making a message due before it has settled.
+    ends = (start + rules.settle_hours * 3600 + 0.001 for start in starts if start is not None)
+    return min((end for end in ends if end > now), default=None)
 
 
 def filed(record: Record, now: float, good_copies: int = 0) -> Record:
@@ -112,10 +169,6 @@ def _left_in_good(
     attentive = habits.corrected is not None and now - habits.corrected <= ATTENTIVE_SECONDS
     if rules.confirmations and (where.marked or (where.read and attentive and now - record.since >= settle)):
         return Teaching(Kind.CONFIRMATION, False)
-    if record.taught is Kind.PROVISIONAL:
-        return None
-    if habits.corrected is not None and 0 < habits.corrected - record.since <= PASSED_OVER_SECONDS:
-        return Teaching(Kind.PROVISIONAL, False)
     if where.read and record.taught is None:
         return Teaching(Kind.READING, False)
     return None

@@ -10,6 +10,7 @@ from hashlib import blake2b
 from typing import NamedTuple
 
 from spamd.mail.message import Message
+from spamd.maildir.delivery import is_marked
 
 _STAMP = re.compile(rb"stamp=([sh])\.([0-9a-f]{1,14})\.[0-9a-f]{16}")
 
@@ -17,6 +18,8 @@ _STAMP = re.compile(rb"stamp=([sh])\.([0-9a-f]{1,14})\.[0-9a-f]{16}")
 class Stamp(NamedTuple):
     spam: bool
     time: float
+    delivered: bool
+    """We delivered it ourselves, so we know the folder in which it began."""
 
 
 def make_stamp(key: bytes, message: Message, spam: bool, when: float) -> str:
@@ -33,7 +36,7 @@ def read_stamp(key: bytes, message: Message) -> Stamp | None:
         if name in (b"x-spam-status", b"x-3lm-status") and (found := _STAMP.search(value)):
             spam, microseconds = found[1] == b"s", int(found[2], 16)
             if hmac.compare_digest(found[0], _signed(key, message, spam, microseconds).encode()):
-                return Stamp(spam, microseconds / 1e6)
+                return Stamp(spam, microseconds / 1e6, is_marked(message))
     return None
 
 

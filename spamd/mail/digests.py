@@ -17,6 +17,11 @@ def digest(*pieces: bytes) -> bytes:
     return xxh3_128_digest(b"\0".join(pieces))
 
 
+def suffices(raw: bytes, start: int) -> bool:
+    """Whether this start of a message holds all that its digests cover. Its body begins at `start`."""
+    return len(raw[start:].translate(None, UNSTABLE)) >= _BODY_BYTES
+
+
 def body_digest(raw: bytes, start: int) -> bytes:
     for size in (_BODY_BYTES * 9 // 8, 2 * _BODY_BYTES, IDENTITY_BYTES // 4):
         body = raw[start : start + size].translate(None, UNSTABLE)

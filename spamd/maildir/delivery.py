@@ -115,9 +115,6 @@ def store(maildir: Maildir, folder: str, pieces: Iterable[bytes]) -> None:
             _write(maildir, folder, pieces, fresh_name(size))
 
 
-_store = store
-
-
 def make_visible(maildir: Maildir, folder: str) -> None:
     """Make a folder if it is missing, and subscribe to it: most IMAP clients show no others."""
     try:
@@ -195,11 +192,10 @@ def _recount(maildir: Maildir, definition: bytes) -> tuple[int, int]:
     """Write `maildirsize` anew. Returns the bytes and the messages outside Trash."""
     sizes = []
     for folder in maildir.folders().keys() - {".Trash"}:
-        for message in maildir.files(folder).values():
-            if named := re.search(r",S=(\d+)", message.name):
-                sizes.append(int(named[1]))
-            elif status := maildir.status(message):
-                sizes.append(status.st_size)
+        for copy, entry in maildir.entries(folder):
+            with contextlib.suppress(FileNotFoundError):
+                named = re.search(r",S=(\d+)", copy.id)
+                sizes.append(int(named[1]) if named else entry.stat(follow_symlinks=False).st_size)
     name = fresh_name(0)
     with maildir.directory("tmp") as tmp:
         with open(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=tmp), "wb") as file:

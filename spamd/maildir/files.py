@@ -5,52 +5,37 @@ import os
 import re
 import socket
 import time
-from typing import NamedTuple
+from functools import lru_cache
 
-Key = tuple[str, str]
-"""A folder, and the lasting part of a name in it."""
+from spamd.mailstore.store import Copy, Flag
+
+_LETTERS = {"S": Flag.SEEN, "R": Flag.ANSWERED, "F": Flag.FLAGGED, "P": Flag.FORWARDED, "T": Flag.DELETED}
 
 _deliveries = itertools.count(1)
 
 
-class File(NamedTuple):
-    folder: str
-    """The folder's path in the mailbox; "" for the mailbox itself."""
-    holder: str
-    """new or cur."""
-    name: str
+def copy_at(folder: str, holder: str, name: str) -> Copy:
+    """The id is the part of the name that lasts. The locator is the holder (new or cur) and the rest."""
+    unique, colon, info = name.partition(":")
+    return Copy(folder, unique, _flags(info), holder + colon + info)
 
-    @property
-    def unique(self) -> str:
-        """The part of the name that lasts while the file stays in its folder."""
-        return self.name.partition(":")[0]
 
-    @property
-    def key(self) -> Key:
-        return self.folder, self.unique
+def holder_of(copy: Copy) -> str:
+    return copy.locator[:3]
 
-    @property
-    def flags(self) -> str:
-        return self.name.partition(":2,")[2]
 
-    @property
-    def read(self) -> bool:
-        return "S" in self.flags
+def name_of(copy: Copy) -> str:
+    return copy.id + copy.locator[3:]
 
-    @property
-    def marked(self) -> bool:
-        """Answered or flagged."""
-        return "R" in self.flags or "F" in self.flags
 
-    @property
-    def deleted(self) -> bool:
-        """Waiting for an expunge, as the source of a client's COPY does."""
-        return "T" in self.flags
+def moved_name(copy: Copy) -> str:
+    """Without what means something else in another folder: mbsync's UID, and Dovecot's keyword letters."""
+    return re.sub(r",U=\d+", "", copy.id) + re.sub("[a-z]", "", copy.locator[3:])
 
-    def moved_to(self, folder: str) -> "File":
-        """Without what means something else there: mbsync's UID, and Dovecot's keyword letters."""
-        unique, mark, flags = self.name.partition(":2,")
-        return File(folder, self.holder, re.sub(r",U=\d+", "", unique) + mark + re.sub("[a-z]", "", flags))
+
+@lru_cache(maxsize=1024)
+def _flags(info: str) -> Flag:
+    return Flag(sum(flag for letter, flag in _LETTERS.items() if letter in info.partition("2,")[2]))
 
 
 def fresh_name(size: int) -> str:

@@ -11,10 +11,13 @@ import re
 import stat
 import time
 from collections.abc import Callable, Container, Iterator
-from typing import NamedTuple, Self
+from typing import Self
 
-from spamd.mail.compression import MAX_DECOMPRESSED_BYTES, decompress
-from spamd.maildir.files import File
+from spamd.mail.compression import decompress
+from spamd.maildir.files import copy_at, holder_of, moved_name, name_of
+from spamd.mailstore.roles import Roles
+from spamd.mailstore.store import Copy, Fetched, Flag, Folder
+from spamd.settings.folders import Folders
 
 HOLDERS = ("new", "cur")
 """In the order in which files pass through them, so that a listing misses none on its way."""
@@ -26,24 +29,10 @@ ABSENT = (FileNotFoundError, NotADirectoryError)
 """A symlink in place of a directory raises the second."""
 
 _COARSEST_TICK = 2.0
+_BLOCK_BYTES = 129 * 1024
+"""zstd gives nothing of a block until it has all of it (RFC 8878 3.1.1.2)."""
 _OPAQUE = re.compile(rb"CRYPTED\x03\x07|Dovecot-LZ4|BZh\d1AY&SY|\xfd7zXZ\x00")
-
-
-class Stored(NamedTuple):
-    raw: bytes
-    status: os.stat_result
-
-    @property
-    def opaque(self) -> bool:
-        """Encrypted by Dovecot's mail_crypt, or compressed in a way that we cannot read."""
-        return bool(_OPAQUE.match(self.raw))
-
-
-class Mark(NamedTuple):
-    inode: str
-    """The same after the folder is renamed."""
-    version: str
-    """Changes whenever the folder's files do. Empty while it is too recent to rely on."""
+"""Encrypted by Dovecot's mail_crypt, or compressed in a way that we cannot read."""
 
 
 def open_below(parent: int, name: str) -> int:
@@ -55,10 +44,12 @@ def is_folder_name(name: str) -> bool:
 
 
 class Maildir:
+    roles = Roles(Folders())
+
     def __init__(self, descriptor: int, path: str) -> None:
         self.descriptor = descriptor
         self.path = path
-        self._followed: dict[str, dict[str, File]] = {}
+        self._followed: dict[str, dict[str, Copy]] = {}
         """Each folder as it was listed to follow a file. Files are often renamed or moved by the thousand."""
 
     def __enter__(self) -> Self:
@@ -78,12 +69,12 @@ class Maildir:
         finally:
             os.close(descriptor)
 
-    def folders(self, visit: Callable[[str], None] = lambda _: None) -> dict[str, Mark | None]:
-        """Each folder's mark, or None if it may not be read.
+    def folders(self, visit: Callable[[str], None] = lambda _: None) -> dict[str, Folder | None]:
+        """None for a folder that may not be read. The mailbox itself is "".
 
         `visit` is told of each directory in which a folder may yet appear, before that is looked into.
         """
-        found: dict[str, Mark | None] = {}
+        found: dict[str, Folder | None] = {}
         paths = [""]
         for path in paths:
             # Maildir++ is flat: its folders hold no others.
@@ -95,7 +86,7 @@ class Maildir:
                         visit(path)
                         holders = _holders(directory)
                     if holders:
-                        found[path] = _mark(holders)
+                        found[path] = Folder(self.roles.of(path), _identity(holders), _cursor(holders))
                     if not flat and path.count("/") < MAX_DEPTH:
                         inner = [os.path.join(path, name) for name in _folder_names(directory)]
                         inner = [each for each in inner if len(os.fsencode(each)) <= MAX_PATH_BYTES]
@@ -106,52 +97,55 @@ class Maildir:
                 found[path] = None
         return found
 
-    def files(self, folder: str, among: Container[str] | None = None) -> dict[str, File]:
-        """A folder's files, by the lasting part of their names: all, or those whose part is `among` some."""
-        files = (file for file, _ in self._entries(folder))
-        return {file.unique: file for file in files if among is None or file.unique in among}
+    def files(self, folder: str, among: Container[str] | None = None) -> dict[str, Copy]:
+        """A folder's files by their ids: all, or those whose ids are `among` some."""
+        return {copy.id: copy for copy, _ in self.entries(folder) if among is None or copy.id in among}
 
-    def dated_files(self, folder: str) -> Iterator[tuple[float, File]]:
-        """A folder's files, each after the time of its arrival."""
-        for file, entry in self._entries(folder):
-            with contextlib.suppress(FileNotFoundError):
-                yield entry.stat(follow_symlinks=False).st_mtime, file
+    def entries(self, folder: str) -> Iterator[tuple[Copy, os.DirEntry[str]]]:
+        self._followed.pop(folder, None)
+        for holder in HOLDERS:
+            with contextlib.suppress(*ABSENT), self.directory(folder, holder) as directory:
+                for entry in os.scandir(directory):
+                    if entry.is_file(follow_symlinks=False) and not entry.name.startswith("."):
+                        yield copy_at(folder, holder, entry.name), entry
 
-    def inode(self, folder: str) -> str | None:
+    def identity(self, folder: str) -> str | None:
         with contextlib.suppress(*ABSENT), self.directory(folder) as directory:
-            return _mark(holders).inode if (holders := _holders(directory)) else None
+            return _identity(holders) if (holders := _holders(directory)) else None
         return None
 
-    def status(self, file: File) -> os.stat_result | None:
-        """None unless a regular file has this very name."""
-        with contextlib.suppress(*ABSENT), self.directory(file.folder, file.holder) as directory:
-            status = os.stat(file.name, dir_fd=directory, follow_symlinks=False)
-            return status if stat.S_ISREG(status.st_mode) else None
-        return None
+    def changed(self, folder: str) -> float:
+        """When a file last came, went or was renamed."""
+        with contextlib.suppress(*ABSENT), self.directory(folder) as directory:
+            return max((status.st_ctime for status in _holders(directory)), default=0.0)
+        return 0.0
 
-    def read(self, file: File, limit: int = MAX_DECOMPRESSED_BYTES) -> Stored:
+    def has(self, copy: Copy) -> bool:
+        """Whether a regular file has this very name."""
+        with contextlib.suppress(*ABSENT), self.directory(copy.folder, holder_of(copy)) as directory:
+            return stat.S_ISREG(os.stat(name_of(copy), dir_fd=directory, follow_symlinks=False).st_mode)
+        return False
+
+    def fetch(self, copy: Copy, limit: int) -> Fetched:
         """The start of a message. Clients rename files at any time, so it is followed within its folder."""
         try:
-            return self._read(file, limit)
+            return self._read(copy, limit)
         except FileNotFoundError:
-            if (listed := self._followed.get(file.folder)) is not None and file.unique not in listed:
+            if (listed := self._followed.get(copy.folder)) is not None and copy.id not in listed:
                 raise
-        if not listed or not self.status(listed[file.unique]):
-            listed = self._followed[file.folder] = self.files(file.folder)
-        return self._read(listed.get(file.unique, file), limit)
+        if not listed or not self.has(listed[copy.id]):
+            listed = self._followed[copy.folder] = self.files(copy.folder)
+        return self._read(listed.get(copy.id, copy), limit)
 
-    def move(self, file: File, folder: str) -> File:
-        """Rename a file into another folder. It replaces none there."""
-        moved = file.moved_to(folder)
-        with (
-            self.directory(file.folder, file.holder) as source,
-            self.directory(folder, moved.holder) as target,
-        ):
+    def move(self, copy: Copy, folder: str, unless: Flag, copied: Copy | None = None) -> Copy:
+        """A rename, which replaces no file. It is never half done, so what is `copied` is the user's work."""
+        for _ in range(3):
+            if copied or copy.flags & unless:
+                break
             with contextlib.suppress(FileNotFoundError):
-                while os.stat(moved.name, dir_fd=target, follow_symlinks=False):
-                    moved = moved._replace(name="0" + moved.name)
-            os.rename(file.name, moved.name, src_dir_fd=source, dst_dir_fd=target)
-        return moved
+                return self._rename(copy, folder)
+            copy = self.files(copy.folder, [copy.id]).get(copy.id, copy)
+        raise FileNotFoundError(errno.ENOENT, "it was moved or changed meanwhile")
 
     def make_folder(self, folder: str) -> None:
         """Make whatever is missing of a folder, durably, as the owner of the mailbox would."""
@@ -173,22 +167,24 @@ class Maildir:
             with contextlib.suppress(*([PermissionError] if os.geteuid() else [])):
                 os.fchown(descriptor, mailbox.st_uid, mailbox.st_gid)
 
-    def _entries(self, folder: str) -> Iterator[tuple[File, os.DirEntry[str]]]:
-        self._followed.pop(folder, None)
-        for holder in HOLDERS:
-            with contextlib.suppress(*ABSENT), self.directory(folder, holder) as directory:
-                for entry in os.scandir(directory):
-                    if entry.is_file(follow_symlinks=False) and not entry.name.startswith("."):
-                        yield File(folder, holder, entry.name), entry
+    def _rename(self, copy: Copy, folder: str) -> Copy:
+        holder, name = holder_of(copy), moved_name(copy)
+        with self.directory(copy.folder, holder) as source, self.directory(folder, holder) as target:
+            with contextlib.suppress(FileNotFoundError):
+                while os.stat(name, dir_fd=target, follow_symlinks=False):
+                    name = "0" + name
+            os.rename(name_of(copy), name, src_dir_fd=source, dst_dir_fd=target)
+        return copy_at(folder, holder, name)
 
-    def _read(self, file: File, limit: int) -> Stored:
-        with self.directory(file.folder, file.holder) as directory:
-            descriptor = os.open(file.name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=directory)
+    def _read(self, copy: Copy, limit: int) -> Fetched:
+        with self.directory(copy.folder, holder_of(copy)) as directory:
+            descriptor = os.open(name_of(copy), os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=directory)
         try:
             status = os.fstat(descriptor)
             if not stat.S_ISREG(status.st_mode):
-                raise FileNotFoundError(errno.ENOENT, "not a regular file", file.name)
-            return Stored(decompress(os.read(descriptor, min(status.st_size, limit)), limit), status)
+                raise FileNotFoundError(errno.ENOENT, "not a regular file", name_of(copy))
+            raw = decompress(os.read(descriptor, min(status.st_size, limit + _BLOCK_BYTES)), limit)[:limit]
+            return Fetched(raw, status.st_mtime, status.st_ctime, bool(_OPAQUE.match(raw)))
         finally:
             os.close(descriptor)
 
@@ -201,11 +197,14 @@ def _holders(folder: int) -> list[os.stat_result]:
     return [status for status in found if stat.S_ISDIR(status.st_mode)]
 
 
-def _mark(holders: list[os.stat_result]) -> Mark:
+def _identity(holders: list[os.stat_result]) -> str:
+    return f"{holders[-1].st_ino:x}"
+
+
+def _cursor(holders: list[os.stat_result]) -> str:
     # Two changes within one tick of the file system's clock leave the same time.
     settled = all(time.time() - status.st_ctime > _COARSEST_TICK for status in holders)
-    version = " ".join(f"{status.st_ctime_ns:x}" for status in holders)
-    return Mark(f"{holders[-1].st_ino:x}", version if settled else "")
+    return " ".join(f"{status.st_ctime_ns:x}" for status in holders) if settled else ""
 
 
 def _folder_names(directory: int) -> list[str]:

@@ -30,6 +30,9 @@ class Flag(IntFlag):
     NOT_JUNK = 64
 
 
+TOUCHED = Flag.SEEN | Flag.ANSWERED | Flag.FLAGGED | Flag.DELETED
+"""A copy with none of these is new to its user."""
+
 FLAGS = {
     "\\seen": Flag.SEEN,
     "\\answered": Flag.ANSWERED,
@@ -80,8 +83,8 @@ class Notice(NamedTuple):
     copies: Mapping[Key, Copy | None]
     """As each now is; None if it is gone."""
     created: Collection[Key]
-    identities: Mapping[str, str | None]
-    """Of their folders."""
+    identities: Mapping[str, str | None] | None
+    """Of their folders. None if a folder has come or gone."""
 
 
 class Fetched(NamedTuple):
@@ -114,8 +117,8 @@ class Mailbox(ABC):
         """What changed since the folder had this cursor. All copies will do, and must for an empty cursor."""
 
     @abstractmethod
-    def dated(self, folder: str) -> Iterable[tuple[float, Copy]]:
-        """A folder's copies, each after the time at which it was received."""
+    def latest(self, folder: str, most: int, seen: bool | None) -> list[tuple[float, Copy]]:
+        """The newest undeleted copies that are read, unread or either, each after its time of receipt."""
 
     @abstractmethod
     def unchanged(self, copies: Collection[Copy]) -> set[Copy]:
@@ -126,8 +129,11 @@ class Mailbox(ABC):
         """The first `limit` bytes, whatever its flags are by now. It is not marked as read."""
 
     @abstractmethod
-    def move(self, copy: Copy, folder: str, unless: Flag = Flag.NONE) -> Copy | None:
-        """The new copy, if its id is known. FileNotFoundError if it is gone, or has a flag of `unless`."""
+    def move(self, copy: Copy, folder: str, unless: Flag, copied: Copy | None = None) -> Copy | None:
+        """The new copy, if its id is known. FileNotFoundError if it is gone, or has a flag of `unless`.
+
+        `copied` is what an earlier attempt, which was cut short, has put into the folder.
+        """
 
     @abstractmethod
     def append(self, folder: str, raw: bytes) -> None:

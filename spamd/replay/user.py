@@ -3,27 +3,27 @@
 import heapq
 import itertools
 import random
-from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import Literal
 
 from msgspec import Struct
-from msgspec.structs import replace
 
-from spamd.feedback.policy import DAY, PASSED_OVER_MESSAGES, Whereabouts, decide
+from spamd.feedback import policy
+from spamd.feedback.policy import DAY, PASSED_OVER_MESSAGES, Decision, Standing
 from spamd.feedback.record import Habits, Record
 from spamd.lesson import Kind
+from spamd.mailstore.roles import Role
+from spamd.mailstore.store import Flag
 from spamd.replay.learners import Learner
 from spamd.settings.learning import Learning
 from spamd.terms.document import Document
 
 SECONDS_A_MESSAGE = DAY / 800
 
-_UNREAD = Whereabouts(good_copies=1, home=True)
-_READ = replace(_UNREAD, read=True)
-_ANSWERED = replace(_READ, marked=True)
-_IN_JUNK = Whereabouts(junk=True)
+_ANSWERED = Flag.SEEN | Flag.ANSWERED
+_whereabouts = cache(lambda copy: policy.whereabouts([copy]))
 
 
 class Behaviour(Struct, frozen=True):
@@ -41,14 +41,15 @@ class Behaviour(Struct, frozen=True):
     seed: int = 0
 
 
-@dataclass
+@dataclass(eq=False)
 class Held:
     """A message in the mailbox."""
 
     document: Document
     record: Record
-    where: Whereabouts
     believed_spam: bool
+    role: Role | None = None
+    flags: Flag = Flag.NONE
 
 
 class User:
@@ -61,7 +62,8 @@ class User:
         self._settle = 0 if behaviour.feedback == "full" else behaviour.confirmation_delay
         self._rules = Learning(behaviour.feedback != "mistakes", self._settle * SECONDS_A_MESSAGE / 3600)
         self._chance = random.Random(behaviour.seed)
-        self._inbox: deque[Held] = deque(maxlen=PASSED_OVER_MESSAGES)
+        self._waiting: dict[Held, None] = {}
+        """In the Inbox, oldest first."""
         self._plans: list[tuple[int, int, Callable[[Held], None], Held]] = []
         self._order = itertools.count()
 
@@ -73,10 +75,8 @@ class User:
         """A message is filed, and the user forms a view of it."""
         behaviour = self.behaviour
         wrong, reported = self._chance.random() < behaviour.wrong, self._chance.random() < behaviour.reported
-        held = Held(document, Record(judged_spam), _IN_JUNK if judged_spam else _UNREAD, spam != wrong)
-        self.observe(held)
-        if not judged_spam:
-            self._inbox.append(held)
+        held = Held(document, Record(judged_spam), spam != wrong)
+        self.place(held, Role.JUNK if judged_spam else Role.INBOX, Flag.NONE)
         if reported and held.believed_spam != judged_spam:
             self._plan(behaviour.correction_delay, self.correct, held)
         if behaviour.feedback != "mistakes":
@@ -91,32 +91,44 @@ class User:
 
     def correct(self, held: Held) -> None:
         """Drag a message to where the user believes it belongs."""
-        if held.where.junk == held.believed_spam or (held.where.junk and not self._opens_junk):
-            return
-        held.where = _IN_JUNK if held.believed_spam else _READ
-        self.observe(held)
+        in_junk = held.role is Role.JUNK
+        if in_junk != held.believed_spam and (self._opens_junk or not in_junk):
+            self.place(held, Role.INBOX if in_junk else Role.JUNK, Flag.SEEN)
 
-    def observe(self, held: Held) -> None:
-        """Do as the watcher does when it sees a message."""
-        held.record, self.habits, teaching = decide(
-            held.record, held.where, self.habits, self.now, self._rules
-        )
-        if teaching:
-            self.learner.teach(held.document, teaching, self.now)
-            if teaching.kind is Kind.CORRECTION:
-                for other in self._inbox:
-                    self.observe(other)
+    def place(self, held: Held, role: Role, flags: Flag) -> None:
+        """Move or flag a message, and do as the watcher does when it sees that."""
+        where = _whereabouts(Standing(role, flags, held.flags if role is held.role else None))
+        held.role, held.flags = role, flags
+        decision = policy.decide(held.record, where, self.habits, self.now, self._rules)
+        self._follow(held, decision)
+        if policy.waits_in(held.record, where) is Role.INBOX:
+            self._waiting[held] = None
+        else:
+            self._waiting.pop(held, None)
+        if decision.teaching and decision.teaching.kind is Kind.CORRECTION:
+            earlier = (it for it in reversed(self._waiting) if it.record.since < self.now)
+            for other in list(itertools.islice(earlier, PASSED_OVER_MESSAGES))[::-1]:
+                where = _whereabouts(Standing(Role.INBOX, other.flags, other.flags))
+                self._follow(other, policy.pass_over(other.record, where, self.habits))
+                del self._waiting[other]
 
     @property
     def _opens_junk(self) -> bool:
         return self.behaviour.junk_until is None or self.count <= self.behaviour.junk_until
 
+    def _follow(self, held: Held, decision: Decision) -> None:
+        held.record, self.habits, teaching = decision
+        if teaching:
+            self.learner.teach(held.document, teaching, self.now)
+
     def _look_at(self, held: Held) -> None:
-        if not held.where.junk:
-            held.where = _ANSWERED if self.behaviour.feedback == "full" else _READ
-        elif self._opens_junk:
-            self.habits = Habits(self.habits.corrected, self.now)
-        self.observe(held)
+        if held.role is not Role.JUNK:
+            self.place(held, Role.INBOX, _ANSWERED if self.behaviour.feedback == "full" else Flag.SEEN)
+            return
+        if self._opens_junk:
+            # They open some old message there, and leave this one as it is.
+            self.place(Held(held.document, Record(junked=True), True, Role.JUNK), Role.JUNK, Flag.SEEN)
+        self.place(held, Role.JUNK, held.flags)
 
     def _plan(self, delay: int, action: Callable[[Held], None], held: Held) -> None:
         heapq.heappush(self._plans, (self.count + delay, next(self._order), action, held))

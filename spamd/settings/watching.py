@@ -33,3 +33,7 @@ class Watching(Table, frozen=True):
             gt=0, description="How often all mailboxes are compared with the records, in case of lost events."
         ),
     ] = 60.0
+
+    def pause(self, mailboxes: int) -> float:
+        """The seconds between two polls of each of so many mailboxes. On a large site they are rarer."""
+        return max(self.poll_seconds, min(mailboxes / 100, 60))

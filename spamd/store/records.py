@@ -1,10 +1,12 @@
-"""The watcher's tables: where each message is, and what has been decided about it.
+"""Where each message is, and what has been decided about it. Change a user's rows only while `locked`.
 
-Paths and file names are bytes, since they need not be UTF-8. `spamd.store.ledger` reads and writes one user's
-rows.
+Paths and ids are stored as bytes, since the names of files need not be UTF-8.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from os import fsdecode, fsencode
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -13,57 +15,57 @@ from sqlalchemy import (
     Column,
     Connection,
     Double,
-    Executable,
     Index,
+    Integer,
     LargeBinary,
     Table,
     Text,
+    bindparam,
     select,
     text,
 )
 
 from spamd.feedback.record import Record
 from spamd.mail.digests import digest
-from spamd.store.database import Database
-from spamd.store.reports import Report
+from spamd.mailstore.roles import Role
+from spamd.mailstore.store import Copy, Flag, Folder, Key
+from spamd.store.database import AMONG, Database
+from spamd.store.mailboxes import MailboxRow, forgotten, mailboxes, put, save_mailbox
 from spamd.store.schema import metadata, upsert
 
-# `body` is a `spamd.store.ledger.Mailbox`.
-mailboxes = Table(
-    "mailboxes",
-    metadata,
-    Column("user", Text, primary_key=True),
-    Column("body", LargeBinary, nullable=False),
-)
 
-# Each folder as it was when all its files were last compared with the records.
+def _partial(name: str, *columns: str, where: str) -> Index:
+    return Index(name, *columns, sqlite_where=text(where), postgresql_where=text(where))
+
+
+# Each `Folder` as it was when all its copies were last compared with the records.
 folders = Table(
     "folders",
     metadata,
     Column("user", Text, primary_key=True),
     Column("path", LargeBinary, primary_key=True),
     Column("role", Text, nullable=False),
-    Column("inode", Text, nullable=False),
-    Column("version", Text, nullable=False),
+    Column("identity", Text, nullable=False),
+    Column("cursor", Text, nullable=False),
     sqlite_with_rowid=False,
 )
 
-# A file's name is `stem` and `info`. `delivery` is empty for a file that cannot be read as mail.
-files = Table(
-    "files",
+# `delivery` is empty for a `Copy` that cannot be read as mail.
+copies = Table(
+    "copies",
     metadata,
     Column("user", Text, primary_key=True),
     Column("folder", LargeBinary, primary_key=True),
-    Column("stem", LargeBinary, primary_key=True),
-    Column("holder", Text, nullable=False),
-    Column("info", LargeBinary, nullable=False),
+    Column("id", LargeBinary, primary_key=True),
+    Column("flags", Integer, nullable=False),
+    Column("locator", LargeBinary, nullable=False),
     Column("delivery", LargeBinary, nullable=False),
-    # SQLite would read all of a user's files rather than use an index that lacks a wanted column.
-    Index("files_by_delivery", "user", "delivery", "holder", "info"),
+    # SQLite would read all of a user's copies rather than use an index that lacks a wanted column.
+    Index("copies_by_delivery", "user", "delivery", "flags", "locator"),
     sqlite_with_rowid=False,
 )
 
-# A row is a `spamd.store.ledger.Entry`. `body` is its `Record`; three fields are repeated for queries.
+# A row is a `RecordRow`. `body` is its `Record`; three fields are repeated for queries.
 records = Table(
     "records",
     metadata,
@@ -77,76 +79,164 @@ records = Table(
     Column("moving", Boolean, nullable=False),
     Column("untaught_in", Text),
     Column("due", Double),
-    Index(
-        "records_due", "due", sqlite_where=text("due IS NOT NULL"), postgresql_where=text("due IS NOT NULL")
-    ),
-    Index(
-        "records_untaught",
-        *("user", "untaught_in", "since"),
-        sqlite_where=text("untaught_in IS NOT NULL"),
-        postgresql_where=text("untaught_in IS NOT NULL"),
-    ),
+    _partial("records_due", "due", where="due IS NOT NULL"),
+    _partial("records_untaught", "user", "untaught_in", "since", where="untaught_in IS NOT NULL"),
     sqlite_with_rowid=False,
 )
 
-# `body` is a `Report`.
-watchers = Table(
-    "watchers",
-    metadata,
-    Column("host", Text, primary_key=True),
-    Column("body", LargeBinary, nullable=False),
+_USER, _LIMIT = bindparam("user", type_=Text), bindparam("limit", type_=Integer)
+_FOLDERS = select(folders).where(folders.c.user == _USER)
+_COPIES = select(copies).where(copies.c.user == _USER)
+_IN_FOLDER = _COPIES.where(copies.c.folder == bindparam("folder"))
+_PAGE = _IN_FOLDER.where(copies.c.id > bindparam("after")).order_by(copies.c.id).limit(2000)
+_AT, _OF = _IN_FOLDER.where(copies.c.id.in_(AMONG)), _COPIES.where(copies.c.delivery.in_(AMONG))
+_ROWS = select(records).where(records.c.user == _USER, records.c.delivery.in_(AMONG))
+_DUE = select(records.c.user, records.c.delivery).where(records.c.due <= bindparam("now"))
+_WAITING = (
+    select(records.c.delivery)
+    .where(records.c.user == _USER, records.c.untaught_in == "inbox", records.c.since < bindparam("before"))
+    .order_by(records.c.since.desc())
+    .limit(_LIMIT)
 )
+_DROP = {it: it.delete().where(*(c == bindparam(c.name) for c in it.primary_key)) for it in (copies, records)}
 
-# Digests of forgotten users, whose mail must not be taken for a new mailbox's history.
-forgotten = Table("forgotten", metadata, Column("digest", LargeBinary, primary_key=True))
+
+class RecordRow(NamedTuple):
+    identity: bytes
+    record: Record
+    moving: bool = False
+    """We are about to put it into Junk."""
+    waits_in: Role | None = None
+    due: float | None = None
+    """When to decide again, even if nothing happens."""
+
+
+class CopyRow(NamedTuple):
+    copy: Copy
+    delivery: bytes
+
+
+class Records:
+    """One user's rows."""
+
+    def __init__(self, database: Database, user: str) -> None:
+        self.database = database
+        self.user = user
+
+    def folders(self) -> dict[str, Folder]:
+        rows = self.database.select(_FOLDERS, user=self.user)
+        return {fsdecode(row.path): Folder(Role(row.role), row.identity, row.cursor) for row in rows}
+
+    def copies_in(self, folder: str) -> Iterator[CopyRow]:
+        """A page at a time, so that a large folder is never in memory twice."""
+        after = b""
+        while rows := self.database.select(_PAGE, user=self.user, folder=fsencode(folder), after=after):
+            yield from map(_copy_row, rows)
+            after = rows[-1].id
+
+    def copies_at(self, keys: Collection[Key]) -> dict[Key, CopyRow]:
+        found = []
+        for folder in {folder for folder, _ in keys}:
+            ids = [fsencode(id) for within, id in keys if within == folder]
+            found += self.database.select_among(_AT, ids, user=self.user, folder=fsencode(folder))
+        return {row.copy.key: row for row in map(_copy_row, found)}
+
+    def copies_of(self, deliveries: Collection[bytes]) -> list[CopyRow]:
+        return list(map(_copy_row, self.database.select_among(_OF, deliveries, user=self.user)))
+
+    def rows(self, deliveries: Collection[bytes]) -> dict[bytes, RecordRow]:
+        found = self.database.select_among(_ROWS, deliveries, user=self.user)
+        return {row.delivery: _record_row(row) for row in found}
+
+    def latest_waiting(self, before: float, limit: int) -> list[bytes]:
+        """Deliveries that wait in the Inbox, oldest first."""
+        rows = self.database.select(_WAITING, user=self.user, before=before, limit=limit)
+        return [row.delivery for row in reversed(rows)]
+
+    @contextmanager
+    def saving(self, row: MailboxRow) -> Iterator[Connection]:
+        """A transaction that ends by saving the mailbox's row."""
+        with self.database.transaction() as connection:
+            yield connection
+            save_mailbox(connection, self.user, row)
+
+    def save_folders(self, connection: Connection, found: Mapping[str, Folder]) -> None:
+        connection.execute(folders.delete().where(folders.c.user == self.user))
+        rows = [{"user": self.user, "path": fsencode(path), **it._asdict()} for path, it in found.items()]
+        put(connection, folders, rows)
+
+    def save(
+        self, connection: Connection, at: Mapping[Key, CopyRow | None], rows: Mapping[bytes, RecordRow | None]
+    ) -> None:
+        """None drops a row."""
+        changes: dict[Table, list[tuple[dict[str, object], dict[str, object] | None]]] = {
+            copies: [
+                ({"user": self.user, "folder": fsencode(folder), "id": fsencode(id)}, row and _of_copy(row))
+                for (folder, id), row in at.items()
+            ],
+            records: [
+                ({"user": self.user, "delivery": it}, row and _of_row(row)) for it, row in rows.items()
+            ],
+        }
+        for table, changed in changes.items():
+            put(connection, table, [key | values for key, values in changed if values])
+            if dropped := [key for key, values in changed if not values]:
+                connection.execute(_DROP[table], dropped)
+
+    def wake_junk(self, connection: Connection, now: float) -> None:
+        """Have the spam that settled in Junk unseen decided again."""
+        settled = records.c.user == self.user, records.c.untaught_in == "junk", records.c.due.is_(None)
+        connection.execute(records.update().where(*settled).values(due=now))
+
+
+def due(database: Database, now: float) -> dict[str, list[bytes]]:
+    """The deliveries that are to be decided again, by user."""
+    found: dict[str, list[bytes]] = {}
+    for user, delivery in database.select(_DUE.order_by(records.c.due), now=now):
+        found.setdefault(user, []).append(delivery)
+    return found
+
+
+def any_judged_spam(database: Database) -> bool:
+    return bool(database.select(select(records.c.user).where(records.c.judged_spam).limit(1)))
 
 
 def forget_user(connection: Connection, user: str) -> None:
     """Drop all rows of a user. Mail that they still have is recorded anew, and teaches nothing."""
     drop_mailbox(connection, user)
-    connection.execute(
-        upsert(connection, forgotten).on_conflict_do_nothing(), {"digest": digest(user.encode())}
-    )
+    row = {"digest": digest(user.encode())}
+    connection.execute(upsert(connection, forgotten).on_conflict_do_nothing(), row)
 
 
 def drop_mailbox(connection: Connection, user: str) -> None:
-    for table in (mailboxes, folders, files, records):
+    for table in (mailboxes, folders, copies, records):
         connection.execute(table.delete().where(table.c.user == user))
 
 
 def forget_message(connection: Connection, identity: bytes, user: str | None) -> None:
     """Drop a message's verdict, so that it confirms nothing. Its place is kept, or a rescan would teach."""
     wanted = [records.c.identity == identity, *([] if user is None else [records.c.user == user])]
-    rows = connection.execute(select(records.c.user, records.c.delivery, records.c.body).where(*wanted))
-    for whose, delivery, body in rows.all():
-        record = replace(msgspec.msgpack.decode(body, type=Record), judged_spam=None)
-        update = records.update().where(records.c.user == whose, records.c.delivery == delivery)
-        connection.execute(update.values(body=msgspec.msgpack.encode(record), judged_spam=None))
+    for found in connection.execute(select(records).where(*wanted)).all():
+        row = _record_row(found)
+        unjudged = row._replace(record=replace(row.record, judged_spam=None), waits_in=None)
+        put(connection, records, [{"user": found.user, "delivery": found.delivery} | _of_row(unjudged)])
 
 
-def save_report(connection: Connection, report: Report) -> None:
-    put(connection, watchers, [{"host": report.host, "body": msgspec.msgpack.encode(report)}])
+def _copy_row(row: Any) -> CopyRow:
+    _, folder, id, flags, locator, delivery = row
+    return CopyRow(Copy(fsdecode(folder), fsdecode(id), Flag(flags), fsdecode(locator)), delivery)
 
 
-def due(database: Database, now: float, limit: int) -> dict[str, list[bytes]]:
-    """The deliveries that are to be decided again, by user."""
-    found: dict[str, list[bytes]] = {}
-    sql = 'SELECT "user", delivery FROM records WHERE due <= ? ORDER BY due LIMIT ?'
-    for user, delivery in database.rows(sql, now, limit):
-        found.setdefault(user, []).append(delivery)
-    return found
+def _record_row(row: Any) -> RecordRow:
+    record, waits_in = msgspec.msgpack.decode(row.body, type=Record), row.untaught_in
+    return RecordRow(row.identity, record, row.moving, waits_in and Role(waits_in), row.due)
 
 
-def put(connection: Connection, table: Table, rows: Iterable[dict[str, object]]) -> None:
-    """Insert rows, or replace those with their keys."""
-    if rows := list(rows):
-        key = table, connection.dialect.name
-        if key not in _statements:
-            insert = upsert(connection, table)
-            changed = {column.name: column for column in insert.excluded if not column.primary_key}
-            _statements[key] = insert.on_conflict_do_update(index_elements=table.primary_key, set_=changed)
-        connection.execute(_statements[key], rows)
+def _of_copy(row: CopyRow) -> dict[str, object]:
+    return {"flags": int(row.copy.flags), "locator": fsencode(row.copy.locator), "delivery": row.delivery}
 
 
-_statements: dict[tuple[Table, str], Executable] = {}
-"""Building an upsert takes longer than running it."""
+def _of_row(row: RecordRow) -> dict[str, object]:
+    repeated = {name: getattr(row.record, name) for name in ("judged_spam", "junked", "since")}
+    body = {"identity": row.identity, "body": msgspec.msgpack.encode(row.record)}
+    return body | repeated | {"moving": row.moving, "untaught_in": row.waits_in, "due": row.due}

@@ -1,13 +1,25 @@
-"""What each host's watcher last said of itself. Reading it imports nothing heavy."""
+"""What the watcher of each mail store on each host last said of itself."""
 
 import msgspec
+from sqlalchemy import Column, LargeBinary, Table, Text, select
 
 from spamd.store.database import Database
+from spamd.store.mailboxes import put
+from spamd.store.schema import metadata
+
+# `body` is a `Report`, and `host` names its store too.
+watchers = Table(
+    "watchers",
+    metadata,
+    Column("host", Text, primary_key=True),
+    Column("body", LargeBinary, nullable=False),
+)
 
 
 class Report(msgspec.Struct, frozen=True):
     host: str
     template: str
+    """The store's name."""
     time: float
     clock: float
     """Seconds of watching since the first start."""
@@ -35,8 +47,14 @@ REPORT_SECONDS = 60.0
 """A watcher reports at least this often."""
 
 
+def save_report(database: Database, report: Report) -> None:
+    with database.transaction() as connection:
+        row = {"host": f"{report.host} {report.template}", "body": msgspec.msgpack.encode(report)}
+        put(connection, watchers, [row])
+
+
 def reports(database: Database) -> list[Report]:
-    rows = database.rows("SELECT body FROM watchers ORDER BY host")
+    rows = database.select(select(watchers.c.body).order_by(watchers.c.host))
     return [msgspec.msgpack.decode(body, type=Report) for (body,) in rows]
 
 

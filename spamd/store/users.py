@@ -2,7 +2,7 @@
 
 from sqlalchemy import Connection, Table, select
 
-from spamd.store import digests, health, records, trial, verdicts  # noqa: F401 (for their tables)
+from spamd.store import digests, health, records, reports, trial, verdicts  # noqa: F401 (for their tables)
 from spamd.store.database import Database
 from spamd.store.journal import lessons, subjects
 from spamd.store.schema import metadata

@@ -1,24 +1,22 @@
 """Our own moves into Junk: new spam, and the messages that a sweep chooses. They teach nothing.
 
-A record is marked `moving` before its file is renamed. So neither a crash nor a second daemon can take the
+A record is marked `moving` before its message is moved. So neither a crash nor a second daemon can take the
 move for a user's.
 """
 
 import contextlib
-import heapq
 import logging
+import time
 from collections.abc import Collection
 from functools import cache
 
+from spamd.feedback.arrival import NEW_SECONDS
 from spamd.lesson import Kind
-from spamd.maildir.delivery import junk_folder
-from spamd.maildir.files import File
 from spamd.mailstore.roles import Role
-from spamd.store.ledger import Copy
-from spamd.watcher.arrival import is_recent
-from spamd.watcher.changes import Changes
-from spamd.watcher.step import RETRY_SECONDS, Step
-from spamd.watcher.visit import Visit
+from spamd.mailstore.store import TOUCHED, Copy, Flag
+from spamd.store.records import CopyRow
+from spamd.watcher.mailboxes import OpenMailbox, skipping_unreadable
+from spamd.watcher.reconcile import RETRY_SECONDS, Changes, Step
 
 log = logging.getLogger(__name__)
 
@@ -27,73 +25,59 @@ MOST_SWEPT = 300
 _UNMOVED = (None, Kind.READING, Kind.PROVISIONAL)
 
 
-def file_spam(visit: Visit, copies: Collection[Copy]) -> None:
-    """Move the files of records that are marked `moving`, and clear the marks."""
-    step = Step(visit, Changes())
+def file_spam(box: OpenMailbox, sources: Collection[tuple[CopyRow, Copy | None]]) -> None:
+    """Move the copies of records that are marked `moving`, and clear the marks."""
+    step, unseen = Step(box, Changes()), set()
+    for source, _ in sources:
+        step.conclude_filing(source, None)
     try:
-        junk = _junk(visit)
-        for copy in copies:
-            if junk and (moved := _move(visit, copy.file, junk)):
-                step.note_filing(copy, moved)
+        # On a site no Junk folder is made: a user who has none may not be able to see one.
+        junk = box.mail.junk(create=not box.store.shared)
+        for source, copied in sources:
+            with contextlib.suppress(FileNotFoundError):
+                if junk and (
+                    moved := box.mail.move(source.copy, junk, Flag.NONE if copied else TOUCHED, copied)
+                ):
+                    step.conclude_filing(source, moved)
+                elif junk:
+                    unseen.add(source.delivery)  # Its mark stays until the new copy is seen.
+    except (ConnectionError, TimeoutError):
+        raise
     except OSError as error:
-        _warn_once(visit.user, error.strerror)
-    step.take(due={copy.delivery for copy in copies})
+        _warn_once(box.user, error.strerror)
+    step.concluded -= unseen
+    step.take()
 
 
-def sweep(visit: Visit, dragged: Collection[File]) -> None:
+def sweep(box: OpenMailbox, dragged: Collection[Copy]) -> None:
     """Let unread mail follow the spam of its campaign. The drags must have been learned."""
     from spamd.campaigns.sweep import followers, is_suspect
 
-    inboxes = [folder for folder in visit.ledger.folders() if visit.roles.of(folder) is Role.INBOX]
-    dated = (found for folder in inboxes for found in visit.maildir.dated_files(folder))
-    latest = heapq.nlargest(MOST_SWEPT, (found for found in dated if visit.is_new(found[1])))
-    copies = visit.ledger.copies_at([file.key for when, file in latest if is_recent(when)]).values()
-    entries = visit.ledger.entries([copy.delivery for copy in copies])
+    inboxes = [path for path, folder in box.records.folders().items() if folder.role is Role.INBOX]
+    dated = (found for path in inboxes for found in box.mail.latest(path, MOST_SWEPT, seen=False))
+    recent = [copy.key for when, copy in dated if box.is_new(copy) and time.time() - when < NEW_SECONDS]
+    copies = box.records.copies_at(recent).values()
+    rows = box.records.rows([found.delivery for found in copies])
     unread = {}
-    for copy in copies:
-        entry = entries.get(copy.delivery)
+    for found in copies:
+        record = rows[found.delivery].record if found.delivery in rows else None
         # Only what passed as ham, and that neither we nor the user have ever moved.
-        if (
-            entry
-            and entry.record.judged_spam is False
-            and not entry.record.junked
-            and entry.record.taught in _UNMOVED
-        ):
-            with contextlib.suppress(OSError):
-                unread[copy] = visit.document(copy.file)
-                visit.state.pace()
-    spam = {id(d) for d in unread.values() if is_suspect(visit.state.filter, d, visit.user)}
+        if record and record.judged_spam is False and not record.junked and record.taught in _UNMOVED:
+            with skipping_unreadable():
+                unread[found] = box.document(found.copy)
+                box.state.pace()
+    spam = {id(it) for it in unread.values() if is_suspect(box.state.filter, it, box.user)}
     candidates = list(unread)
-    chosen: set[Copy] = set()
-    for file in dragged if spam else ():
-        with contextlib.suppress(OSError):
-            found = followers(visit.document(file), list(unread.values()), lambda d: id(d) in spam)
-            chosen.update(candidates[n] for n in found)
+    chosen: set[CopyRow] = set()
+    for copy in dragged if spam else ():
+        with skipping_unreadable():
+            alike = followers(box.document(copy), list(unread.values()), lambda it: id(it) in spam)
+            chosen.update(candidates[n] for n in alike)
     if chosen:
-        marked = {d: entries[d]._replace(moving=True, due=visit.now + RETRY_SECONDS) for _, d in chosen}
-        with visit.saving() as connection:
-            visit.ledger.save_entries(connection, marked)
-        file_spam(visit, chosen)
-
-
-def _junk(visit: Visit) -> str | None:
-    """In a tree no Junk folder is made: a user who has none may not be able to see one."""
-    if visit.state.scanner.mailboxes.is_tree:
-        return visit.roles.junk_among(list(visit.maildir.folders()))
-    folder = junk_folder(visit.maildir, visit.roles)
-    visit.maildir.make_folder(folder)
-    return folder
-
-
-def _move(visit: Visit, file: File | None, junk: str) -> File | None:
-    """A connected client renames new files at once, so the file is followed while it stays unread."""
-    for _ in range(3):
-        if file is None or not visit.is_new(file):
-            break
-        with contextlib.suppress(FileNotFoundError):
-            return visit.maildir.move(file, junk)
-        file = visit.maildir.files(file.folder, [file.unique]).get(file.unique)
-    return None
+        marked = {it: rows[it]._replace(moving=True, due=box.now + RETRY_SECONDS) for _, it in chosen}
+        with box.records.saving(box.row) as connection:
+            box.records.save(connection, {}, marked)
+        file_spam(box, [(source, None) for source in chosen])
 
 
 @cache

@@ -1,28 +1,27 @@
-"""The watcher's thread. It takes one step of each job in turn, so that no user waits for another's bulk.
+"""The watcher: for each mail store, threads that keep every user's records in line with their mailbox.
 
 No failure ends it or loses a drag: the mailboxes and the records say what is left to do, and it looks again.
 """
 
+import contextlib
 import logging
-import math
 import socket
-import threading
 import time
 
 from msgspec.structs import replace
 
+from spamd.errors import NoModelError
 from spamd.mail.printable import printable
-from spamd.maildir.tree import root_status
+from spamd.mailstore.store import MailStore
+from spamd.state.mailstores import mail_stores
 from spamd.state.state import State
 from spamd.store import records
 from spamd.store.database import StoreError
-from spamd.store.ledger import Ledger
-from spamd.store.reports import REPORT_SECONDS, Report, reports
-from spamd.watcher.events import Events
-from spamd.watcher.reconcile import LULL_SECONDS, STEP_LESSONS
-from spamd.watcher.rounds import Job, Rounds
-from spamd.watcher.step import RETRY_SECONDS
-from spamd.watcher.visit import Site
+from spamd.store.reports import REPORT_SECONDS, Report, save_report
+from spamd.watcher import bootstrap
+from spamd.watcher.mailboxes import StoreMailboxes, UnregisteredError
+from spamd.watcher.scheduler import Job, Scheduler
+from spamd.watcher.sync import STEP_LESSONS, Sync
 
 log = logging.getLogger(__name__)
 
@@ -30,173 +29,215 @@ TICK_SECONDS = 1.0
 GATHER_SECONDS = 0.01
 """The wait after an event, for the others of the same move."""
 BATCH_SECONDS = 0.05
-"""Events are taken no more often than this, so that under load many share a transaction."""
-_ROUND = ""
-"""In place of a user, for the job that goes round all of them."""
+"""A user's changes are taken no more often than this, so that under load many share a transaction."""
+ARRIVAL_SECONDS = 0.25
+"""A mere delivery waits this long for others, since a transaction costs as much as eight of them."""
+_TICK, _USERS = "/tick", "/users"
+"""The keys of the jobs that are no user's."""
 
 
 class Watcher:
     def __init__(self, state: State, since: float | None = None) -> None:
         """At the first start, the mail that came before `since` is the mail that was already there."""
-        self.site = Site(state)
-        self.caught_up = False
-        """Whether all that happened while we could not watch has been seen."""
-        self.idle = False
-        """Whether it has nothing to do."""
-        self._wake = threading.Event()
-        self._stopping = threading.Event()
-        self._events = Events(self._wake)
-        self._rounds = Rounds(self.site, self._events, since or time.time())
-        self._thread = threading.Thread(target=self._run, name="watcher", daemon=True)
-        self._jobs: dict[str, Job] = {}
-        self._root: tuple[int, int] | None = None
-        self._settings = state.settings
-        self._problem = ""
-        self._report: Report | None = None
-        self._next = dict.fromkeys(("events", "tick", "rescan", "poll", "newcomers", "report"), 0.0)
+        stores, since = mail_stores(state) if state.settings.watching.enabled else [], since or time.time()
+        self.stores = [
+            StoreWatcher(state, it, since, bootstrap.MOST_MESSAGES // len(stores)) for it in stores
+        ]
+
+    @property
+    def caught_up(self) -> bool:
+        return all(store.caught_up for store in self.stores)
 
     def start(self) -> None:
-        if self.site.mailboxes.template and self._settings.watching.enabled:
-            self._thread.start()
+        for store in self.stores:
+            store.start()
 
     def stop(self) -> None:
-        self._stopping.set()
-        self._wake.set()
-        if self._thread.is_alive():
-            self._thread.join(10)
+        deadline = time.monotonic() + 5
+        for store in self.stores:
+            store.stop(deadline - time.monotonic())
 
-    def _run(self) -> None:
-        while not self.site.state.ready:
-            if self._stopping.wait(0.05):
-                return
-        last = False
-        while not last:
-            # One more turn after `stop`, so that mail which came just before has its record.
-            last = self._stopping.is_set()
-            try:
-                self._turn(last)
-            except Exception as error:
-                self._recover(error)
-                self._stopping.wait(TICK_SECONDS)
-        self._events.close()
 
-    def _turn(self, last: bool) -> None:
-        if last or self._is_time("events", BATCH_SECONDS):
-            self._wake.clear()
-            for user, hints in self._events.take(self._jobs, math.inf if last else time.monotonic()).items():
-                self._jobs[user] = self._rounds.keep_up(user, hints)
-        if self._is_time("tick", TICK_SECONDS) or last:
-            self._tick(last)
-        if _ROUND not in self._jobs and self._root and not last and (job := self._next_round()):
-            self._jobs[_ROUND] = job
-        for user, job in list(self._jobs.items()):
-            if next(job, True):
-                del self._jobs[user]
-        if self._jobs.keys() <= {_ROUND}:
-            self._rounds.reconciler.follow_up()
-        if not self._jobs and not last and not self._revisit():
-            self._rest()
+class StoreWatcher:
+    def __init__(self, state: State, store: MailStore, since: float, share: int) -> None:
+        """At the first start, `share` messages of this store are learned."""
+        self.state, self.store = state, store
+        self.mailboxes = StoreMailboxes(state, store)
+        self.scheduler = Scheduler(self._job, max(store.threads, 2))
+        self._since: float | None = since
+        self._share = share
+        self._syncs: dict[str, Sync] = {}
+        self._observed: set[str] = set()
+        """Users of whose doings we have not lost sight since their last scan began."""
+        self._behind: set[str] = {_USERS}
+        """Users whose mailbox awaits its scan; with `_USERS`, that of everyone."""
+        self._polled: set[str] = set()
+        self._failed: dict[str, str] = {}
+        """The reason, by user or by the key of another job."""
+        self._due: dict[str, list[bytes]] = {}
+        self._looked: dict[str, float] = {}
+        self._rescan_at = self._report_at = 0.0
+        self._settings, self._report = state.settings, Report("", "", 0, 0)
 
-    def _rest(self) -> None:
-        soon = self._rounds.reconciler.waits or self._events.tree_changed
-        pause = min(TICK_SECONDS, self.site.state.settings.watching.poll_seconds)
-        self.idle = not (soon or self._events.waiting)
-        woken = self._events.waiting or self._wake.wait(LULL_SECONDS / 4 if soon else pause)
-        self.idle = False
-        if woken:
-            self._stopping.wait(max(GATHER_SECONDS, self._next["events"] - time.monotonic()))
+    @property
+    def caught_up(self) -> bool:
+        """Whether all that happened while we could not watch has been seen."""
+        return not self._behind
 
-    def _is_time(self, name: str, interval: float) -> bool:
-        now = time.monotonic()
-        if come := now >= self._next[name]:
-            self._next[name] = now + interval
-        return come
+    def start(self) -> None:
+        self.store.subscribe(self)
+        self.scheduler.wake(_TICK)
+        self.scheduler.start()
 
-    def _next_round(self) -> Job | None:
-        settings, events = self.site.state.settings, self._events
-        if events.died:
-            events.close()
-            events.lost = True
-        if events.lost:
-            self._lose_sight()
-        if settings is not self._settings:
-            self._settings, self._next["rescan"] = settings, 0.0
-        if self._is_time("rescan", settings.watching.rescan_minutes * 60):
-            events.lost = events.tree_changed = False
-            return self._everyone()
-        if events.tree_changed and self._is_time("newcomers", TICK_SECONDS / 4):
-            events.tree_changed = False
-            return self._rounds.newcomers()
-        if self._rounds.polls and time.monotonic() >= self._next["poll"]:
-            return self._polled()
-        return None
+    def stop(self, seconds: float) -> None:
+        self.scheduler.stop(seconds)
+        self.store.close()
+        if self._report.host:
+            with contextlib.suppress(StoreError):
+                self._save_report(stopped=True)
 
-    def _everyone(self) -> Job:
-        yield from self._rounds.everyone()
-        if self._problem:
-            log.info("the mail in %s is watched again", self.site.mailboxes.template)
-        self.caught_up, self._problem, self._next["tick"] = True, "", 0.0
+    def changed(self, user: str, urgent: bool = True) -> None:
+        rest = self._looked.get(user, 0.0) + BATCH_SECONDS - time.monotonic()
+        self.scheduler.wake(user, max(GATHER_SECONDS, rest) if urgent else ARRIVAL_SECONDS)
 
-    def _polled(self) -> Job:
-        began = time.monotonic()
-        yield from self._rounds.polled()
-        # On a large site, polling takes no more than a fifth of the time.
-        rest = min(4 * (time.monotonic() - began), 60)
-        self._next["poll"] = time.monotonic() + max(self.site.state.settings.watching.poll_seconds, rest)
-
-    def _revisit(self) -> bool:
-        """Decide again for some records that are due. Returns whether there were any."""
-        if not self.caught_up:
-            return False
-        database, now = self.site.state.database, self.site.clock.now()
-        due = records.due(database, now, STEP_LESSONS)
-        for user, deliveries in due.items():
-            try:
-                self._rounds.reconciler.revisit(user, deliveries)
-            except Exception as error:
-                if isinstance(error, StoreError):
-                    raise
-                with database.transaction() as connection:
-                    Ledger(database, user).postpone(connection, now + 20 * RETRY_SECONDS)
-        return bool(due)
-
-    def _tick(self, last: bool) -> None:
-        """Notice a root that was replaced, of which no event tells, and say how we are."""
-        if not self._report:  # The first tick.
-            self.site.clock.catch_up(max((r.clock for r in reports(self.site.state.database)), default=0.0))
-        try:
-            status = root_status(self.site.mailboxes)
-        except OSError as error:
-            self._recover(error)
+    def lost(self, user: str | None) -> None:
+        if user is None:
+            self._observed.clear()
+            self._behind.add(_USERS)
+            self._rescan_at = 0.0
         else:
-            if self._root != (status.st_dev, status.st_ino):
-                self._root = status.st_dev, status.st_ino
-                self._lose_sight()
-        now = self.site.clock.now()
-        self.site.clock.running = bool(self._rounds.observed)
-        rounds, host, template = self._rounds, socket.gethostname(), self.site.mailboxes.template
-        counts = len(rounds.users), len(rounds.unwatched - rounds.unfinished), len(rounds.unfinished)
-        report = Report(host, template, 0, 0, *counts, self.caught_up, last, self._problem)
-        if self._is_time("report", REPORT_SECONDS) or report != self._report:
-            with self.site.state.database.transaction() as connection:
-                records.save_report(connection, replace(report, time=time.time(), clock=now))
-            self._report = report
+            self._observed.discard(user)
+            self.changed(user)
 
-    def _lose_sight(self) -> None:
-        self._rounds.observed.clear()
-        self.caught_up, self._next["rescan"] = False, 0.0
+    def users_changed(self) -> None:
+        self.scheduler.wake(_USERS, TICK_SECONDS / 4)
 
-    def _recover(self, error: Exception) -> None:
-        """Drop all work in hand. The round that follows finds it again."""
-        self._jobs.clear()
-        self._root = None
-        self._lose_sight()
-        self.site.clock.running = False
-        if isinstance(error, StoreError):
-            return
-        reason = error.strerror if isinstance(error, OSError) else printable(repr(error), 200)
-        if self._problem != (problem := f"cannot be watched ({reason})"):
-            log.error(
-                "%s %s; its records are kept. Try `spamd doctor`", self.site.mailboxes.template, problem
+    def _job(self, key: str) -> Job:
+        what = self.store.name if key in (_TICK, _USERS) else f"the mailbox of {key}"
+        try:
+            if key == _TICK:
+                self._tick()
+            elif self.state.ready and _TICK not in self._failed:
+                yield from self._find_users() if key == _USERS else self._keep_up(key)
+            else:
+                return self.lost(None)
+        except Exception as error:
+            reason = (
+                str(error.strerror or error) if isinstance(error, OSError) else printable(repr(error), 200)
             )
-            self._problem = problem
+            told = isinstance(error, StoreError | NoModelError | UnregisteredError)
+            if not told and self._failed.get(key) != reason:
+                log.error("%s cannot be watched (%s); its records are kept. Try `spamd doctor`", what, reason)
+            if isinstance(error, UnregisteredError) or self._failed.get(key, "") != reason * (not told):
+                self.users_changed()
+            self._failed[key] = reason * (not told)
+            if key in (_TICK, _USERS):
+                self.lost(None)
+            self._observed.discard(key)
+        else:
+            if self._failed.pop(key, None):
+                log.info("%s is watched again", what)
+                self.users_changed()
+        if key in self._syncs:
+            self._behind.discard(key)
+            if key in self._polled or key in self._failed or not self._syncs[key].whole:
+                pause = self.state.settings.watching.pause(len(self._polled) + len(self._failed))
+                self.scheduler.wake(key, pause, background=True)
+
+    def _keep_up(self, user: str) -> Job:
+        if not (sync := self._syncs.get(user)):
+            return
+        self._looked[user] = time.monotonic()
+        changes, watched = sync.noticed(), user in self._observed
+        if changes and watched and sync.whole and user not in self._polled and user not in self._behind:
+            yield from sync.apply(changes)
+        else:
+            (self._polled.discard if self.store.watch(user) else self._polled.add)(user)
+            self._observed.add(user)
+            self.mailboxes.clock.running = True
+            yield from sync.scan(watched)
+            yield from bootstrap.teach_sent(self.mailboxes, user)
+        if sync.follow_up_at and (wait := sync.follow_up_at - time.monotonic()) > 0:
+            self.scheduler.wake(user, wait)
+        elif sync.follow_up_at:
+            sync.follow_up()
+        due = self._due.get(user, [])
+        sync.revisit(due[:STEP_LESSONS])
+        del due[:STEP_LESSONS]
+        if due:
+            self.scheduler.wake(user, background=True)
+
+    def _find_users(self) -> Job:
+        """Find the mailboxes that are new or back; watch them, learn their history, and have them scanned."""
+        if everyone := time.monotonic() >= self._rescan_at:
+            self._rescan_at = time.monotonic() + self.state.settings.watching.rescan_minutes * 60
+        users = self.store.users()
+        rows = self.mailboxes.register(users, self._since)
+        self._since, new = None, [user for user in users if everyone or user not in self._syncs]
+        for user in self._syncs.keys() - set(users):
+            for group in (self._observed, self._behind, self._polled):
+                group.discard(user)
+            del self._syncs[user]
+            self._failed.pop(user, None)
+        self._syncs |= {user: Sync(self.mailboxes, user) for user in users if user not in self._syncs}
+        untaught = [user for user in users if not rows[user].bootstrapped]
+        for user in untaught:
+            with contextlib.suppress(OSError):
+                self.store.watch(user)
+            yield
+        self._scan([user for user in new if rows[user].bootstrapped])
+        first = [user for user in untaught if not rows[user].late]
+        yield from bootstrap.bootstrap(self.mailboxes, first, self._share, personal=False)
+        for user in (user for user in untaught if rows[user].late):
+            yield from bootstrap.bootstrap(
+                self.mailboxes, [user], bootstrap.MOST_LATE_MESSAGES, personal=True
+            )
+        self._scan(untaught)
+        if self._rescan_at:
+            self._behind.discard(_USERS)
+        # An empty root is more likely an unmounted one.
+        for user in rows.keys() - set(users) if users else ():
+            if self.store.name in rows[user].stores[-1:]:
+                self.mailboxes.note_missing(user)
+                yield
+
+    def _scan(self, users: list[str]) -> None:
+        for user in users:
+            self._behind.add(user)
+            self.scheduler.wake(user, background=True)
+
+    def _tick(self) -> None:
+        self.scheduler.wake(_TICK, TICK_SECONDS if self.state.ready else 0.05)
+        if not self.state.ready:
+            return
+        if not self._report.host:
+            self.mailboxes.set_clock()
+        try:
+            self.store.check()
+        finally:
+            self.mailboxes.clock.tick()
+            self.mailboxes.clock.running = bool(self._observed)
+            self._save_report(stopped=False)
+        if self._settings is not self.state.settings:
+            self._settings, self._rescan_at = self.state.settings, 0.0
+        if time.monotonic() >= self._rescan_at:
+            self.scheduler.wake(_USERS, GATHER_SECONDS)
+        for user, due in records.due(self.state.database, self.mailboxes.clock.now).items():
+            if user in self._observed and not self._due.get(user):
+                self._due[user] = due
+                self.scheduler.wake(user, background=True)
+
+    def _save_report(self, stopped: bool) -> None:
+        failed = self._failed.copy()
+        reason = failed.pop(_TICK, "") or failed.pop(_USERS, "")
+        unread = {user for user, sync in self._syncs.copy().items() if user in failed or not sync.whole}
+        counts = len(self._syncs), len(self._polled - unread), len(unread)
+        problem = reason and f"cannot be watched ({reason})"
+        report = Report(
+            socket.gethostname(), self.store.name, 0, 0, *counts, self.caught_up, stopped, problem
+        )
+        if report != self._report or time.monotonic() >= self._report_at:
+            save_report(
+                self.state.database, replace(report, time=time.time(), clock=self.mailboxes.clock.now)
+            )
+            self._report, self._report_at = report, time.monotonic() + REPORT_SECONDS

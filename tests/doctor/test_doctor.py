@@ -60,8 +60,7 @@ def test_mail_that_the_daemon_cannot_read_though_the_doctor_can(rig, monkeypatch
         raise PermissionError(13, "Permission denied")
 
     rig.client()
-    monkeypatch.setattr("spamd.watcher.rounds.open_mailbox", closed)
-    monkeypatch.setattr("spamd.watcher.visit.open_mailbox", closed)
+    monkeypatch.setattr("spamd.maildir.store.open_mailbox", closed)
     rig.start()
     assert "1 unreadable" in until(lambda: faults(rig).get("watcher"))
 
@@ -71,7 +70,7 @@ def test_a_message_that_may_not_be_read(rig, monkeypatch):
         raise PermissionError(13, "Permission denied")
 
     rig.client().append(ham(1))
-    monkeypatch.setattr(Maildir, "read", closed)
+    monkeypatch.setattr(Maildir, "fetch", closed)
     assert "(Permission denied): ada" in only(rig, "mail")
 
 

@@ -3,7 +3,7 @@ from itertools import pairwise
 
 import pytest
 
-from spamd.feedback.policy import DAY, Whereabouts, decide, filed, recorded
+from spamd.feedback.policy import DAY, Whereabouts, decide, filed, pass_over, recorded
 from spamd.feedback.record import Habits, Record
 from spamd.lesson import Kind
 from spamd.settings.learning import Learning
@@ -77,9 +77,12 @@ def test_spam_is_confirmed_only_by_a_later_visit_to_junk():
 
 def test_mail_passed_over_by_a_drag_is_provisional_ham():
     waiting = Record(False, junked=False, since=5.0, good_copies=1)
-    assert lessons(waiting, [INBOX, INBOX], Habits(corrected=6.0)) == [(Kind.PROVISIONAL, False)]
-    assert lessons(waiting, [INBOX], Habits(corrected=4.0)) == []
-    assert lessons(waiting, [INBOX], Habits(corrected=2 * DAY)) == []
+    where = Whereabouts(good_copies=1, home=True, inbox=True)
+    record, habits, teaching = pass_over(waiting, where, Habits(corrected=6.0))
+    assert teaching[:2] == (Kind.PROVISIONAL, False)
+    assert not pass_over(record, where, habits).teaching
+    assert not pass_over(waiting, where, Habits(corrected=4.0)).teaching
+    assert not pass_over(waiting, where, Habits(corrected=2 * DAY)).teaching
 
 
 @pytest.mark.parametrize(("judged_spam", "where"), [(False, INBOX), (True, JUNK), (True, INBOX)])

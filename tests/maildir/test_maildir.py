@@ -4,10 +4,11 @@ import os
 import pytest
 import zstandard
 
-from spamd.maildir.files import File
+from spamd.maildir.files import copy_at
 from spamd.maildir.maildir import HOLDERS
 from spamd.maildir.tree import find_users, open_mailbox
 from spamd.mailstore.mailboxes import ONLY_USER, Mailboxes
+from spamd.mailstore.store import Flag
 
 
 @pytest.fixture
@@ -37,14 +38,14 @@ def test_symlinks_and_fifos_are_neither_listed_nor_read(maildir, tmp_path):
     assert ".Linked" not in maildir.folders()
     assert not any(maildir.files(folder) for folder in ("", ".Half", ".Linked"))
     for folder, name in ((".Linked", "secret"), (".Half", "secret"), ("", "link"), ("", "fifo")):
-        assert maildir.status(File(folder, "cur", name)) is None
+        assert not maildir.has(copy_at(folder, "cur", name))
         with pytest.raises(OSError):
-            maildir.read(File(folder, "cur", name))
+            maildir.fetch(copy_at(folder, "cur", name), 100)
 
 
 def test_a_file_that_a_client_renamed_is_still_read(maildir, tmp_path):
     (tmp_path / "own/cur/1.x:2,S").write_bytes(b"text")
-    assert maildir.read(File("", "new", "1.x")).raw == b"text"
+    assert maildir.fetch(copy_at("", "new", "1.x"), 100).raw == b"text"
 
 
 def test_many_renamed_or_vanished_files_cost_one_listing(maildir, tmp_path, monkeypatch):
@@ -53,25 +54,25 @@ def test_many_renamed_or_vanished_files_cost_one_listing(maildir, tmp_path, monk
         (cur / f"{n}.x:2,S").write_bytes(b"%d" % n)
     monkeypatch.setattr(os, "scandir", lambda directory: listings.append(directory) or scandir(directory))
     for n in range(0, 20, 2):
-        assert maildir.read(File("", "new", f"{n}.x")).raw == b"%d" % n
+        assert maildir.fetch(copy_at("", "new", f"{n}.x"), 100).raw == b"%d" % n
         with pytest.raises(FileNotFoundError):
-            maildir.read(File("", "new", f"{n + 1}.x"))
+            maildir.fetch(copy_at("", "new", f"{n + 1}.x"), 100)
     assert len(listings) == len(HOLDERS)
     (cur / "0.x:2,S").rename(cur / "0.x:2,RS")
-    assert maildir.read(File("", "new", "0.x")).raw == b"0"
+    assert maildir.fetch(copy_at("", "new", "0.x"), 100).raw == b"0"
 
 
 @pytest.mark.parametrize("compress", [gzip.compress, zstandard.compress])
 def test_the_start_of_a_compressed_file_is_read(maildir, tmp_path, compress):
     text = os.urandom(1_000_000).hex().encode()
     (tmp_path / "own/new/1").write_bytes(compress(text))
-    assert maildir.read(File("", "new", "1"), 400_000).raw == text[:400_000]
+    assert maildir.fetch(copy_at("", "new", "1"), 400_000).raw == text[:400_000]
 
 
 def test_a_move_drops_mbsyncs_uid_and_keywords_and_replaces_nothing(maildir, tmp_path):
     (tmp_path / "own/cur/1.x,U=17:2,Pab").write_bytes(b"moved")
     (tmp_path / "own/.Junk/cur/1.x:2,P").write_bytes(b"there")
-    maildir.move(File("", "cur", "1.x,U=17:2,Pab"), ".Junk")
+    maildir.move(copy_at("", "cur", "1.x,U=17:2,Pab"), ".Junk", Flag.NONE)
     junk = {path.name: path.read_bytes() for path in (tmp_path / "own/.Junk/cur").iterdir()}
     assert junk == {"1.x:2,P": b"there", "01.x:2,P": b"moved"}
 

@@ -1,3 +1,3 @@
-from tests.watcher.rig import rig
+from tests.watcher.rig import mail, rig
 
-__all__ = ["rig"]
+__all__ = ["mail", "rig"]

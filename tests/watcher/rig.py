@@ -1,20 +1,26 @@
-"""A watcher on a real state and real mailboxes, in the tests' own process."""
+"""A watcher on a real state and real mailboxes, in the tests' own process.
 
-import os
+The scenarios run on any store with a class like `Maildirs`. Its clients take folder names and flags as
+Maildir++ writes them, and what they return for a message has `unlink`, `exists`, `read_bytes` and equality.
+"""
+
 import time
 
 import pytest
 from msgspec.structs import replace
+from sqlalchemy import text
 
 from spamd.lesson import SITE, Kind
+from spamd.mail.identity import delivery
 from spamd.mail.message import Message
 from spamd.maildir.delivery import Delivery, marked
 from spamd.settings.loading import validate
 from spamd.settings.root import Settings
 from spamd.state.state import State
 from spamd.store import records
+from spamd.store.mailboxes import all_mailboxes
 from spamd.verdict import Verdict
-from spamd.watcher import events, reconcile, watcher
+from spamd.watcher import sync, watcher
 from tests import mailbag
 from tests.mailclient import Client
 from tests.trained import conclude
@@ -31,22 +37,50 @@ def until(condition, seconds=60):
     return result
 
 
+def maildir_only(test):
+    test.maildir_only = True
+    return test
+
+
+def scenarios(module):
+    """A module's tests that hold for every store, and its fixtures, for the globals of another."""
+    return {
+        name: it for name, it in vars(module).items() if name[0] != "_" and not hasattr(it, "maildir_only")
+    }
+
+
+class Maildirs:
+    def __init__(self, root):
+        self.root = root
+        root.mkdir(exist_ok=True)
+        self.settings = {"maildir": f"{root}/{{user}}"}
+
+    def client(self, user, folders):
+        return Client(self.root / user, folders)
+
+
 class Rig:
-    def __init__(self, folder):
+    def __init__(self, folder, mail=None):
         self.folder = folder
-        self.root = folder / "mail"
-        self.root.mkdir(exist_ok=True)
-        self.values = {
-            "state": str(folder / "state"),
-            "maildir": f"{self.root}/{{user}}",
-            "relay": "lmtp:///none",
-        }
+        self.mail = mail or Maildirs(folder / "mail")
+        self.values = {"state": str(folder / "state"), "relay": "lmtp:///none"} | self.mail.settings
         self.lessons = []
         self.state = self.watcher = None
         self._seen = 0
 
+    @property
+    def root(self):
+        return self.mail.root
+
+    @property
+    def mailboxes(self):
+        return self.watcher.stores[0].mailboxes
+
     def client(self, user="ada", folders=("", ".Junk")):
-        return Client(self.root / user, folders)
+        return self.mail.client(user, folders)
+
+    def select(self, sql, **values):
+        return self.state.database.select(text(sql), **values)
 
     def open(self, **settings):
         self.values |= settings
@@ -92,14 +126,14 @@ class Rig:
 
     def deliver(self, raw, spam, user="ada"):
         action = self._action(raw, spam, user, "lmtp")
-        delivery = Delivery(self.state.scanner.mailboxes, self.state.settings.folders)
-        delivery.deliver(user, replace(action, add=marked(action.add)).splice(raw), spam)
+        agent = Delivery(self.state.scanner.mailboxes, self.state.settings.folders)
+        agent.deliver(user, replace(action, add=marked(action.add)).splice(raw), spam)
 
     def settle(self, user="ada"):
         """Wait until the watcher has dealt with all that was done so far: events come in order."""
-        marker = self.client(user, ()).append(os.urandom(8).hex().encode(), ".Drafts")
-        rows = self.state.database.rows
-        until(lambda: rows("SELECT 1 FROM files WHERE stem = ?", marker.name.encode()))
+        self.client(user, ()).append(marker := b"Subject: %d\n\n" % time.time_ns(), ".Drafts")
+        known = records.Records(self.state.database, user)
+        until(lambda: known.copies_of([delivery(Message(marker))]))
         for _ in range(2):
             until(self._idle)
             time.sleep(0.005)
@@ -113,25 +147,32 @@ class Rig:
     def wait(self, seconds):
         """Let this many seconds of watching pass."""
         self.settle()
-        clock = self.watcher.site.clock
-        clock.catch_up(clock.now() + seconds)
+        for store in self.watcher.stores:
+            store.mailboxes.clock.catch_up(store.mailboxes.clock.now + seconds)
 
     def _action(self, raw, spam, user, way):
         return conclude(self.state.scanner, raw, user, Verdict(9.0 if spam else 0.0), way)
 
     def _idle(self):
-        watcher = self.watcher
-        due = records.due(self.state.database, watcher.site.clock.now(), 1)
-        return watcher.caught_up and not due and watcher.idle
+        stores = self.watcher.stores
+        due = records.due(self.state.database, min(store.mailboxes.clock.now for store in stores))
+        users = all_mailboxes(self.state.database)
+        busy = any(store.scheduler.is_busy(key) for store in stores for key in (*users, watcher._USERS))
+        return self.watcher.caught_up and not due and not busy
 
 
 @pytest.fixture
-def rig(tmp_path, monkeypatch):
+def mail(tmp_path):
+    return Maildirs(tmp_path / "mail")
+
+
+@pytest.fixture
+def rig(tmp_path, monkeypatch, mail):
     monkeypatch.setattr(watcher, "BATCH_SECONDS", 0.005)
     monkeypatch.setattr(watcher, "GATHER_SECONDS", 0.002)
     monkeypatch.setattr(watcher, "TICK_SECONDS", 0.05)
-    monkeypatch.setattr(events, "ARRIVAL_SECONDS", 0.005)
-    monkeypatch.setattr(reconcile, "LULL_SECONDS", 0.01)
-    rig = Rig(tmp_path)
+    monkeypatch.setattr(watcher, "ARRIVAL_SECONDS", 0.005)
+    monkeypatch.setattr(sync, "LULL_SECONDS", 0.01)
+    rig = Rig(tmp_path, mail)
     yield rig
     rig.stop()

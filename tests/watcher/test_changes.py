@@ -6,11 +6,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from spamd.maildir.files import File
+from spamd.maildir.files import copy_at, name_of
 from spamd.maildir.maildir import Maildir
-from spamd.watcher.changes import hinted
-from spamd.watcher.events import Hints
-from spamd.watcher.visit import Site
+from spamd.maildir.store import Hints, MaildirMailbox
+from spamd.maildir.tree import open_mailbox
 from tests.mailbag import spam
 from tests.watcher.rig import TO_SPAM, until
 
@@ -33,11 +32,9 @@ def test_a_drag_does_not_list_the_folder_that_it_left(rig, monkeypatch, drag):
     path = ada.append(rig.start().tagged(spam(1), False), flags="S")
     rig.settle()
     monkeypatch.setattr(Maildir, "files", lambda *given: listed.append(given[1]) or files(*given))
-    events = rig.watcher._events
-    with monkeypatch.context() as until_both_have_come:
-        until_both_have_come.setattr(events, "take", lambda *_: {})
+    with rig.mailboxes.open("ada"):
         drag(ada, path)
-        until(lambda: len(events._hints.get("ada", Hints()).files) == 2)
+        until(lambda: len(rig.mailboxes.store._hints.get("ada", Hints()).names) == 2)
     assert rig.taught() == [TO_SPAM]
     assert listed == []
 
@@ -48,17 +45,17 @@ def test_a_renamed_file_is_found_however_few_of_its_events_have_come(rig, seed):
     path = ada.append(rig.start().tagged(spam(1), False), flags="D")
     rig.settle()
     rig.stop()
-    file, events = File("", "cur", path.name), []
+    file, events = copy_at("", "cur", path.name), []
     for cookie, flags in enumerate(["S", *chance.sample(["D", "F", "R", "RS"], 3), "FS"], 1):
-        old, file = file, file._replace(name=f"{file.unique}:2,{flags}")
-        os.rename(path.with_name(old.name), path.with_name(file.name))
+        old, file = file, copy_at("", "cur", f"{file.id}:2,{flags}")
+        os.rename(path.with_name(name_of(old)), path.with_name(name_of(file)))
         renaming = [(old, event(moved_from=True, cookie=cookie)), (file, event(cookie=cookie))]
         events += chance.choice([renaming, [(file, event()), (old, event(delete=True))]])
     hints = Hints()
-    with Site(rig.open()).visit("ada") as visit:
+    with open_mailbox(rig.state.scanner.mailboxes, "ada") as opened:
+        mailbox = MaildirMailbox(opened, opened.roles, lambda: hints)
         for each in events:
             hints.add(*each)
-            changes = hinted(visit, hints)
-            assert (changes.present, changes.gone) == ([file], set())
-        path.with_name(file.name).unlink()
-        assert hinted(visit, hints).gone == {file.key}
+            assert mailbox.notice().copies == {file.key: file}
+        path.with_name(name_of(file)).unlink()
+        assert mailbox.notice().copies == {file.key: None}

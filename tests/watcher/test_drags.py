@@ -10,7 +10,7 @@ import zstandard
 from spamd.lesson import Kind
 from spamd.maildir.maildir import Maildir
 from tests.mailbag import ham, spam
-from tests.watcher.rig import DAY, TO_HAM, TO_SPAM, until
+from tests.watcher.rig import DAY, TO_HAM, TO_SPAM, maildir_only, until
 
 
 def by_move(rig, client, path, folder):
@@ -83,10 +83,10 @@ def test_deleting_and_emptying_teach_nothing_and_the_records_expire(rig, ada):
     arrive(rig, ada, ham(1), False).unlink()
     count = "SELECT count(*) FROM records WHERE judged_spam IS NOT NULL"
     rig.settle()
-    assert rig.state.database.rows(count) == [(3,)]
+    assert rig.select(count) == [(3,)]
     rig.wait(DAY + 1)
     assert rig.taught() == []
-    assert rig.state.database.rows(count) == [(0,)]
+    assert rig.select(count) == [(0,)]
 
 
 def test_a_source_left_behind_by_a_copy_is_no_rescue(rig, ada):
@@ -120,7 +120,7 @@ def test_a_fresh_delivery_of_a_junked_message_is_no_rescue(rig, ada):
 def test_renaming_a_folder_teaches_nothing(rig, ada, old, new):
     ada.append(rig.tagged(ham(1), old == ".Junk"), old, "S")
     rig.settle()
-    (ada.maildir / old).rename(ada.maildir / new)
+    ada.rename(old, new)
     ada.create(old)
     rig.wait(2 * DAY)
     assert rig.taught() == []
@@ -137,15 +137,17 @@ def test_giving_a_folder_a_role_teaches_nothing(rig, ada):
     assert rig.taught() == [TO_HAM]
 
 
+@maildir_only
 def test_keywords_and_dovecots_own_files_teach_nothing(rig, ada):
     ada.flag(arrive(rig, ada, ham(1), False), "ab")
     (ada.maildir / "dovecot-keywords").write_text("0 $Junk\n")
     (ada.maildir / ".Junk/tmp/1").write_bytes(spam(1))
     ada.append(spam(2), "..DOVECOT-TRASHED")
     assert rig.taught() == []
-    assert rig.state.database.rows("SELECT count(*) FROM files WHERE folder <> ?", b".Drafts") == [(1,)]
+    assert rig.select("SELECT count(*) FROM copies WHERE folder <> :it", it=b".Drafts") == [(1,)]
 
 
+@maildir_only
 @pytest.mark.parametrize("junk", ["Junk/2026", ".Courrier ind&AOk-sirable", ".&BCEEPwQwBDw-"])
 def test_a_junk_folder_that_appears_on_first_use_teaches(rig, junk):
     ada = rig.client(folders=[""])
@@ -153,6 +155,7 @@ def test_a_junk_folder_that_appears_on_first_use_teaches(rig, junk):
     assert rig.taught() == [TO_SPAM]
 
 
+@maildir_only
 @pytest.mark.parametrize("compress", [gzip.compress, zstandard.compress])
 def test_compressed_mail_is_the_same_message(rig, ada, compress):
     path = arrive(rig, ada, ham(1), True)
@@ -161,6 +164,7 @@ def test_compressed_mail_is_the_same_message(rig, ada, compress):
     assert rig.taught() == [TO_HAM]
 
 
+@maildir_only
 def test_encrypted_mail_is_not_learned(rig, ada):
     path = ada.append(b"CRYPTED\x03\x07\x02" + bytes(range(256)))
     rig.settle()
@@ -183,40 +187,43 @@ def test_what_a_rule_puts_straight_into_junk_is_a_personal_correction(rig, ada):
 @pytest.mark.parametrize(("is_spam", "lesson"), [(False, TO_SPAM), (True, TO_HAM)])
 def test_a_drag_that_is_faster_than_the_watcher_is_still_a_drag(rig, ada, is_spam, lesson):
     raw = rig.tagged(ham(1), is_spam)
-    with rig.watcher.site.visit("ada"):
+    with rig.mailboxes.open("ada"):
         path = ada.move(ada.append(raw, ".Junk" * is_spam), ".Junk" * (not is_spam))
     assert rig.taught() == [lesson]
     assert not rig.lessons[0].personal
     assert path.exists()
 
 
+@maildir_only
 def test_a_file_name_need_not_be_text(rig, ada):
     path = arrive(rig, ada, spam(1), False)
     path.rename(ada.maildir / ".Junk/cur" / "\udcff\n:2,S")
     assert rig.taught() == [TO_SPAM]
 
 
+@maildir_only
 @pytest.mark.parametrize(("is_spam", "lesson"), [(False, TO_SPAM), (True, TO_HAM)])
 def test_a_drag_between_finding_a_file_and_reading_it_is_still_a_drag(rig, ada, monkeypatch, is_spam, lesson):
-    read = Maildir.read
+    read = Maildir.fetch
 
     def read_too_late(maildir, file, limit):
-        monkeypatch.setattr(Maildir, "read", read)
+        monkeypatch.setattr(Maildir, "fetch", read)
         ada.move(ada.files(file.folder)[0], ".Junk" * (not is_spam))
         return read(maildir, file, limit)
 
-    monkeypatch.setattr(Maildir, "read", read_too_late)
+    monkeypatch.setattr(Maildir, "fetch", read_too_late)
     ada.append(rig.tagged(ham(1), is_spam), ".Junk" * is_spam)
-    until(lambda: Maildir.read is read)
+    until(lambda: Maildir.fetch is read)
     assert rig.taught() == [lesson]
     assert not rig.lessons[0].personal
 
 
+@maildir_only
 @pytest.mark.parametrize(("is_spam", "lesson"), [(False, TO_SPAM), (True, TO_HAM)])
 def test_mail_that_is_not_where_we_delivered_it_was_dragged_though_no_event_tells(rig, is_spam, lesson):
     ada = rig.client()
     rig.start(relay="local", watching={"poll": True})
-    with rig.watcher.site.visit("ada"):
+    with rig.mailboxes.open("ada"):
         rig.deliver(ham(1), is_spam)
         path = ada.move(ada.files(".Junk" * is_spam)[0], ".Junk" * (not is_spam))
     assert rig.taught() == [lesson]
@@ -224,6 +231,7 @@ def test_mail_that_is_not_where_we_delivered_it_was_dragged_though_no_event_tell
     assert path.exists()
 
 
+@maildir_only
 def test_an_untagged_copy_of_spam_that_we_delivered_is_no_rescue(rig):
     ada = rig.client()
     rig.start(relay="local").deliver(spam(1), True)
@@ -240,8 +248,9 @@ def test_old_mail_that_is_migrated_into_junk_teaches_only_for_its_user(rig, ada)
     assert rig.lessons[0].personal
 
 
+@maildir_only
 def test_where_there_is_no_inotify_drags_are_found_by_polling(rig, monkeypatch):
-    monkeypatch.setattr("spamd.watcher.events.sys", SimpleNamespace(platform="darwin", intern=sys.intern))
+    monkeypatch.setattr("spamd.maildir.inotify.sys", SimpleNamespace(platform="darwin"))
     monkeypatch.setitem(sys.modules, "watchdog.observers.inotify_c", None)
     rig.start()
     ada = rig.client()
@@ -256,6 +265,7 @@ def test_a_forged_mark_of_our_delivery_makes_no_rescue(rig, ada):
     assert ada.files() == []
 
 
+@maildir_only
 def test_spam_that_we_could_not_deliver_to_junk_is_no_rescue(rig):
     ada = rig.client(folders=[""])
     (ada.maildir / ".Junk").symlink_to(rig.folder)

@@ -8,10 +8,11 @@ import pytest
 from spamd.lesson import Kind
 from spamd.mail.message import Message
 from spamd.maildir.maildir import Maildir
+from spamd.mailstore.store import Flag
 from spamd.watcher import filing
 from tests.mailbag import compose, ham, spam
 from tests.mailclient import Client
-from tests.watcher.rig import DAY, TO_HAM, TO_SPAM, until
+from tests.watcher.rig import DAY, TO_HAM, TO_SPAM, maildir_only, until
 
 
 def contents(client, folder):
@@ -87,6 +88,7 @@ def test_observing_and_tag_only_move_nothing_but_learn(rig, settings):
     assert rig.taught() == [TO_SPAM]
 
 
+@maildir_only
 def test_with_read_only_access_it_only_learns(rig, ada, monkeypatch, caplog):
     def refuse(*_):
         raise OSError(errno.EROFS, os.strerror(errno.EROFS))
@@ -110,6 +112,7 @@ def test_in_a_tree_no_junk_folder_is_made(rig):
     assert not (ada.maildir / ".Junk").exists()
 
 
+@maildir_only
 def test_mbsyncs_mail_is_filed_without_its_uid(rig):
     desktop = Client(rig.root, ["INBOX"])
     rig.start(maildir=str(rig.root)).train()
@@ -119,6 +122,7 @@ def test_mbsyncs_mail_is_filed_without_its_uid(rig):
     assert [path.name for path in desktop.files("Junk")] == ["1.host:2,"]
 
 
+@maildir_only
 def test_a_file_written_straight_into_new_is_judged_when_it_has_content(rig, ada):
     (ada.maildir / "new/1").touch()
     rig.settle()
@@ -126,6 +130,7 @@ def test_a_file_written_straight_into_new_is_judged_when_it_has_content(rig, ada
     until(lambda: ada.files(".Junk"))
 
 
+@maildir_only
 def test_a_symlink_or_a_fifo_brings_in_nobody_elses_mail(rig, ada):
     bo = rig.client("bo", ["", ".Junk", ".Private"])
     private = bo.append(spam(1), ".Private")
@@ -137,15 +142,15 @@ def test_a_symlink_or_a_fifo_brings_in_nobody_elses_mail(rig, ada):
     (rig.root / "cy").symlink_to(private.parent.parent)
     assert rig.taught() == []
     assert private.exists()
-    assert rig.state.database.rows('SELECT "user" FROM files WHERE folder <> ?', b".Drafts") == [("bo",)]
+    assert rig.select('SELECT "user" FROM copies WHERE folder <> :it', it=b".Drafts") == [("bo",)]
 
 
 def test_a_crash_after_our_own_move_does_not_make_it_a_drag(rig, ada, monkeypatch):
-    def crash(visit, copies):
-        visit.maildir.move(copies[0].file, ".Junk")
+    def crash(box, sources):
+        box.mail.move(sources[0][0].copy, box.mail.junk(False), Flag.NONE)
         raise RuntimeError("cut short")
 
-    monkeypatch.setattr("spamd.watcher.reconcile.file_spam", crash)
+    monkeypatch.setattr("spamd.watcher.sync.file_spam", crash)
     ada.append(spam(1))
     assert rig.taught() == []
     assert contents(ada, ".Junk") == [spam(1)]
@@ -176,12 +181,13 @@ def test_a_sweep_moves_unread_mail_of_the_campaign_and_teaches_nothing(rig):
     assert not any(is_spam for _, is_spam in taught)
 
 
+@maildir_only
 def test_a_rescue_in_the_very_moment_of_filing_stands_and_is_a_correction(rig, ada, monkeypatch):
     move = Maildir.move
 
-    def move_and_be_undone(maildir, file, folder):
+    def move_and_be_undone(maildir, *given):
         monkeypatch.setattr(Maildir, "move", move)
-        moved = move(maildir, file, folder)
+        moved = move(maildir, *given)
         ada.move(ada.files(".Junk")[0], "")
         return moved
 

@@ -8,14 +8,13 @@ from spamd.filter.filter import Filter
 from spamd.lesson import Kind
 from spamd.mail.identity import identity
 from spamd.mail.message import Message
+from spamd.maildir.store import Hints
 from spamd.store import records
-from spamd.terms import channels
-from spamd.watcher import history
-from spamd.watcher.events import Hints
-from spamd.watcher.resync import resync
+from spamd.watcher import bootstrap
+from spamd.watcher.sync import resync
 from tests.mailbag import ham, spam
 from tests.mailclient import Client
-from tests.watcher.rig import DAY, TO_HAM, TO_SPAM, until
+from tests.watcher.rig import DAY, TO_HAM, TO_SPAM, maildir_only, until
 
 
 def fill(client, numbers):
@@ -44,7 +43,7 @@ def test_junk_is_spam_and_read_mail_is_ham_and_nothing_is_moved(rig):
 
 
 def test_the_most_recent_mail_is_taken_and_spread_over_the_users(rig, monkeypatch):
-    monkeypatch.setattr(history, "MOST_MESSAGES", 24)
+    monkeypatch.setattr(bootstrap, "MOST_MESSAGES", 24)
     fill(rig.client("ada"), range(100, 140))
     fill(rig.client("bo"), range(20))
     fill(rig.client("Cy"), range(50, 52))
@@ -55,6 +54,7 @@ def test_the_most_recent_mail_is_taken_and_spread_over_the_users(rig, monkeypatc
     assert all(a.spam != b.spam for a, b in itertools.pairwise(rig.lessons))
 
 
+@maildir_only
 def test_the_history_of_a_mailbox_found_later_is_personal(rig):
     rig.client()
     rig.start()
@@ -73,29 +73,32 @@ def test_the_first_spam_of_a_new_mailbox_is_filed(rig):
     assert len(bo.files(".Junk")) == 1
 
 
+@maildir_only
 def test_pointing_the_setting_at_other_mail_is_a_first_start_there(rig):
     fill(rig.client(), range(2))
     rig.start().taught()
     rig.stop()
-    rig.root = rig.folder / "real"
+    rig.mail.root = rig.folder / "real"
     unread = fill(rig.client(), range(10, 13)).append(spam(12))
     assert [kind for kind, _ in rig.start(maildir=f"{rig.root}/{{user}}").taught()] == [Kind.TRAINING] * 6
     assert unread.exists()
 
 
+@maildir_only
 def test_drags_made_while_the_history_is_still_being_learned_count(rig, monkeypatch):
-    ada, teach = fill(rig.client(), range(2)), history.teach_history
+    ada, teach = fill(rig.client(), range(2)), bootstrap.bootstrap
 
-    def slow(site, users, late):
-        yield from teach(site, users, late)
+    def slow(mailboxes, users, *given, **named):
+        yield from teach(mailboxes, users, *given, **named)
         if users:
-            ada.move(ada.find(spam(0), ".Junk"), "")
-            ada.move(ada.find(ham(0)), ".Junk")
-            until(lambda: len(rig.watcher._events._hints.get("ada", Hints()).files) == 4)
-            while not site.state.database.rows("SELECT 1 FROM records"):
+            with mailboxes.open("ada"):
+                ada.move(ada.find(spam(0), ".Junk"), "")
+                ada.move(ada.find(ham(0)), ".Junk")
+                until(lambda: len(mailboxes.store._hints.get("ada", Hints()).names) == 4)
+            while not rig.select("SELECT 1 FROM records"):
                 yield
 
-    monkeypatch.setattr("spamd.watcher.rounds.teach_history", slow)
+    monkeypatch.setattr(bootstrap, "bootstrap", slow)
     assert sorted(rig.start().taught()[4:]) == [TO_HAM, TO_SPAM]
 
 
@@ -104,14 +107,6 @@ def test_a_message_that_cannot_be_read_does_not_stop_the_first_start(rig, monkey
     read = Filter.read
     monkeypatch.setattr(Filter, "read", lambda self, m: 1 / 0 if m.raw == spam(0) else read(self, m))
     assert len(rig.start().taught()) == 3
-
-
-def test_new_terms_are_learned_from_the_mailboxes(rig, monkeypatch):
-    fill(rig.client(), range(3))
-    rig.start().taught()
-    rig.stop()
-    monkeypatch.setattr(channels, "VERSION", channels.VERSION + 1)
-    assert len(rig.start().taught()) == 6
 
 
 def test_a_forgotten_users_mail_is_not_learned_again(rig):
@@ -135,6 +130,7 @@ def test_a_forgotten_message_is_not_confirmed(rig):
     assert rig.taught() == []
 
 
+@maildir_only
 def test_after_a_resync_restored_mail_teaches_nothing_and_is_not_filed(rig):
     ada = fill(rig.client(), range(2))
     rig.start().train()
@@ -157,6 +153,7 @@ def test_after_a_resync_restored_mail_teaches_nothing_and_is_not_filed(rig):
     assert rig.taught() == [TO_SPAM]
 
 
+@maildir_only
 def test_a_mailbox_that_resync_could_not_read_is_recorded_quietly_later(rig):
     ada = fill(rig.client(), range(2))
     rig.start().taught()

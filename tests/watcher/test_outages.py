@@ -12,14 +12,15 @@ from watchdog.observers.inotify_c import InotifyFD
 from spamd.lesson import Kind
 from spamd.mail.identity import identity
 from spamd.mail.message import Message
+from spamd.maildir import store
+from spamd.maildir.inotify import Inotify
 from spamd.maildir.maildir import Maildir
 from spamd.store.database import StoreError
-from spamd.store.ledger import Ledger
+from spamd.store.mailboxes import read_mailbox
 from spamd.store.reports import watching
-from spamd.watcher import events, rounds
 from tests.mailbag import ham, spam
 from tests.store.databases import KINDS, new_settings
-from tests.watcher.rig import DAY, TO_HAM, TO_SPAM, Rig, until
+from tests.watcher.rig import DAY, TO_HAM, TO_SPAM, Rig, maildir_only, until
 
 
 @pytest.fixture
@@ -61,6 +62,7 @@ def test_mail_that_came_and_was_dragged_while_it_was_stopped_is_learned(rig, ada
     assert not any(lesson.personal for lesson in rig.lessons)
 
 
+@maildir_only
 def test_spam_that_we_delivered_and_the_user_rescued_while_it_was_stopped_is_learned(rig):
     ada = rig.client()
     rig.start(relay="local").stop()
@@ -84,8 +86,8 @@ def test_without_a_rule_spam_that_came_while_it_was_stopped_is_filed_and_no_resc
     "place",
     [
         "spamd.filter.filter.Filter.teach",
-        "spamd.store.ledger.Ledger.save_entries",
-        "spamd.watcher.step.sight",
+        "spamd.store.records.Records.save",
+        "spamd.watcher.reconcile.sight",
     ],
 )
 def test_a_failure_loses_no_drag_and_teaches_none_twice(rig, ada, monkeypatch, error, place):
@@ -114,11 +116,12 @@ def test_a_message_that_cannot_be_learned_holds_up_no_other_and_is_tried_again(r
     assert rig.taught() == [TO_SPAM]
 
 
+@maildir_only
 def test_a_vanished_root_is_an_outage(rig, ada):
     rig.root.rename(rig.folder / "away")
     until(lambda: "cannot be watched" in report(rig).describe())
-    assert not rig.watcher.site.clock.running
-    rig.watcher.site.clock.catch_up(40 * DAY)
+    assert not rig.mailboxes.clock.running
+    rig.mailboxes.clock.catch_up(40 * DAY)
     shutil.copytree(rig.folder / "away", rig.folder / "back")
     (rig.folder / "back").rename(rig.root)
     assert rig.taught() == []
@@ -127,18 +130,20 @@ def test_a_vanished_root_is_an_outage(rig, ada):
     until(lambda: report(rig).describe().endswith(": 1 mailbox"))
 
 
+@maildir_only
 def test_the_rows_of_a_deleted_mailbox_go_after_a_month(rig, ada):
     rig.client("bo").append(ham(2))
     rig.settle("bo")
-    rows, count = rig.state.database.rows, """SELECT count(*) FROM files WHERE "user" = 'bo'"""
+    rows, count = rig.select, """SELECT count(*) FROM copies WHERE "user" = 'bo'"""
     (rig.root / "bo").rename(rig.folder / "deleted")
-    until(lambda: Ledger(rig.state.database, "bo").mailbox().missing)
+    until(lambda: read_mailbox(rig.state.database, "bo").missing)
     assert rows(count) == [(2,)]
     rig.wait(31 * DAY)
     rig.stop()
-    assert rig.start().state.database.rows(count) == [(0,)]
+    assert rig.start().select(count) == [(0,)]
 
 
+@maildir_only
 def test_an_unreadable_folder_is_no_deletion(rig, ada, monkeypatch):
     directory = Maildir.directory
 
@@ -152,11 +157,12 @@ def test_an_unreadable_folder_is_no_deletion(rig, ada, monkeypatch):
         patch.setattr(Maildir, "directory", closed)
         rig.start().wait(2 * DAY)
         assert rig.taught() == []
-        assert rig.state.database.rows("SELECT count(*) FROM files WHERE folder = ?", b".Junk") == [(1,)]
+        assert rig.select("SELECT count(*) FROM copies WHERE folder = :it", it=b".Junk") == [(1,)]
         swap(ada)
     assert both(rig)
 
 
+@maildir_only
 def test_a_symlinked_root_is_watched(rig):
     ada = rig.client()
     (rig.folder / "link").symlink_to(rig.root)
@@ -167,6 +173,7 @@ def test_a_symlinked_root_is_watched(rig):
     until(lambda: report(rig).caught_up and report(rig).polled == 0)
 
 
+@maildir_only
 def test_when_watches_run_out_the_mailbox_is_polled(rig, ada, monkeypatch, caplog):
     def exhausted(*_):
         raise OSError(errno.ENOSPC, "inotify watch limit reached")
@@ -180,10 +187,11 @@ def test_when_watches_run_out_the_mailbox_is_polled(rig, ada, monkeypatch, caplo
     assert caplog.text.count("watch limit") == 1
 
 
+@maildir_only
 def test_nfs_is_polled(rig, ada, monkeypatch):
     rig.stop()
-    monkeypatch.setattr(rounds, "remote_devices", lambda: {os.stat(rig.root).st_dev: "nfs4"})
-    monkeypatch.setattr(events.Events, "on_event", lambda *_: None)
+    monkeypatch.setattr(store, "remote_devices", lambda: {os.stat(rig.root).st_dev: "nfs4"})
+    monkeypatch.setattr(Inotify, "on_event", lambda *_: None)
     rig.start()
     swap(ada)
     assert both(rig)
@@ -191,10 +199,11 @@ def test_nfs_is_polled(rig, ada, monkeypatch):
     rig.settle("bo")
 
 
+@maildir_only
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")
 def test_the_death_of_the_event_reader_is_mended(rig, ada, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(events.Events, "on_event", lambda *_: 1 / 0)
+        patch.setattr(Inotify, "on_event", lambda *_: 1 / 0)
         swap(ada)
         until(lambda: len(rig.lessons) == 2)
     rig.taught()
@@ -202,25 +211,28 @@ def test_the_death_of_the_event_reader_is_mended(rig, ada, monkeypatch):
     assert both(rig)
 
 
+@maildir_only
 def test_events_that_the_kernel_dropped_are_made_up_for(rig, ada, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(events.Events, "on_event", lambda *_: None)
+        patch.setattr(Inotify, "on_event", lambda *_: None)
         swap(ada)
         time.sleep(0.1)
-    rig.watcher._events.on_events_lost()
+    rig.mailboxes.store._inotify.on_events_lost()
     assert both(rig)
 
 
+@maildir_only
 def test_the_periodic_scan_finds_what_no_event_told_of(rig, ada, monkeypatch):
     rig.stop()
-    monkeypatch.setattr(events.Events, "on_event", lambda *_: None)
+    monkeypatch.setattr(Inotify, "on_event", lambda *_: None)
     rig.start(watching={"rescan_minutes": 0.002})
     swap(ada)
     assert both(rig)
 
 
+@maildir_only
 def test_more_drags_at_once_than_hints_are_kept_are_all_learned_once(rig, monkeypatch):
-    monkeypatch.setattr(events, "MOST_HINTS", 50)
+    monkeypatch.setattr(store, "MOST_HINTS", 50)
     ada = rig.client()
     paths = [ada.append(spam(n)) for n in range(600)]
     rig.start()
@@ -231,7 +243,7 @@ def test_more_drags_at_once_than_hints_are_kept_are_all_learned_once(rig, monkey
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_two_watchers_of_one_mailbox_teach_and_file_once(rig, kind):
-    ada, other = rig.client(), Rig(rig.folder)
+    ada, other = rig.client(), Rig(rig.folder, rig.mail)
     rig.values["database"] = other.values["database"] = new_settings(rig.folder, kind).database
     rig.start().train()
     other.lessons = rig.lessons
@@ -253,16 +265,18 @@ def test_whatever_the_moves_and_stops_the_last_move_stands(rig, seed):
     rig.start()
     paths = {ham(n): ada.append(rig.tagged(ham(n), False)) for n in range(6)}
     rig.settle()
+    junked = dict.fromkeys(paths, False)
     for _ in range(60):
         raw = chance.choice(list(paths))
-        paths[raw] = ada.move(paths[raw], chance.choice(["", ".Junk", ".Archive"]))
+        paths[raw] = ada.move(paths[raw], folder := chance.choice(["", ".Junk", ".Archive"]))
+        junked[raw] = folder == ".Junk"
         if chance.random() < 0.05:
             rig.stop() if rig.watcher else rig.start()
         time.sleep(chance.choice([0, 0, 0.004, 0.01]))
     (rig if rig.watcher else rig.start()).settle()
-    for raw, path in paths.items():
+    for raw in paths:
         said = [
             x.spam for x in rig.lessons if x.kind is Kind.CORRECTION and x.identity == identity(Message(raw))
         ]
         assert said == [n % 2 == 0 for n in range(len(said))]
-        assert len(said) % 2 == (".Junk" in path.parts)
+        assert len(said) % 2 == junked[raw]

@@ -1,0 +1,146 @@
+"""What is known of each user's mailbox as a whole, and the lock on it."""
+
+import fcntl
+import os
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cache
+
+import msgspec
+from sqlalchemy import Column, Connection, Executable, LargeBinary, Table, Text, bindparam, func, select
+from sqlalchemy.dialects import postgresql, sqlite
+
+from spamd.feedback.record import Habits
+from spamd.mail.digests import digest
+from spamd.store.database import Database
+from spamd.store.drivers import Sqlite
+from spamd.store.schema import metadata, upsert
+
+# `body` is a `MailboxRow`.
+mailboxes = Table(
+    "mailboxes",
+    metadata,
+    Column("user", Text, primary_key=True),
+    Column("body", LargeBinary, nullable=False),
+)
+
+# Digests of forgotten users, whose mail must not be taken for a new mailbox's history.
+forgotten = Table("forgotten", metadata, Column("digest", LargeBinary, primary_key=True))
+
+_ONE = select(mailboxes.c.body).where(mailboxes.c.user == bindparam("user"))
+
+
+class MailboxRow(msgspec.Struct, rename={"stores": "templates", "bootstrapped": "taught_terms"}):
+    """`found` is a time of the calendar; the others are seconds of watching."""
+
+    found: float
+    stores: tuple[str, ...] = ()
+    """Where it has been found. Hosts may mount it at different places."""
+    late: bool = False
+    """It was not there at the first start."""
+    recorded: bool = False
+    """The mail that it held when it was found has its records."""
+    resync: bool = False
+    """Until the next whole scan is done, nothing teaches."""
+    bootstrapped: int = 0
+    """Not 0 once the mail that it held when it was found has been taught."""
+    taught_sent: bool = False
+    habits: Habits = Habits()
+    clock: float = 0.0
+    delivery_filed: float | None = None
+    """When delivery was last seen to put spam into Junk."""
+    missing: float | None = None
+
+
+def read_mailbox(database: Database, user: str) -> MailboxRow | None:
+    rows = database.select(_ONE, user=user)
+    return msgspec.msgpack.decode(rows[0][0], type=MailboxRow) if rows else None
+
+
+def all_mailboxes(database: Database) -> dict[str, MailboxRow]:
+    rows = database.select(select(mailboxes))
+    return {user: msgspec.msgpack.decode(body, type=MailboxRow) for user, body in rows}
+
+
+def save_mailbox(connection: Connection, user: str, row: MailboxRow) -> None:
+    put(connection, mailboxes, [{"user": user, "body": msgspec.msgpack.encode(row)}])
+
+
+def add_mailboxes(database: Database, new: Mapping[str, MailboxRow], silent: bool) -> None:
+    """Rows that another daemon added meanwhile are kept. A forgotten user's mail is to teach nothing."""
+    silenced = {row[0] for row in database.select(select(forgotten))}
+    for user, row in new.items():
+        if silent or digest(user.encode()) in silenced:
+            row.resync, row.bootstrapped, row.taught_sent = True, 1, True
+    with database.transaction() as connection:
+        rows = [{"user": user, "body": msgspec.msgpack.encode(row)} for user, row in new.items()]
+        connection.execute(upsert(connection, mailboxes).on_conflict_do_nothing(), rows)
+
+
+def silence_all(database: Database) -> None:
+    """Have every mailbox recorded as it is at its next scan, with nothing learned from it."""
+    for user in all_mailboxes(database):
+        with editing(database, user) as row:
+            row.resync = True
+
+
+@contextmanager
+def editing(database: Database, user: str) -> Iterator[MailboxRow]:
+    with locked(database, user):
+        yield (row := read_mailbox(database, user)) or MailboxRow(0.0)
+        if row:
+            with database.transaction() as connection:
+                save_mailbox(connection, user, row)
+
+
+@contextmanager
+def locked(database: Database, user: str) -> Iterator[None]:
+    """Sole use of a user's rows, among all threads and processes. It is no transaction, and may last long."""
+    key = digest(user.encode())[:8]
+    if isinstance(database.driver, Sqlite):
+        path = database.driver.path.with_name(f"{key.hex()}.lock")
+        with database.guarded("write"):
+            descriptor = _lock_file(os.fspath(path))
+        try:
+            yield
+        finally:
+            path.unlink(missing_ok=True)
+            os.close(descriptor)
+        return
+    number = int.from_bytes(key, signed=True)
+    with database.guarded("write"):
+        connection = database.engine.connect().execution_options(isolation_level="AUTOCOMMIT")
+    try:
+        with database.guarded("write"):
+            # A query that waited for it would run into the time-out that is meant for other locks.
+            while not connection.scalar(select(func.pg_try_advisory_lock(number))):
+                time.sleep(0.01)
+        yield
+    finally:
+        with database.guarded("write"), connection:
+            connection.execute(select(func.pg_advisory_unlock(number)))
+
+
+def put(connection: Connection, table: Table, rows: Sequence[Mapping[str, object]]) -> None:
+    """Insert rows, or replace those with their keys."""
+    if rows:
+        connection.execute(_replacing(table, connection.dialect.name), rows)
+
+
+@cache
+def _replacing(table: Table, dialect: str) -> Executable:
+    """Building an upsert takes longer than running it."""
+    insert = sqlite.insert(table) if dialect == "sqlite" else postgresql.insert(table)
+    changed = {column.name: column for column in insert.excluded if not column.primary_key}
+    return insert.on_conflict_do_update(index_elements=table.primary_key, set_=changed)
+
+
+def _lock_file(path: str) -> int:
+    """Whoever held it before has unlinked it, so that none is left to pile up."""
+    while True:
+        descriptor = os.open(path, os.O_RDONLY | os.O_CREAT, 0o644)
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        if os.fstat(descriptor).st_nlink:
+            return descriptor
+        os.close(descriptor)

@@ -1,0 +1,150 @@
+"""The mailboxes of one mail store: which there are, and opening one together with its records."""
+
+import errno
+import logging
+import time
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+
+from spamd.feedback.policy import DAY
+from spamd.mail.compression import MAX_DECOMPRESSED_BYTES
+from spamd.mail.message import Message
+from spamd.mail.printable import printable
+from spamd.mailstore.roles import Role, Roles
+from spamd.mailstore.store import TOUCHED, Copy, Mailbox, MailStore
+from spamd.state.state import State
+from spamd.store import mailboxes
+from spamd.store.database import StoreError
+from spamd.store.mailboxes import MailboxRow
+from spamd.store.records import Records, drop_mailbox
+from spamd.store.reports import reports
+from spamd.terms.document import Document
+
+log = logging.getLogger(__name__)
+
+READ_BYTES = MAX_DECOMPRESSED_BYTES
+MISSING_SECONDS = 30 * DAY
+"""A mailbox that is back within this time of watching is the same mailbox."""
+_LONGEST_TICK = 30.0
+"""The clock is read every second. A longer gap means that the process was suspended."""
+
+_roles = lru_cache(maxsize=1)(Roles)
+
+
+class Clock:
+    """Seconds of watching. Downtime, an outage or a jump of the calendar adds none."""
+
+    def __init__(self) -> None:
+        self.running = False
+        self.now = 0.0
+        self._ticked = time.monotonic()
+
+    def tick(self) -> float:
+        last, self._ticked = self._ticked, time.monotonic()
+        self.now += min(max(self._ticked - last, 0), _LONGEST_TICK) * self.running
+        return self.now
+
+    def catch_up(self, seconds: float) -> None:
+        """Never be behind a time that an earlier run, or another daemon, has stored."""
+        self.now = max(self.now, seconds)
+
+
+class UnregisteredError(Exception):
+    """The user has no rows: they are new, or were forgotten just now."""
+
+
+@contextmanager
+def skipping_unreadable() -> Iterator[None]:
+    """One message that cannot be read holds up no other. An outage of the store ends the work in hand."""
+    try:
+        yield
+    except (ConnectionError, TimeoutError):
+        raise
+    except OSError:
+        pass
+
+
+@dataclass
+class OpenMailbox:
+    """One user's mail, with sole use of their records."""
+
+    state: State
+    store: MailStore
+    user: str
+    mail: Mailbox
+    records: Records
+    row: MailboxRow
+    now: float
+
+    @property
+    def files_spam(self) -> bool:
+        settings = self.state.settings
+        return settings.mode == "filter" and not _roles(settings.folders).is_tag_only(self.user)
+
+    def role(self, copy: Copy) -> Role:
+        return self.mail.role(copy.folder)
+
+    def is_new(self, copy: Copy) -> bool:
+        return self.role(copy) is Role.INBOX and not copy.flags & TOUCHED
+
+    def document(self, copy: Copy) -> Document:
+        fetched = self.mail.fetch(copy, READ_BYTES)
+        if fetched.opaque:
+            raise OSError(errno.EBADMSG, "encrypted, or compressed in an unknown way")
+        try:
+            return self.state.filter.read(Message(fetched.raw))
+        except StoreError:
+            raise
+        except Exception as error:
+            log.error("a message of %s cannot be read: %s", self.user, printable(repr(error), 200))
+            raise OSError(errno.EBADMSG, "not readable as mail") from error
+
+
+class StoreMailboxes:
+    def __init__(self, state: State, store: MailStore) -> None:
+        self.state = state
+        self.store = store
+        self.clock = Clock()
+
+    @contextmanager
+    def open(self, user: str) -> Iterator[OpenMailbox]:
+        database, roles = self.state.database, _roles(self.state.settings.folders)
+        with mailboxes.locked(database, user), self.store.open(user, roles) as mail:
+            if not (row := mailboxes.read_mailbox(database, user)):
+                raise UnregisteredError(user)
+            self.clock.catch_up(row.clock)
+            row.clock = self.clock.tick()
+            yield OpenMailbox(self.state, self.store, user, mail, Records(database, user), row, row.clock)
+
+    def set_clock(self) -> None:
+        own = (report for report in reports(self.state.database) if report.template == self.store.name)
+        self.clock.catch_up(max((report.clock for report in own), default=0.0))
+
+    def register(
+        self, users: Collection[str], since: float | None, silent: bool = False
+    ) -> dict[str, MailboxRow]:
+        """The rows of all users that have one, after the new ones among `users` have been given theirs.
+
+        `since` is when the daemon started, for the mailboxes that it finds at once.
+        """
+        database, name, found = self.state.database, self.store.name, since or time.time()
+        known = mailboxes.all_mailboxes(database)
+        late = self.store.shared and (not since or any(row.found < since for row in known.values()))
+        if new := {user: MailboxRow(found, (name,), late) for user in users if user not in known}:
+            mailboxes.add_mailboxes(database, new, silent)
+        for user in (user for user in users if user in known and name not in known[user].stores):
+            # After a change of the settings, the mail that is new to us is history, not a mass of drags.
+            with mailboxes.editing(database, user) as row:
+                row.stores += (name,)
+                if not row.resync:
+                    row.found, row.recorded, row.bootstrapped = found, False, 0
+        return mailboxes.all_mailboxes(database)
+
+    def note_missing(self, user: str) -> None:
+        with mailboxes.editing(self.state.database, user) as row:
+            row.missing = self.clock.now if row.missing is None else row.missing
+        if self.clock.now - row.missing > MISSING_SECONDS:
+            with self.state.database.transaction() as connection:
+                drop_mailbox(connection, user)
