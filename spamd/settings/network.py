@@ -71,11 +71,7 @@ class Network(Table, frozen=True):
     ] = ""
 
     def __post_init__(self) -> None:
-        for client in self.clients:
-            try:
-                ipaddress.ip_network(client)
-            except ValueError as error:
-                raise SpamdError(f'setting "network.clients": {error}; write one as 192.0.2.0/24') from error
+        check_networks("network.clients", self.clients)
         if self.tls_key and not self.tls_certificate:
             raise SpamdError('setting "network.tls_key" needs "network.tls_certificate"')
         if self.relay_ca and not self.relay_tls:
@@ -84,6 +80,14 @@ class Network(Table, frozen=True):
     @property
     def max_message_bytes(self) -> int:
         return self.max_message_mb << 20
+
+
+def check_networks(setting: str, networks: tuple[str, ...]) -> None:
+    for network in networks:
+        try:
+            ipaddress.ip_network(network)
+        except ValueError as error:
+            raise SpamdError(f'setting "{setting}": {error}; write one as 192.0.2.0/24') from error
 
 
 class NextHop(NamedTuple):
