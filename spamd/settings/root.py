@@ -16,6 +16,7 @@ from spamd.settings.history import History
 from spamd.settings.imap import Imap, check_together
 from spamd.settings.learning import Learning
 from spamd.settings.network import Network
+from spamd.settings.rspamd import RspamdAccess
 from spamd.settings.site import OwnSite
 from spamd.settings.table import Table
 from spamd.settings.tagging import Tagging
@@ -87,6 +88,7 @@ class Settings(Table, frozen=True):
     network: Network = field(default_factory=Network)
     history: History = field(default_factory=History)
     dashboard: Dashboard = field(default_factory=Dashboard)
+    rspamd: RspamdAccess = field(default_factory=RspamdAccess)
     campaigns: Campaigns = field(default_factory=Campaigns)
     digest: Digest = field(default_factory=Digest)
     site: OwnSite = field(default_factory=OwnSite)
