@@ -45,3 +45,5 @@ class Proof(Struct, frozen=True):
     dmarc: str = ""
     ours: bool = False
     """It came from a login, or from one of the site's own hosts."""
+    client: str = ""
+    """The address of the outside host that sent it, if that is known."""

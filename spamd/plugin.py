@@ -5,31 +5,43 @@ group `spamd.plugins`, and is on while the settings have a table `[plugins.NAME]
 """
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 from msgspec import Meta, Struct
 
+from spamd import troubles
 from spamd.envelope import Envelope, Findings, Proof
 from spamd.errors import SpamdError
 from spamd.lesson import Kind, Lesson
-from spamd.mail import domains
-from spamd.mail.confusables import TWINS_TO_LATIN
+from spamd.mail import domains, listings
+from spamd.mail.confusables import TO_LATIN, TWINS_TO_LATIN
+from spamd.mail.cutting import in_pieces
+from spamd.mail.listings import Listing
 from spamd.mail.message import Message
+from spamd.mail.received import Networks, Origin, Perimeter, network_of
+from spamd.mail.splice import values_named
+from spamd.settings.dns import Dns
 from spamd.settings.table import Table
 from spamd.verdict import Verdict
 
 __all__ = [
+    "TO_LATIN",
     "TWINS_TO_LATIN",
     "Adjustment",
     "Case",
     "Decision",
+    "Dns",
     "Envelope",
     "Findings",
     "Kind",
     "Lesson",
+    "Listing",
     "Message",
     "Meta",
+    "Networks",
+    "Origin",
+    "Perimeter",
     "Plugin",
     "Points",
     "Proof",
@@ -38,6 +50,11 @@ __all__ = [
     "Table",
     "Verdict",
     "domains",
+    "in_pieces",
+    "listings",
+    "network_of",
+    "troubles",
+    "values_named",
 ]
 
 T = TypeVar("T", bound=Table)
@@ -85,6 +102,17 @@ class Site(NamedTuple):
     """The user that a name or address stands for. None if it names nobody, or the site has no such tree."""
     proves_senders: bool
     """Whether any plugin that is on can prove a sender."""
+    perimeter: Perimeter = Perimeter()
+    """Its `origin(message)` says where a message entered the site."""
+    own_domains: Callable[[Message, str | None], domains.DomainSet] = lambda message, user: domains.DomainSet(
+        ()
+    )
+    """The site's domains, for a message and its user."""
+    came_by: Callable[[Message, Sequence[str]], bool] = lambda message, routes: False
+    """Whether a message came from one of these networks, or is proven to have passed one of these domains."""
+    listings: Callable[[], Sequence[Listing]] = tuple
+    """The allow and block entries in the state. It is the same object until they change."""
+    dns: Dns = Dns()
 
 
 class Plugin(Generic[T]):
@@ -107,10 +135,10 @@ class Plugin(Generic[T]):
         """Terms for the model, which learns what they are worth. Give the same ones every time."""
         return ()
 
-    def adjust(self, case: Case) -> Adjustment | None:
+    def adjust(self, case: Case) -> Adjustment | Sequence[Adjustment] | None:
         return None
 
-    async def consult(self, case: Case) -> Adjustment | None:
+    async def consult(self, case: Case) -> Adjustment | Sequence[Adjustment] | None:
         """Like `adjust`, but may wait. It runs on an event loop that only plugins use."""
         return None
 

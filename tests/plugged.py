@@ -1,7 +1,10 @@
 """Plugins for tests: ones made on the spot, and the mail that the bundled ones look for."""
 
+from spamd.envelope import Envelope
 from spamd.filter.filter import Filter
 from spamd.filter.plugins import host
+from spamd.filter.plugins.waiting import complete
+from spamd.filter.scanner import Mail, Scanner
 from spamd.mail.message import Message
 from spamd.settings.loading import validate
 from spamd.settings.root import Settings
@@ -39,3 +42,34 @@ def reasons(filter, raw, user=None):
 
 def extra_terms(filter, raw):
     return set(filter.read(Message(raw)).extra)
+
+
+def verifying(nameserver, seconds=10, site=(), **table):
+    """Settings with which senders are checked at this nameserver."""
+    plugins = {"authentication": {"verify": True, "hosts": ["mx.t.test"], **table}}
+    return {
+        "plugins": plugins,
+        "dns": {"servers": [nameserver.address], "seconds": seconds},
+        "site": dict(site),
+    }
+
+
+def received(client, helo="out.example.org", by="mx.t.test", protocol="ESMTPS", queue_id="4Xy12"):
+    """As Postfix writes it."""
+    return (
+        f"Received: from {helo} (unknown [{client}])\n\tby {by} (Postfix) with {protocol} id {queue_id}\n"
+        "\tfor <a@t.test>; Mon, 4 Jan 2027 10:00:00 +0000 (UTC)"
+    )
+
+
+def deliver(filter, raw, way="milter", user=None, **envelope):
+    """Judge a message as it arrives. Returns the action, and the message with its findings."""
+    stand_in = received(envelope.get("client", "")).encode() + b"\n" if way == "milter" else b""
+    message = Message(stand_in + raw)
+    envelope = Envelope(way, **{"recipients": ("a@t.test",)} | envelope)
+    [[action]] = complete(Scanner(filter, b"a key").judge([Mail(message, envelope, [user])]))
+    return action, message
+
+
+def names(action):
+    return [name for name, _ in action.verdict.reasons]

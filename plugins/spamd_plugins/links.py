@@ -27,7 +27,10 @@ class Settings(Table, frozen=True):
 
     protected: Annotated[
         tuple[str, ...],
-        Meta(description="Domains whose imitations are to be found.", examples=[["example.org"]]),
+        Meta(
+            description="Domains, besides your own, whose imitations are to be found.",
+            examples=[["example.org"]],
+        ),
     ] = ()
     look_alike: Annotated[Weight, Meta(description="Points for a domain that imitates another.")] = 3.0
     raw_address: Annotated[Weight, Meta(description="Points for a link to an IP address.")] = 0.0
@@ -42,8 +45,8 @@ class Links(Plugin[Settings]):
 
     def __init__(self, settings: Settings, site: Site) -> None:
         super().__init__(settings, site)
-        self._protected = {domains.registered(domain.strip()) for domain in settings.protected}
-        self._protected_shapes = set(map(domains.shape, self._protected))
+        self._site = site
+        self._protected = domains.DomainSet(domains.registered(it.strip()) for it in settings.protected)
         self._points = {
             "look-alike": settings.look_alike,
             "raw-address": settings.raw_address,
@@ -51,28 +54,36 @@ class Links(Plugin[Settings]):
         }
 
     def terms(self, message: Message) -> list[str]:
-        return [f"link:{sign}" for sign in sorted(set(self._signs(message)))]
+        return [f"link:{sign}" for sign in sorted(set(self._signs(message, self._protected)))]
 
-    def adjust(self, case: Case) -> Points | None:
-        """The weightiest sign alone counts, since one link often shows several."""
-        points, sign = max(
-            ((self._points[sign], sign) for sign in self._signs(case.message)), default=(0, "")
-        )
-        return Points(f"link {sign}", points) if points else None
+    def adjust(self, case: Case) -> list[Points]:
+        """Of the links the weightiest sign alone counts, since one link often shows several."""
+        message, own = case.message, self._site.own_domains(case.message, case.user)
+        signs = self._signs(message, self._protected, own)
+        points, sign = max(((self._points[sign], sign) for sign in signs), default=(0, ""))
+        found = [Points(f"link {sign}", points)]
+        sender = domains.domain_of(message.sender)
+        if self._protected.imitated_by(sender) and not (own.imitated_by(sender) or own.covers(sender)):
+            found.append(Points("FROM_LOOK_ALIKE", self.settings.look_alike))
+        return [it for it in found if it.points]
 
-    def _signs(self, message: Message) -> Iterator[str]:
+    def _signs(self, message: Message, *protected: domains.DomainSet) -> Iterator[str]:
         for host, shown in _links(message):
             site = domains.registered(host)
             if _RAW.fullmatch(host):
                 yield "raw-address"
-            elif site not in self._protected and (
-                _feigns_latin(domains.readable(site)) or domains.shape(site) in self._protected_shapes
+            elif not any(it.covers(site) for it in protected) and (
+                _feigns_latin(domains.readable(site)) or any(it.imitated_by(site) for it in protected)
             ):
                 yield "look-alike"
             if shown and (claimed := domains.registered(shown)) != site:
                 yield "mismatch"
                 if domains.shape(claimed) == domains.shape(site):
                     yield "look-alike"
+
+
+def linked_hosts(message: Message) -> list[str]:
+    return [host for host, _ in _links(message)]
 
 
 def _links(message: Message) -> list[tuple[str, str]]:

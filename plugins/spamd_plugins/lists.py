@@ -1,16 +1,29 @@
-"""Allow and block lists, by the From address or its domain.
+"""Allow and block lists, by the From address or its domain: those of the settings, and those in the state.
 
 A user's lists come before the site's. Within either, the most exact entry counts.
 """
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from typing import Annotated
 
 from msgspec import field
 
-from spamd.plugin import Case, Decision, Meta, Plugin, Site, SpamdError, Table
+from spamd.plugin import (
+    Adjustment,
+    Case,
+    Decision,
+    Listing,
+    Meta,
+    Plugin,
+    Points,
+    Site,
+    SpamdError,
+    Table,
+    listings,
+)
 
-_MOST_LABELS = 20
+Index = dict[tuple[str | None, str], list[Listing]]
 
 
 class Entries(Table, frozen=True):
@@ -29,7 +42,7 @@ class Entries(Table, frozen=True):
 
 
 class Settings(Entries, frozen=True):
-    """Plugin: allow and block senders."""
+    """Plugin: allow and block senders here, besides those of `spamd allow` and `spamd block`."""
 
     users: Annotated[
         dict[str, Entries],
@@ -45,46 +58,51 @@ class Lists(Plugin[Settings]):
 
     def __init__(self, settings: Settings, site: Site) -> None:
         super().__init__(settings, site)
-        self._site = _read(settings, site, {})
-        self._users: dict[str | None, dict[str, bool]] = {}
+        self._site = site
+        self.written = list(_read(settings, None))
+        """The entries in the settings."""
         for name, entries in settings.users.items():
             if (user := site.user_for(name)) is None:
                 raise SpamdError(f'"{name}" is no user by the setting "maildir", which must have {{user}}')
-            _read(entries, site, self._users.setdefault(user, {}))
-
-    def adjust(self, case: Case) -> Decision | None:
-        names = list(_names(case.message.sender))
-        for blocks in (self._users.get(case.user, {}), self._site):
-            for name in names:
-                if blocks.get(name):
-                    return Decision("BLOCK_LIST", spam=True, explicit=True)
-                if name in blocks and case.sender_proven():
-                    return Decision("ALLOW_LIST", spam=False, explicit=True)
-        return None
-
-
-def _read(entries: Entries, site: Site, blocks: dict[str, bool]) -> dict[str, bool]:
-    """Add to `blocks` whether each name is blocked."""
-    if entries.allow and not site.proves_senders:
-        raise SpamdError("an allow list needs [plugins.authentication], since anyone can forge a From")
-    for blocked, written in ((False, entries.allow), (True, entries.block)):
-        for entry in written:
-            name = entry.strip().lower().removeprefix("*").lstrip("@.")
-            if not name or name.endswith("@") or any(char in name for char in "*<>, "):
-                raise SpamdError(f'"{entry}" is neither an address nor a domain')
-            if blocks.setdefault(next(_names(name)), blocked) != blocked:
+            self.written += _read(entries, user)
+        if any(it.allow for it in self.written) and not site.proves_senders:
+            raise SpamdError("an allow list needs [plugins.authentication], since anyone can forge a From")
+        self._written = _index(self.written)
+        for (_, entry), alike in self._written.items():
+            if len({it.allow for it in alike}) > 1:
                 raise SpamdError(f'"{entry}" is both allowed and blocked')
-    return blocks
+        self._indexed: tuple[Sequence[Listing], Index] = ((), self._written)
+
+    def adjust(self, case: Case) -> list[Adjustment]:
+        stored, index = self._indexed
+        if stored is not (current := self._site.listings()):
+            self._indexed = _, index = current, self._written | _index(current)
+        if not index:
+            return []
+        missed: list[Adjustment] = []
+        entries = list(listings.covering(case.message.sender))
+        for alike in (index.get((user, entry)) for user in (case.user, None) for entry in entries):
+            if not alike:
+                continue
+            if not alike[0].allow:
+                return [*missed, Decision("BLOCK_LIST", spam=True, explicit=True)]
+            routes = [it.route for it in alike if it.route]
+            if case.sender_proven() or self._site.came_by(case.message, routes):
+                return [Decision("ALLOW_LIST", spam=False, explicit=True)]
+            why = (
+                "OTHER_ROUTE" if routes else "UNPROVEN" if self._site.proves_senders else "NO_AUTHENTICATION"
+            )
+            missed = missed or [Points(f"ALLOW_{why}", 0.0)]
+        return missed
 
 
-def _names(address: str) -> Iterator[str]:
-    """The address, its domain, and the domains above that, spelt as in the DNS."""
-    local, _, domain = address.rstrip(".").rpartition("@")
-    labels = [
-        label if label.isascii() else "xn--" + label[:63].encode("punycode").decode()
-        for label in domain.split(".")[-_MOST_LABELS:]
-    ]
-    if local:
-        yield f"{local}@{'.'.join(labels)}"
-    for start in range(len(labels)):
-        yield ".".join(labels[start:])
+def _read(entries: Entries, user: str | None) -> Iterator[Listing]:
+    for allow, written in ((True, entries.allow), (False, entries.block)):
+        yield from (Listing(listings.parse_entry(entry), allow, user) for entry in written)
+
+
+def _index(listed: Sequence[Listing]) -> Index:
+    index: Index = defaultdict(list)
+    for it in listed:
+        index[it.user, it.entry].append(it)
+    return dict(index)

@@ -1,7 +1,8 @@
 """Domain names: their one spelling, who registered them (by the public suffix list), and their looks."""
 
 import unicodedata
-from functools import cache, lru_cache
+from collections.abc import Iterable, Iterator
+from functools import cache, cached_property, lru_cache
 
 from publicsuffixlist import PublicSuffixList
 
@@ -9,6 +10,8 @@ from spamd.mail.confusables import TWINS_TO_LATIN
 
 _LONGEST = 253
 _CACHED = 4096
+_SHORTEST_MISTYPED = 6
+"""Among shorter names, one letter's difference is usual between strangers."""
 _DIGITS_AS_LETTERS = str.maketrans("01i5", "olls")
 
 
@@ -47,6 +50,13 @@ def within(host: str, domain: str) -> bool:
     return host == domain or host.endswith("." + domain)
 
 
+def upward(host: str) -> Iterator[str]:
+    """A host, and then each domain above it."""
+    while host:
+        yield host
+        host = host.partition(".")[2]
+
+
 def shape(domain: str) -> str:
     """Equal for canonical domains that a reader would take for one another, as acme.test and acrne.test."""
     letters = readable(domain)
@@ -54,6 +64,41 @@ def shape(domain: str) -> str:
         parts = unicodedata.normalize("NFKD", letters)
         letters = "".join(char for char in parts if not unicodedata.combining(char)).translate(TWINS_TO_LATIN)
     return letters.translate(_DIGITS_AS_LETTERS).replace("rn", "m").replace("vv", "w")
+
+
+class DomainSet:
+    """Canonical domains, each with those under it."""
+
+    def __init__(self, domains: Iterable[str]) -> None:
+        self._domains = frozenset(domains)
+
+    def __bool__(self) -> bool:
+        return bool(self._domains)
+
+    def covers(self, host: str) -> bool:
+        return not self._domains.isdisjoint(upward(host))
+
+    def imitated_by(self, host: str) -> bool:
+        """Whether its registered domain is none of these, but looks like one, or like one mistyped."""
+        domain = registered(host)
+        return domain not in self._registered and not self._looks.isdisjoint(_looks(domain))
+
+    @cached_property
+    def _registered(self) -> frozenset[str]:
+        return frozenset(map(registered, self._domains))
+
+    @cached_property
+    def _looks(self) -> frozenset[str]:
+        return frozenset().union(*map(_looks, self._registered))
+
+
+@lru_cache(maxsize=1024)
+def _looks(domain: str) -> tuple[str, ...]:
+    """Two domains share one of these if they have one shape, or a letter is added, changed or moved."""
+    name, _, ending = shape(domain).replace("-", "").partition(".")
+    places = range(len(name)) if len(name) >= _SHORTEST_MISTYPED else ()
+    shorter = (name[:n] + name[n + 1 :] for n in places)
+    return tuple(f"{it}.{ending}" for it in (name, *shorter))
 
 
 @lru_cache(maxsize=_CACHED)

@@ -8,7 +8,7 @@ from itertools import chain, count
 from msgspec import Struct
 
 from spamd.mail.cutting import in_pieces, piece_end
-from spamd.mail.message import header_end, header_start
+from spamd.mail.header import MAX_HEADER_BYTES, has_cr_line_ends, header_end, header_start
 
 _INDENTED = re.compile(rb"(?>[ \t].*+\n)++")
 _FIELD = rb"(?:%s)[ \t]*+:.*+(?>\n[ \t].*+)*+\n?"
@@ -40,9 +40,13 @@ def splice(
 
     All fields named in `remove` go. So do those in `drop`, each given as a name and its place from 1.
     """
+    if has_cr_line_ends(raw):
+        lines, added_end = (raw[:-1], b"\n") if raw.endswith(b"\n") else (raw, b"")
+        spliced = b"".join(splice(lines.replace(b"\r", b"\n"), add, remove, subject_tag, drop))
+        return Spliced(spliced.replace(b"\n", b"\r") + added_end, b"", 0)
     # A first line that begins with white space would continue our last field, so ours go after it.
     start = header_start(raw)
-    if indented := _INDENTED.match(raw, start):
+    if indented := _INDENTED.match(raw, start, start + MAX_HEADER_BYTES):
         start = indented.end()
     end = header_end(raw, start)
     header = raw[start:end]
@@ -64,10 +68,21 @@ def splice(
     return Spliced(b"".join((raw[:start], added, header, raw[end:rest])), raw, rest)
 
 
+def values_named(raw: bytes, name: str) -> list[bytes]:
+    """Of all the fields of this name, as `drop` counts them. `Message.fields` may end sooner."""
+    start = header_start(raw)
+    fields = _field_named(name).findall(raw[start : header_end(raw, start)])
+    return [field.partition(b":")[2].strip() for field in fields]
+
+
 def _without(header: bytes, name: str, places: set[int]) -> bytes:
     numbers = count(1)
-    field = re.compile(b"^" + _FIELD % re.escape(name).encode(), re.IGNORECASE | re.MULTILINE)
-    return field.sub(lambda found: b"" if next(numbers) in places else found[0], header)
+    return _field_named(name).sub(lambda found: b"" if next(numbers) in places else found[0], header)
+
+
+@lru_cache(maxsize=8)
+def _field_named(name: str) -> re.Pattern[bytes]:
+    return re.compile(b"^" + _FIELD % re.escape(name).encode(), re.IGNORECASE | re.MULTILINE)
 
 
 @lru_cache(maxsize=8)

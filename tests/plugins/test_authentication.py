@@ -18,7 +18,7 @@ def test_results_become_terms():
         'MX.t.test 1;\r\n\tdkim=pass (2048-bit key; unprotected) header.d=example.org header.b="a/b+c=";'
         "\r\n\tspf=softfail smtp.mailfrom=x@example.net",
         "mx.t.test; dmarc=none (p=none dis=none) header.from=example.org",
-    ) == {"dkim:pass", "dkim:pass:example.org", "spf:softfail", "dmarc:none", "sender:proven"}
+    ) == {"dkim:aligned", "dkim:pass", "dkim:pass:example.org", "spf:softfail", "dmarc:none", "sender:proven"}
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ def test_the_bundled_plugins_import_only_the_interface():
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.Import | ast.ImportFrom):
                 imported |= {getattr(node, "module", alias.name) for alias in node.names}
-    assert {name for name in imported if name.startswith("spamd")} == {"spamd.plugin"}
+    assert {name for name in imported if name.split(".")[0] == "spamd"} == {"spamd.plugin"}
 
 
 def test_the_manuals_settings_turn_on_every_bundled_plugin():

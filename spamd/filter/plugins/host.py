@@ -1,6 +1,6 @@
 """The plugins that the settings turn on. Once they are made, no method here raises on their account."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
 from itertools import chain, islice
 from typing import Any
@@ -12,14 +12,17 @@ from spamd.envelope import Envelope, Findings, Proof
 from spamd.errors import SpamdError
 from spamd.filter.plugins.adjustments import adjusted, checked
 from spamd.filter.plugins.guard import Guard
+from spamd.filter.plugins.own_domains import OwnDomains
 from spamd.filter.plugins.waiting import Inquiry
 from spamd.lesson import Lesson
-from spamd.mail.domains import domain_of
+from spamd.mail.domains import domain_of, within
+from spamd.mail.listings import Listing
 from spamd.mail.message import Message
+from spamd.mail.received import Networks, Perimeter, network_of
 from spamd.mailstore.mailboxes import Mailboxes
 from spamd.plugin import Adjustment, Case, Plugin, Site
 from spamd.settings.loading import validate
-from spamd.settings.plugins import load_plugins
+from spamd.settings.plugins import ALWAYS_ON, load_plugins
 from spamd.settings.root import Settings
 from spamd.verdict import Verdict
 
@@ -30,11 +33,26 @@ MOST_CHARACTERS = 320
 _NO_FINDINGS = Findings()
 _NO_PROOF = Proof()
 
+_Consultation = Inquiry[list[Adjustment]]
+
 
 class Host:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, listings: Callable[[], Sequence[Listing]] = tuple) -> None:
         """Raises SpamdError if a plugin is missing, or refuses its table."""
-        guards = _start(settings)
+        self.listings = listings
+        """Gives the allow and block entries in the state."""
+        kinds, mailboxes = _kinds(settings), Mailboxes.of(settings)
+        self.site = Site(
+            (lambda name: None) if mailboxes.only_user else mailboxes.user_for,
+            any(_overrides(kind, hook) for kind in kinds.values() for hook in ("proof", "proves_sender")),
+            Perimeter(settings.site.networks, settings.site.relays),
+            OwnDomains(settings),
+            self._came_by,
+            lambda: self.listings(),
+            settings.dns,
+        )
+        guards = [_start(name, kind, settings, self.site) for name, kind in kinds.items()]
+        self.running = {guard.name: guard.plugin for guard in guards}
 
         def having(hook: str) -> list[Guard]:
             return [guard for guard in guards if _overrides(type(guard.plugin), hook)]
@@ -43,7 +61,7 @@ class Host:
         self._proofs, self._ham_notes = having("proof"), having("ham_notes")
         self._checks, self._inline, self._waiting = having("check"), having("adjust"), having("consult")
         self._verdict_observers, self._lesson_observers = having("on_verdict"), having("on_lesson")
-        self._asked: WeakKeyDictionary[Message, dict[str | None, Inquiry[Adjustment]]] = WeakKeyDictionary()
+        self._asked: WeakKeyDictionary[Message, dict[str | None, _Consultation]] = WeakKeyDictionary()
         self.adjusts = bool(self._inline or self._waiting)
         self.checks = bool(self._checks)
         self.reads_sent = bool(self._notes)
@@ -61,6 +79,13 @@ class Host:
             return replace(proof, domain=domain_of(message.sender))
         return proof
 
+    def route(self, message: Message) -> str:
+        """The service that sent a message, or else its client's network. Allow entries can name it."""
+        proof = self.proof(message)
+        if proof.spf == "pass" and "." in proof.spf_domain:
+            return proof.spf_domain
+        return network_of(proof.client or self.site.perimeter.origin(message).client)
+
     def notes(self, sent: Message) -> tuple[str, ...]:
         return _gather(self._notes, lambda plugin: plugin.notes(sent))
 
@@ -74,6 +99,7 @@ class Host:
 
     async def check(self, message: Message, envelope: Envelope) -> Findings:
         """What the plugins that check a delivery find by their deadlines."""
+        message.envelope = envelope
         if not self._checks:
             return _NO_FINDINGS
         found = await Inquiry(self._checks, partial(_check, message, envelope)).answers()
@@ -95,16 +121,27 @@ class Host:
         for guard in self._lesson_observers:
             guard.call(lambda plugin: plugin.on_lesson(lesson))
 
-    def _conclude(self, case: Case, answers: list[Adjustment]) -> Verdict:
+    def _conclude(self, case: Case, answers: list[list[Adjustment]]) -> Verdict:
         inline = [guard.call(lambda plugin: checked(plugin.adjust(case))) for guard in self._inline]
-        return adjusted(case.verdict, [*inline, *answers])
+        return adjusted(case.verdict, [it for some in (*inline, *answers) if some for it in some])
 
-    def _consult(self, case: Case) -> Inquiry[Adjustment]:
+    def _consult(self, case: Case) -> _Consultation:
         """Plugins are asked once, so that a later explanation agrees with the verdict."""
         asked = self._asked.setdefault(case.message, {})
         if case.user not in asked:
             asked[case.user] = Inquiry(self._waiting, partial(_consult, case))
         return asked[case.user]
+
+    def _came_by(self, message: Message, routes: Sequence[str]) -> bool:
+        if not routes:
+            return False
+        proof = self.proof(message)
+        carriers = (*proof.signers, proof.spf_domain if proof.spf == "pass" else "")
+        client = proof.client or self.site.perimeter.origin(message).client
+        return any(
+            client in Networks([route]) if "/" in route else any(within(it, route) for it in carriers)
+            for route in routes
+        )
 
     def _proven(self, message: Message) -> bool:
         return bool(self.proof(message).domain)
@@ -117,31 +154,27 @@ async def _check(message: Message, envelope: Envelope, plugin: Plugin[Any]) -> F
     return found
 
 
-async def _consult(case: Case, plugin: Plugin[Any]) -> Adjustment | None:
+async def _consult(case: Case, plugin: Plugin[Any]) -> list[Adjustment]:
     return checked(await plugin.consult(case))
 
 
-def _start(settings: Settings) -> list[Guard]:
+def _kinds(settings: Settings) -> dict[str, type[Plugin[Any]]]:
     kinds: dict[str, type[Plugin[Any]]] = {}
-    for name, kind in load_plugins(list(settings.plugins)).items():
+    for name, kind in load_plugins([*dict.fromkeys((*settings.plugins, *ALWAYS_ON))]).items():
         if not (isinstance(kind, type) and issubclass(kind, Plugin)):
             raise SpamdError(f'plugin "{name}" is not a subclass of spamd.plugin.Plugin')
         kinds[name] = kind
-    mailboxes = Mailboxes(settings.mail_template)
-    site = Site(
-        mailboxes.user_for if mailboxes.is_tree else lambda name: None,
-        any(_overrides(kind, hook) for kind in kinds.values() for hook in ("proof", "proves_sender")),
-    )
-    guards = []
-    for name, kind in kinds.items():
-        table = validate(settings.plugins[name], kind.table, f"plugins.{name}.")
-        try:
-            guards.append(Guard(name, kind(table, site)))
-        except SpamdError as error:
-            raise SpamdError(f"[plugins.{name}]: {error}") from error
-        except Exception as error:
-            raise SpamdError(f'plugin "{name}" cannot start: {error!r}') from error
-    return guards
+    return kinds
+
+
+def _start(name: str, kind: type[Plugin[Any]], settings: Settings, site: Site) -> Guard:
+    table = validate(settings.plugins.get(name, {}), kind.table, f"plugins.{name}.")
+    try:
+        return Guard(name, kind(table, site))
+    except SpamdError as error:
+        raise SpamdError(f"[plugins.{name}]: {error}") from error
+    except Exception as error:
+        raise SpamdError(f'plugin "{name}" cannot start: {error!r}') from error
 
 
 def _overrides(kind: type[Plugin[Any]], hook: str) -> bool:

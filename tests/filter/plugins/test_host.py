@@ -237,7 +237,7 @@ def test_mail_goes_on_at_the_deadline_even_if_the_plugin_blocks(monkeypatch, cap
         ({"link": {}}, 'no plugin named "link" is installed; did you mean "links"'),
         ({"lists": {"blok": []}}, 'unknown setting "plugins.lists.blok"; did you mean "plugins.lists.block"'),
         ({"links": {"mismatch": "high"}}, "plugins.links.mismatch"),
-        ({"authentication": {}}, r'\[plugins.authentication\]: "hosts" must'),
+        ({"authentication": {}}, r'\[plugins.authentication\]: set "verify = true"'),
     ],
 )
 def test_a_wrong_table_is_refused_by_name_and_changes_nothing(plugins, complaint):
@@ -249,9 +249,9 @@ def test_a_wrong_table_is_refused_by_name_and_changes_nothing(plugins, complaint
     assert trained.judge(filter, mailbag.ham(1)).spam
 
 
-def test_with_no_plugin_on_nothing_is_searched_for_or_imported():
+def test_with_no_table_nothing_is_searched_for_and_no_dns_library_is_imported():
     code = (
         "import sys, spamd.filter.scanner as s; s.Filter(s.Settings());"
-        "print([name for name in ('importlib.metadata', 'spamd_plugins') if name in sys.modules])"
+        "print([name for name in ('importlib.metadata', 'dns', 'dkim') if name in sys.modules])"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"

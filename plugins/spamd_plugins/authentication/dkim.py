@@ -1,0 +1,173 @@
+"""DKIM (RFC 6376) and ARC (RFC 8617), by dkimpy.
+
+Several of dkimpy's patterns take quadratic time, so it is given only signatures of a sane size, and the
+fields that they name. For the same reason it is not given the body.
+"""
+
+import base64
+import logging
+import re
+from collections.abc import Collection
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import dkim
+from dkim.util import InvalidTagValueList, parse_tag_value
+
+from spamd.plugin import Message, domains
+from spamd_plugins.authentication.body import Body
+from spamd_plugins.authentication.results import Result, read
+from spamd_plugins.resolver import Lookups, Question, UnansweredError
+
+_MOST_SIGNATURES = 5
+_MOST_SEALS = 8
+_MOST_FIELDS = 300
+_LISTED_BYTES = 64 * 1024
+"""`Message.first` has all the names in a header up to this size."""
+_MOST_HEADER_BYTES = 256 * 1024
+_MOST_SIGNATURE_BYTES = 4096
+_MOST_KEY_BITS, _MOST_EXPONENT_BITS = 8192, 64
+_SIGNATURES = (b"dkim-signature", b"arc-message-signature", b"arc-seal")
+_FIELD = re.compile(rb"^([!-9;-~]++)([ \t]*+):(.*+(?>\n[ \t].*+)*+)", re.MULTILINE)
+_LONG_SPACE = re.compile(rb"\s{80}")
+_MALFORMED = (dkim.DKIMException, ValueError, LookupError, TypeError, AssertionError, ArithmeticError)
+"""dkimpy raises all of these on a malformed signature or key."""
+
+_quiet = logging.Logger("dkimpy", logging.CRITICAL)
+
+
+class Signature(NamedTuple):
+    name: bytes
+    value: bytes
+    tags: dict[bytes, bytes]
+    """Empty if it cannot be read."""
+
+    @property
+    def domain(self) -> str:
+        return domains.canonical(self.tags.get(b"d", b"").decode(errors="replace"))
+
+    @property
+    def signed(self) -> list[bytes]:
+        return [name.strip().lower() for name in self.tags.get(b"h", b"").split(b":")]
+
+
+class Signatures:
+    """Those of one message. Look up their `keys`, and then `verify` them."""
+
+    def __init__(self, message: Message, authors: Collection[str]) -> None:
+        self._message = message
+        self._fields = []
+        if message.body_start > _LISTED_BYTES or any(name in message.first for name in _SIGNATURES):
+            header = message.raw[: min(message.body_start, _MOST_HEADER_BYTES)].replace(b"\r\n", b"\n")
+            self._fields = [(name.lower(), name + gap, value) for name, gap, value in _FIELD.findall(header)]
+        found: dict[bytes, list[Signature]] = {name: [] for name in _SIGNATURES}
+        for name, written, value in [it for it in self._fields if it[0] in found][:_MOST_FIELDS]:
+            found[name].append(Signature(written, _line(value), _tags(value)))
+        own, messages, self._seals = found.values()
+        # The author's come first, so that a crowd of others cannot push them out.
+        registered = set(map(domains.registered, authors))
+        self._dkim = sorted(own, key=lambda it: domains.registered(it.domain) not in registered)[
+            :_MOST_SIGNATURES
+        ]
+        self._arc = messages + self._seals
+        self._is_sane = len(self._arc) <= 2 * _MOST_SEALS and all(it.tags for it in self._arc)
+        self._body = Body(message)
+
+    @property
+    def keys(self) -> list[Question]:
+        signatures = self._dkim + (self._arc if self._is_sane else [])
+        return [(_key_name(it.tags), "TXT") for it in signatures if it.tags]
+
+    def verify(self, lookups: Lookups) -> list[Result]:
+        results = [Result("dkim", self._verify(it, lookups), it.domain) for it in self._dkim]
+        return (results or [Result("dkim", "none")]) + ([self._verify_chain(lookups)] if self._arc else [])
+
+    def _verify(self, signature: Signature, lookups: Lookups) -> str:
+        if b"from" not in signature.signed:
+            return "permerror"
+        verifier = self._prepared(_Dkim(logger=_quiet), signature.signed, lookups)
+        try:
+            dkim.validate_signature_fields(signature.tags)
+            if not verifier.verify_sig(signature.tags, signature.signed, signature[:2], None):
+                return "fail"
+        except UnansweredError:
+            return "temperror"
+        except _MALFORMED:
+            return "permerror"
+        # Anyone can add to a body of which only the start is signed.
+        return "pass" if self._body.hashed(signature.tags).is_whole else "policy"
+
+    def _verify_chain(self, lookups: Lookups) -> Result:
+        if not self._is_sane:
+            return Result("arc", "fail")
+        names = [*dkim.ARC.ARC_HEADERS, *(name for it in self._arc for name in it.signed)]
+        try:
+            outcome, sets, _ = self._prepared(_Arc(logger=_quiet), names, lookups).verify()
+        except UnansweredError:
+            return Result("arc", "temperror")
+        except _MALFORMED:
+            return Result("arc", "fail")
+        if outcome != dkim.CV_Pass:
+            return Result("arc", "fail")
+        seen = {it.outcome for one in sets for it in read(one["aar-value"]) if it.method == "dmarc"}
+        sealer = domains.canonical(sets[0]["as-domain"].decode(errors="replace"))
+        return Result("arc", "pass", sealer, "fail" if seen == {"fail"} else "")
+
+    def _prepared(self, verifier: Any, names: list[bytes], lookups: Lookups) -> Any:
+        wanted = {b"from", *names[:_MOST_FIELDS]}
+        fields = [(written, _line(value)) for name, written, value in self._fields if name in wanted]
+        if len(fields) > _MOST_FIELDS:
+            fields = []  # So no signature passes. To leave some out could let one pass that should not.
+        verifier.headers, verifier.body, verifier.lookups = fields, self._body, lookups
+        return verifier
+
+
+class _Verifier(dkim.DomainSigner):  # type: ignore[misc]
+    body: Body
+    lookups: Lookups
+
+    def verify_sig(self, tags: dict[bytes, bytes], names: list[bytes], field: Any, _: object) -> bool:
+        records = self.lookups.known(_key_name(tags), "TXT")
+        self.pk, self.keysize, self.ktag, self.seqtlsrpt = _key(records)
+        if not tags[b"a"].startswith(self.ktag):
+            raise dkim.KeyFormatError("the key is for another algorithm")
+        rest = {name: value for name, value in tags.items() if name != b"bh"}
+        if not self.verify_sig_process(rest, names, field, None):
+            return False
+        return b"bh" not in tags or self.body.hashed(tags).digest == base64.b64decode(tags[b"bh"])
+
+
+class _Dkim(_Verifier, dkim.DKIM):  # type: ignore[misc]
+    pass
+
+
+class _Arc(_Verifier, dkim.ARC):  # type: ignore[misc]
+    pass
+
+
+def _line(text: bytes) -> bytes:
+    return text.replace(b"\n", b"\r\n") + b"\r\n"
+
+
+def _tags(value: bytes) -> dict[bytes, bytes]:
+    if len(value) <= _MOST_SIGNATURE_BYTES and not _LONG_SPACE.search(value):
+        with suppress(InvalidTagValueList):
+            return dict(parse_tag_value(value))
+    return {}
+
+
+def _key_name(tags: dict[bytes, bytes]) -> str:
+    return domains.canonical(
+        (tags.get(b"s", b"") + b"._domainkey." + tags.get(b"d", b"")).decode(errors="replace")
+    )
+
+
+@lru_cache(maxsize=512)
+def _key(records: tuple[bytes, ...]) -> tuple[Any, int, bytes, bool]:
+    key, bits, kind, for_reports = dkim.evaluate_pk("", next((it for it in records if b"p=" in it), None))
+    if key is None:
+        raise dkim.KeyFormatError("the key is not for mail")
+    if kind == b"rsa" and (bits > _MOST_KEY_BITS or key["publicExponent"].bit_length() > _MOST_EXPONENT_BITS):
+        raise dkim.KeyFormatError("the key would take too long")
+    return key, bits, kind, for_reports

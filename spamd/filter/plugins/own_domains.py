@@ -1,0 +1,36 @@
+"""The site's own domains, worked out from what it already knows."""
+
+import os
+from contextlib import suppress
+from functools import cached_property, lru_cache
+
+from spamd.mail.domains import DomainSet, canonical, domain_of
+from spamd.mail.message import Message
+from spamd.settings.root import Settings
+
+_MOST_RECIPIENTS = 20
+
+
+class OwnDomains:
+    """Those in the settings and in the tree. Where there are none, those that a message was delivered to."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        templates = (settings.mail_template, *(entry.login for entry in settings.imap))
+        self._users_have_domains = any("{domain}" in template for template in templates)
+        self._with = lru_cache(maxsize=64)(lambda more: DomainSet(self.known | more))
+
+    @cached_property
+    def known(self) -> frozenset[str]:
+        names = list(self._settings.site.domains)
+        above, found, _ = self._settings.mail_template.partition("{domain}")
+        if found and above.endswith("/") and "{" not in above:
+            with suppress(OSError), os.scandir(above) as entries:
+                names += [it.name for it in entries if "." in it.name[1:] and it.is_dir()]
+        return frozenset(canonical(name.strip()) for name in names)
+
+    def __call__(self, message: Message, user: str | None) -> DomainSet:
+        addresses = [user] if user and self._users_have_domains else []
+        if message.envelope and not self.known:
+            addresses += message.envelope.recipients[:_MOST_RECIPIENTS]
+        return self._with(frozenset(it for it in map(domain_of, addresses) if "." in it) - self.known)
