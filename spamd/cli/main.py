@@ -13,7 +13,7 @@ from spamd.settings.loading import nearest
 
 COMMANDS = (
     *("run", "train", "classify", "filter", "explain", "evaluate", "campaigns"),
-    *("history",),
+    *("history", "allow", "block"),
     *("status", "doctor", "undo", "forget", "rename", "resync", "backup", "restore"),
 )
 
