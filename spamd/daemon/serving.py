@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from spamd.daemon.chores import Chores
 from spamd.daemon.logbook import Logbook
 from spamd.daemon.sockets import Sockets
+from spamd.mail.isolation import isolated
 from spamd.milter.listener import MilterListener
 from spamd.network.listener import Listener
 from spamd.settings.root import Settings
@@ -47,19 +48,20 @@ async def serving(
     state.scanner.observers += [logbook.verdict, state.history.observe, lambda _: state.pace.note_mail()]
     state.observers.append(logbook.lesson)
     chores = Chores(state, keeper)
-    listeners = [(_listener(way, state), sock) for way, sock in sockets]
-    chores.start()
-    started = []
-    try:
-        sys.setswitchinterval(_SWITCH_SECONDS)
-        for listener, sock in listeners:
-            await listener.start(sock)
-            started.append(listener)
-        gc.freeze()  # A full collection would otherwise stop all mail while it walks through the imports.
-        yield state
-    finally:
-        await asyncio.gather(*(listener.stop() for listener in started))
-        chores.stop()
+    listeners = {way: _listener(way, state) for way in dict(sockets)}
+    started = set()
+    with isolated():
+        chores.start()
+        try:
+            sys.setswitchinterval(_SWITCH_SECONDS)
+            for way, sock in sockets:
+                await listeners[way].start(sock)
+                started.add(listeners[way])
+            gc.freeze()  # A full collection would otherwise stop all mail while it walks through the imports.
+            yield state
+        finally:
+            await asyncio.gather(*(listener.stop() for listener in started))
+            chores.stop()
 
 
 def _listener(way: str, state: State) -> "Listener | WebListener":

@@ -55,12 +55,12 @@ def client_address(told: str) -> str:
 def is_listed(peer: object, network: Network) -> bool:
     """Whether a transport's `peername` may connect. A Unix socket's file mode has already decided."""
     if isinstance(peer, tuple):
-        return _is_within(peer[0], network.clients)
+        return is_within(peer[0], network.clients)
     return peer is not None
 
 
 @lru_cache(maxsize=1024)
-def _is_within(host: str, networks: tuple[str, ...]) -> bool:
+def is_within(host: str, networks: tuple[str, ...]) -> bool:
     address = ipaddress.ip_address(client_address(host))
     return any(address in ipaddress.ip_network(network) for network in networks)
 

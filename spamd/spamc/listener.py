@@ -9,6 +9,7 @@ from spamd.lesson import SITE
 from spamd.mail.message import Message
 from spamd.network.connection import ClientConnection, ProtocolError
 from spamd.network.listener import Listener, in_bulk
+from spamd.network.scoring import user_of
 from spamd.network.spool import Spool
 from spamd.spamc import response
 from spamd.spamc.request import Request
@@ -64,9 +65,12 @@ class _Spamc(ClientConnection):
         elif request.verb == "PROCESS" and not request.whole:
             raise ProtocolError('the message is cut short, or is larger than "network.max_message_mb"')
         elif request.verb != "SKIP":
-            [action] = await scanner.scan(
-                raw, request.envelope(raw), [scanner.mailboxes.user_for(request.headers.get("user"))]
-            )
+            envelope, mailboxes = request.envelope(raw), scanner.mailboxes
+            if request.rspamd:
+                user = user_of(request.fields, envelope, mailboxes)
+            else:
+                user = mailboxes.user_for(request.headers.get("user"))
+            [action] = await scanner.scan(raw, envelope, [user])
             if not action.verdict and not self.listener.state.ready and request.verb not in response.ECHOES:
                 self.say(response.error("there is no verdict until the model is loaded", temporary=True))
             else:

@@ -8,12 +8,14 @@ from typing import IO
 from spamd.envelope import Envelope
 from spamd.mail.cutting import PIECE_BYTES
 from spamd.network.connection import ProtocolError
+from spamd.network.scoring import Fields, envelope_of
 from spamd.network.spool import Spool
 
-MAX_HEAD_BYTES = 8192
+MAX_HEAD_BYTES = 64 * 1024
+"""In Rspamd's dialect the head names every recipient."""
 
 _VERBS = rb"CHECK|SYMBOLS|REPORT|REPORT_IFSPAM|PROCESS|HEADERS|TELL|PING|SKIP"
-_FIRST_LINE = re.compile(rb"(%s) SPAMC/(\d\.\d)\r?\n" % _VERBS)
+_FIRST_LINE = re.compile(rb"(%s) (R?)SPAMC/(\d\.\d)\r?\n" % _VERBS)
 _TOLD = re.compile(
     rb"(?:From .*+\n)?(?:X-Envelope-From: <?(.*?)>?\r?\n)?(?:X-Envelope-To: (.*+(?>\n[ \t].*+)*+))?"
 )
@@ -25,6 +27,9 @@ class Request:
         self.spool = spool
         self.verb = ""
         self.version = 0.0
+        self.rspamd = False
+        """It is in Rspamd's dialect, which Exim speaks with `variant=rspamd`."""
+        self.fields: Fields = []
         self.headers: dict[str, str] = {}
         """By their names in lower case."""
         self.whole = False
@@ -53,7 +58,9 @@ class Request:
         return await self.spool.read()
 
     def envelope(self, raw: bytes) -> Envelope:
-        """The protocol has none, but Exim and spamass-milter begin the message with two fields of theirs."""
+        """spamc has none, but Exim and spamass-milter begin the message with two fields of theirs."""
+        if self.rspamd:
+            return envelope_of(self.fields)
         told = _TOLD.match(raw, 0, MAX_HEAD_BYTES)
         assert told
         sender, recipients = (None if it is None else it.decode(errors="replace") for it in told.groups())
@@ -77,7 +84,7 @@ class Request:
             first = _FIRST_LINE.match(head)
             if not first:
                 raise ProtocolError(f"not a request: {head.splitlines()[0][:40]!r}")
-            self.verb, self.version = first[1].decode(), float(first[2])
+            self.verb, self.rspamd, self.version = first[1].decode(), bool(first[2]), float(first[3])
         if self.verb in ("PING", "SKIP") and self.version < 1.5:
             # Before version 1.5 these are one line.
             self._head, self._length = None, 0
@@ -89,7 +96,8 @@ class Request:
             return b""
         for line in head[: blank.start()].decode(errors="replace").split("\n")[1:]:
             name, _, value = line.partition(":")
-            self.headers[name.strip().lower()] = value.strip()
+            self.fields.append((name.strip().lower(), value.strip()))
+        self.headers = dict(self.fields)
         self._head, self._length = None, self._declared_length()
         return head[blank.end() :]
 

@@ -5,7 +5,7 @@ from itertools import chain
 
 from spamd.filter.actions import Action, shown
 from spamd.mail.message import header_end, header_start
-from spamd.network.rules import action_score, rules
+from spamd.network.scoring import action_name, action_score, rules
 from spamd.spamc.request import Request
 from spamd.verdict import REQUIRED
 
@@ -24,6 +24,8 @@ def error(reason: str, temporary: bool) -> bytes:
 
 def verdict(request: Request, action: Action, raw: bytes) -> Iterable[bytes]:
     """The answer to a verb that asks for a verdict, in pieces."""
+    if request.rspamd:
+        return [_for_rspamd(action).encode()]
     spam = f"Spam: {action.junk} ; {shown(action_score(action))} / {REQUIRED}\r\n".encode()
     if request.verb == "CHECK":
         return [OK + spam + b"\r\n"]
@@ -62,3 +64,13 @@ def _report(action: Action) -> str:
     lines += [f" pts {'rule name':<22} description", f"---- {'-' * 22} {'-' * 50}"]
     lines += [f"{points:4.1f} {name:<22} {text}" for name, points, text in rules(action)]
     return "".join(line + "\n" for line in lines)
+
+
+def _for_rspamd(action: Action) -> str:
+    lines = [
+        "RSPAMD/1.3 0 EX_OK",
+        f"Metric: default; {action.junk}; {shown(action_score(action))} / {REQUIRED} / 0.0",
+        f"Action: {action_name(action)}",
+        *(f"Symbol: {name}({points:.2f})" for name, points, _ in rules(action)),
+    ]
+    return "".join(line + "\r\n" for line in lines)

@@ -23,6 +23,10 @@ def is_listening(address):
         return probe.connect_ex(address) == 0
 
 
+def workers_of(main):
+    return [child for child in main.children() if "spamd.daemon.workers" in child.cmdline()]
+
+
 def test_the_printed_commands_teach_it_and_that_survives_a_kill(tmp_path):
     with Daemon(tmp_path / "a folder", web=ANY_PORT) as daemon:
         daemon.await_log("The web page: ")
@@ -145,10 +149,10 @@ def test_workers_learn_reload_are_replaced_and_die_with_the_parent(tmp_path):
     with Daemon(tmp_path, "--workers", "2", tagging={"subject_tag": "[OLD]"}) as daemon:
         main = psutil.Process(daemon.process.pid)
         daemon.await_log("has started")
-        (first,) = main.children()
+        (first,) = workers_of(main)
         first.kill()
         daemon.await_log("has started", 2)
-        (second,) = main.children()
+        (second,) = workers_of(main)
         for flag in ("--ham", "--spam"):
             daemon.command("train", flag, tmp_path / "spam")
         assert daemon.reload(tagging={"subject_tag": "[NEW]"})

@@ -142,7 +142,7 @@ def test_an_old_client_gets_one_header_line(server):
     [
         b"GET / HTTP/1.1\r\n\r\n",
         b"CHECK SPAMC/1.5\r\nContent-length: -1\r\n\r\n",
-        b"CHECK SPAMC/1.5\r\nUser: " + b"x" * 9000,
+        b"CHECK SPAMC/1.5\r\nUser: " + b"x" * 66_000,
         request("PROCESS SPAMC/1.5", SPAM)[:-1],
         request("PROCESS SPAMC/1.5", SPAM, "Compress: zlib"),
         request("PROCESS SPAMC/1.5", zlib.compress(SPAM)[:-9], "Compress: zlib"),

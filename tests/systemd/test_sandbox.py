@@ -13,6 +13,7 @@ from tests.systemd import sandbox
 
 CONFINED = [sys.executable, sandbox.__file__]
 GROUP = 5001
+HTML = b"Content-Type: text/html\n\n<p>This is read by a child process.</p>\n"
 
 
 @pytest.fixture(scope="module")
@@ -46,9 +47,9 @@ def test_a_worker_is_serving_by_the_time_that_the_daemon_is_ready(daemon):
     box, main = mailbox(daemon, "ada"), psutil.Process(daemon.process.pid)
     main.suspend()
     try:
-        for message in (mailbag.ham(1), mailbag.ham(2) + b"More of it.\n" * 200_000):
+        for message in (mailbag.ham(1), mailbag.ham(2) + b"More of it.\n" * 200_000, HTML):
             daemon.send(message, "ada@t.test")
     finally:
         main.resume()
-    assert [b"X-Spam-Status: No" in file.read_bytes() for file in daemon.inbox("", box)] == [True, True]
+    assert [b"X-Spam-Status: No" in file.read_bytes() for file in daemon.inbox("", box)] == [True] * 3
     assert "ERROR" not in daemon.log.upper()

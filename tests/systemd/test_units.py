@@ -54,9 +54,8 @@ def test_the_command_line_is_one_that_spamd_takes():
 
 def test_each_way_in_has_a_socket_on_loopback():
     sockets = "".join(unit.read_text() for unit in UNITS.glob("*.socket"))
-    assert sorted(
-        re.findall(r"ListenStream=127\.0\.0\.1:\d+\n(?:.+\n)*?FileDescriptorName=(.*)", sockets)
-    ) == sorted(SETTINGS)
+    assert set(re.findall("FileDescriptorName=(.*)", sockets)) == set(SETTINGS)
+    assert set(re.findall(r"ListenStream=(.*):", sockets)) == {"127.0.0.1", "[::1]"}
 
 
 def test_spamc_is_served_on_both_addresses_of_localhost():
