@@ -44,6 +44,11 @@ class Lesson(Struct, frozen=True):
     """The packed notes that plugins took from sent mail, or from ham."""
     subject: str = ""
     """For showing the lesson to people."""
+    origin: bytes = b""
+    """The real sender. Empty in lessons of the first version."""
+    proven: bool = False
+    sample: bytes = b""
+    """For ham, the signature of its text and header, which outlasts the terms."""
     version: int = 1
     """The form in which it was made. A field that is added later needs a default, for the earlier ones."""
 

@@ -12,8 +12,6 @@ class Verdict(Struct, frozen=True):
     score: float
     reasons: tuple[tuple[str, float], ...] = ()
     """What was added to the shared model's score: a name fit for a header, and its points."""
-    remarks: tuple[str, ...] = ()
-    """Sentences for the history, such as why a list's entry did not apply."""
 
     @property
     def spam(self) -> bool:
@@ -24,7 +22,7 @@ class Verdict(Struct, frozen=True):
         return label(self.spam)
 
     def adjusted(self, reason: str, points: float) -> "Verdict":
-        return Verdict(self.score + points, (*self.reasons, (reason, points)), self.remarks)
+        return Verdict(self.score + points, (*self.reasons, (reason, points)))
 
     def leaning(self, reason: str, spam: bool, reach: float) -> "Verdict":
         """Moved toward one side by at most `reach`, and no further than is needed to be clearly there."""

@@ -27,7 +27,7 @@ class Explanation(Struct, frozen=True):
 
 def explain(document: Document, verdict: Verdict, points: NDArray[np.float64], most: int) -> Explanation:
     """`points` has the part of each of the document's terms."""
-    by_origin = attribute(document.message, document.extra, document.terms, points)
+    by_origin = attribute(document, points)
     ranked = sorted(by_origin.items(), key=itemgetter(1), reverse=True)
     clues = [Clue(*origin, part) for origin, part in ranked[:most] if part > 0]
     clues += [Clue(*origin, part) for origin, part in ranked[max(0, len(ranked) - most) :] if part < 0]

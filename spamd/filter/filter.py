@@ -15,11 +15,13 @@ from spamd.filter.plugins.host import Host
 from spamd.filter.plugins.waiting import complete
 from spamd.lesson import VERSION, Kind, Lesson
 from spamd.mail.message import Message
+from spamd.mailstore.mailboxes import Mailboxes
 from spamd.model.classifier import Classifier
 from spamd.model.notes import pack_notes
 from spamd.settings.root import Settings
 from spamd.terms import channels
 from spamd.terms.document import Document
+from spamd.terms.likeness import SAMPLE_POINTS, signature
 from spamd.terms.sources import read_sources
 from spamd.verdict import Verdict
 
@@ -58,10 +60,15 @@ class Filter:
                 message.subject = message.subject.removeprefix(tag).lstrip()  # Our tag must teach nothing.
             if message.findings is None and self.plugins.checks:
                 message.findings = self.recorded_findings(message)
-        sources = list(map(read_sources, messages))
-        extras = list(map(self.plugins.terms, messages))
-        terms = map(channels.extract, sources, extras)
-        return list(map(Document, messages, terms, extras, map(self.plugins.ham_notes, messages)))
+        plugins, anonymous = self.plugins, Mailboxes(self.settings.mail_template).is_tree
+        proofs = list(map(plugins.proof, messages))
+        sources = [read_sources(message, anonymous) for message in messages]
+        extras = list(map(plugins.terms, messages))
+        terms = list(map(channels.extract, sources, extras))
+        return [
+            Document(message, own, extra, plugins.ham_notes(message), bool(proof.domain), anonymous)
+            for message, own, extra, proof in zip(messages, terms, extras, proofs, strict=True)
+        ]
 
     async def verdicts(self, cases: Sequence[tuple[Document, str | None]]) -> list[Verdict]:
         """The verdict on each document for its user; for None, the shared one. The database is not used."""
@@ -93,7 +100,7 @@ class Filter:
 
     def reads_sender(self, document: Document, user: str) -> bool:
         with self.lock:
-            return self.classifier.reads_sender(document, user)
+            return self.classifier.readers.may_know(document, user)
 
     def explain(self, document: Document, user: str | None = None, most: int = 10) -> Explanation:
         """The verdict, and the `most` clues that weighed most each way."""
@@ -116,12 +123,24 @@ class Filter:
         personal: bool = False,
     ) -> Lesson:
         """A lesson, ready to be taught. It needs no model, so any process can make one."""
-        terms = b"" if kind is Kind.READING else channels.pack(document.terms)
-        when = time.time() if when is None else when
-        digests = document.identity, document.content, document.sender
-        notes = b"" if spam else pack_notes(document.ham_notes)
-        subject = document.subject if self.settings.history.keep_days else ""
-        return Lesson(key, user, kind, spam, when, *digests, terms, personal, notes, subject, VERSION)
+        return Lesson(
+            key,
+            user,
+            kind,
+            spam,
+            time.time() if when is None else when,
+            document.identity,
+            document.content,
+            document.sender,
+            terms=b"" if kind is Kind.READING else channels.pack(document.terms),
+            personal=personal,
+            notes=b"" if spam else pack_notes(document.ham_notes),
+            subject=document.subject if self.settings.history.keep_days else "",
+            origin=document.origin,
+            proven=document.proven,
+            sample=b"" if spam else signature(document.terms)[:SAMPLE_POINTS].tobytes(),
+            version=VERSION,
+        )
 
     def sent_lesson(self, document: Document, user: str, key: bytes) -> Lesson | None:
         """The lesson in a message that the user wrote; None if no plugin takes notes from it."""

@@ -52,11 +52,16 @@ class GradedThreeLM:
         before, after = _belief(sign * margin, doubt)
         step = weight * (after - before)
         rate = tuning.LASTING_RATE + tuning.EARLY_RATE / (
-            1 + self.weights.documents.sum() / tuning.EARLY_STEPS
+            1 + self.weights.documents.sum().item() / tuning.EARLY_STEPS
         )
+        move = step * rate
+        if spam:
+            # The more like ham a spam looks, the more ham lies near it, and would be carried along.
+            furthest = max(tuning.LEAST_REACH, tuning.KNOWN_MARGIN + tuning.REACH_LOST * min(margin, 0.0))
+            move = min(move, max(0.0, furthest - margin))
         gain = self.gain.item()
         mistaken = wrong if sign * margin < 0 else None
-        length = self.threelm.reward(self._weighed(d), right, [wrong], step * rate / (2 * gain), mistaken)
+        length = self.threelm.reward(self._weighed(d), right, [wrong], move / (2 * gain), mistaken)
         self.gain[0] = min(max(gain * length, tuning.LEAST_GAIN), tuning.MOST_GAIN)
         self._recipe = None
         return step

@@ -4,24 +4,26 @@ It is a pure function of the lessons applied to it and their order.
 """
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 
 from spamd.learning import tuning
 from spamd.learning.graded import GradedThreeLM
 from spamd.lesson import SITE, Kind, Lesson
-from spamd.mail.digests import digest
 from spamd.model import snapshot
 from spamd.model.notes import Notes
 from spamd.model.overrides import Overrides
+from spamd.model.readers import Readers, user_mark
 from spamd.model.ring import Ring
+from spamd.model.samples import Samples
 from spamd.model.trust import Trust
 from spamd.terms import channels
 from spamd.terms.document import Document
-from spamd.terms.likeness import signature
+from spamd.terms.likeness import TEXT_POINTS, signature
 from spamd.verdict import REQUIRED, Verdict
 
 _EARLY = "/early"
 """Owns the spam that is known by its near-copies until then. No user has a slash in their name."""
-_READERS, _TAUGHT = (12, 30_000), (8, 20_000)
+_TAUGHT = 8, 20_000
 
 
 class Classifier:
@@ -30,8 +32,8 @@ class Classifier:
         self.notes = Notes()
         self._overrides: dict[str, Overrides] = {}
         self._trust: dict[str, Trust] = {}
-        self._readers = Ring(*_READERS)
-        """Senders, each with a user who reads them."""
+        self.readers = Readers()
+        self._ham, self._junked = Samples(), Samples()
         self._taught = Ring(*_TAUGHT)
         """Messages that have been corrected or confirmed."""
 
@@ -44,18 +46,17 @@ class Classifier:
         user = user or SITE
         if (trust := self._trust.get(user)) and trust.caution >= 0.05:
             verdict = verdict.adjusted("JUNK_UNSEEN", -trust.caution)
+        if verdict.spam and self.readers.know(document, user):
+            verdict = verdict.leaning("KNOWN_SENDER", False, tuning.KNOWN_SENDER_REACH)
+        is_read = partial(self.readers.may_know, document, user)
         for owner in (_EARLY, SITE, user) if user else (_EARLY, SITE):
             if overrides := self._overrides.get(owner):
-                verdict = overrides.apply(verdict, document, lambda: self.reads_sender(document, user))
+                verdict = overrides.apply(verdict, document, is_read, self._ham)
         return verdict
 
     def has_corrected(self, document: Document, user: str | None) -> bool:
         overrides = self._overrides.get(user or SITE)
         return overrides is not None and overrides.of_copy(document) is not None
-
-    def reads_sender(self, document: Document, user: str) -> bool:
-        """Whether the user has read or kept mail from this sender, and junked none since."""
-        return _reader(document.sender, user) in self._readers
 
     def knows(self, lesson: Lesson) -> bool:
         """Whether a lesson's terms would teach nothing, so that the journal need not keep them."""
@@ -69,16 +70,18 @@ class Classifier:
         if lesson.kind is Kind.SENT:
             return
         trust = self._trust.setdefault(lesson.user, Trust())
-        reader = _reader(lesson.sender, lesson.user)
-        if lesson.kind is Kind.CORRECTION and lesson.spam:
-            self._readers.discard(reader)
-        elif lesson.sender and not lesson.spam and lesson.kind is not Kind.PROVISIONAL:
-            self._readers.add(reader)
+        self.readers.apply(lesson)
+        if lesson.spam:
+            self._ham.discard_of(lesson.identity, lesson.user)
+        elif lesson.kind is not Kind.PROVISIONAL:
+            self._junked.discard_of(lesson.identity, lesson.user)
+            if lesson.sample:
+                self._ham.take(lesson.user, lesson.identity, lesson.sample)
         if lesson.kind is Kind.READING:
             return
         terms = channels.unpack(lesson.terms)
         if lesson.kind is Kind.CORRECTION:
-            self._overrides.setdefault(lesson.user, Overrides()).add(lesson, terms)
+            self._override(lesson, terms)
         elif lesson.kind is Kind.CONFIRMATION and lesson.user in self._overrides:
             self._overrides[lesson.user].doubt(lesson)
         if len(terms):
@@ -90,7 +93,9 @@ class Classifier:
         """Drop all that is kept under a user's name. What they taught the shared model stays."""
         self._overrides.pop(user, None)
         self._trust.pop(user, None)
-        self._readers.discard_ending(_mark(user))
+        self.readers.forget_user(user)
+        for samples in (self._ham, self._junked):
+            samples.discard_ending(user_mark(user))
         self.notes.forget_user(user)
 
     def rename_user(self, old: str, new: str) -> None:
@@ -99,7 +104,9 @@ class Classifier:
             self._overrides[new] = self._overrides.get(new, Overrides()).after(earlier)
         if trust := self._trust.pop(old, None):
             self._trust.setdefault(new, trust)
-        self._readers.replace_ending(_mark(old), _mark(new))
+        self.readers.rename_user(old, new)
+        for samples in (self._ham, self._junked):
+            samples.replace_ending(user_mark(old), user_mark(new))
         self.notes.rename_user(old, new)
 
     def forget_message(self, identity: bytes, user: str | None) -> None:
@@ -107,12 +114,15 @@ class Classifier:
         for owner, overrides in self._overrides.items():
             if user is None or owner in (user, SITE, _EARLY):
                 overrides.forget(identity)
+        for samples in (self._ham, self._junked):
+            samples.discard_of(identity, user)
 
     def dump(self) -> Iterator[bytes | memoryview]:
         """The whole state, exactly, in pieces. They are views: use them before the next lesson."""
         by_user = {user: overrides.dump() for user, overrides in self._overrides.items()}
-        rings = self._readers.dump(), self._taught.dump()
-        head = snapshot.Head(by_user, self._trust, *rings, self.notes.dump())
+        addresses, origins = self.readers.dump()
+        taught, ham, junked = self._taught.dump(), self._ham.dump(), self._junked.dump()
+        head = snapshot.Head(by_user, self._trust, addresses, taught, self.notes.dump(), origins, ham, junked)
         return snapshot.write(head, self.model.arrays())
 
     @classmethod
@@ -120,20 +130,21 @@ class Classifier:
         """From what `dump` gave, each piece in any number of parts. Raises ValueError if they do not fit."""
         self = cls()
         head = snapshot.read(iter(pieces), self.model.arrays())
-        self._overrides = {user: Overrides(*dumped) for user, dumped in head.overrides.items()}
-        self._readers, self._taught = Ring(*_READERS, head.readers), Ring(*_TAUGHT, head.taught)
+        short = head.version < 3
+        self._overrides = {user: Overrides(*dumped, short) for user, dumped in head.overrides.items()}
+        self.readers, self._taught = Readers(head.readers, head.origins), Ring(*_TAUGHT, head.taught)
+        self._ham, self._junked = Samples(head.ham), Samples(head.junked)
+        for user, overrides in self._overrides.items() if short else ():
+            for junked in overrides.junked():
+                self._junked.take(user, *junked)
         self._trust, self.notes = head.trust, Notes.load(head.notes)
         return self
 
     def _score(self, margin: float) -> float:
         """Misfiled ham costs more than missed spam, and most of it comes early: the bar starts high."""
         ham: float = self.model.weights.documents.item(0)
-        score = (
-            REQUIRED
-            + margin
-            - tuning.LASTING_BAR
-            - sum(bar / (1 + ham / half) for bar, half in tuning.EARLY_BARS)
-        )
+        bar = tuning.LASTING_BAR + sum(bar / (1 + ham / half) for bar, half in tuning.EARLY_BARS)
+        score = REQUIRED + margin - bar
         return score if ham else min(score, REQUIRED - 1)
 
     def _learn(self, lesson: Lesson, terms: channels.Terms, trust: Trust) -> None:
@@ -141,19 +152,30 @@ class Classifier:
         d = channels.vector(terms)
         margin = self.model.margin(d)
         trust.note(lesson, margin)
+        shared = len(self._trust) == 1 or not self._is_personal(lesson, terms, margin, trust)
         against = lesson.agreement(margin) < -tuning.TRAINED_AGAINST
-        if lesson.kind is Kind.TRAINING and lesson.user != SITE and against:
+        if (
+            lesson.kind is Kind.TRAINING
+            and lesson.user != SITE
+            and (against or not (shared or lesson.personal))
+        ):
             # Where a user's sorted mail differs from the shared model, it is as good as a drag.
-            self._overrides.setdefault(lesson.user, Overrides()).add(lesson, terms)
-        if not self._note_taught(lesson):
+            self._override(lesson, terms)
+        if not (self._note_taught(lesson) and shared and self._note_early(lesson, terms)):
             return
-        if len(self._trust) > 1 and self._is_personal(lesson, terms, margin, trust):
-            return
-        if not self._note_early(lesson, terms):
-            return
-        step = self.model.learn(d, margin, lesson.spam, *trust.of(lesson.kind))
+        weight, doubt = trust.of(lesson.kind)
+        if lesson.spam and margin < tuning.SURE_MARGIN:
+            # A step on what good mail also says, such as a template or a footer, would land on that mail.
+            own = 1 - self._ham.shared(signature(terms)).mean().item()
+            weight *= min(1.0, own / (1 - tuning.UNRELATED))
+        step = self.model.learn(d, margin, lesson.spam, weight, doubt)
         if lesson.kind is not Kind.TRAINING:
             trust.steps_today += step
+
+    def _override(self, lesson: Lesson, terms: channels.Terms) -> None:
+        self._overrides.setdefault(lesson.user, Overrides()).add(lesson, terms)
+        if lesson.spam:
+            self._junked.take(lesson.user, lesson.identity, signature(terms).tobytes())
 
     def _note_taught(self, lesson: Lesson) -> bool:
         """False for mere agreement on a message that somebody has already corrected or confirmed."""
@@ -177,27 +199,16 @@ class Classifier:
         return True
 
     def _is_personal(self, lesson: Lesson, terms: channels.Terms, margin: float, trust: Trust) -> bool:
-        if lesson.personal or lesson.kind is Kind.TRAINING:
+        trained = lesson.kind is Kind.TRAINING
+        if lesson.personal or (trained and lesson.user == SITE):
             return lesson.personal
-        if trust.steps_today >= tuning.DAILY_STEPS:
+        if not trained and trust.steps_today >= tuning.DAILY_STEPS:
             return True
         if not lesson.spam or self._score(margin) >= REQUIRED:
             return False
         # Junking what others read stays personal. So does junking what looks good, until another user agrees.
-        if lesson.sender and self._readers.count(lesson.sender) > (
-            _reader(lesson.sender, lesson.user) in self._readers
-        ):
-            return True
-        own = signature(terms)
-        others = (overrides for user, overrides in self._overrides.items() if user != lesson.user)
-        return margin < -tuning.SURE_MARGIN and not any(
-            overrides.junked_like(own) >= tuning.NEAR_COPY for overrides in others
+        return self.readers.others_read(lesson) or (
+            margin < -tuning.SURE_MARGIN
+            and self._junked.shared(signature(terms), without=lesson.user)[:TEXT_POINTS].mean()
+            < tuning.NEAR_COPY
         )
-
-
-def _reader(sender: bytes, user: str) -> bytes:
-    return sender.ljust(8) + _mark(user)
-
-
-def _mark(user: str) -> bytes:
-    return digest(user.encode(errors="replace"))[:4]

@@ -1,24 +1,35 @@
 """One user's corrections, and what they say about that user's later mail, whatever the shared model thinks.
 
-A correction holds no text: it takes 16 bytes, and the latest also have a row of 154.
+A correction holds no text: it takes 16 bytes, and the latest also have a row of 195.
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from spamd.learning.tuning import FICKLE, NEAR_COPY, NEAR_COPY_REACH, SAME_ROUTE, SENDER_REACH, SURE_COPY
+from spamd.learning import tuning
 from spamd.lesson import Lesson
 from spamd.model.ring import Ring
-from spamd.terms.channels import Terms
+from spamd.model.samples import Samples
+from spamd.terms import channels
 from spamd.terms.document import Document
-from spamd.terms.likeness import SIGNATURE_BYTES, Signatures, likeness, signature
+from spamd.terms.likeness import SIGNATURE_BYTES, TEXT_POINTS, likeness, signature
 from spamd.verdict import Verdict
 
 MOST_COPIES = 20_000
 """Exact copies are known for the latest so many corrections each way."""
 MOST_ROWS = 300
 """Near-copies and senders are known for the latest so many."""
+
+REASONS = {
+    "CORRECTED_COPY": "An exact copy of this message was corrected.",
+    "NEAR_COPY": "It has most of the text of a message that was corrected.",
+    "CORRECTED_SENDER": "Earlier mail from this sender was corrected.",
+    "KNOWN_SENDER": "The user reads this sender, and the message is proven or came by its usual route.",
+    "JUNK_UNSEEN": "The user does not look into Junk, so the bar for spam is higher.",
+}
 
 _ROW = np.dtype(
     [
@@ -28,47 +39,61 @@ _ROW = np.dtype(
         ("spam", "?"),
         ("doubted", "?"),
         ("signature", "u1", SIGNATURE_BYTES),
+        ("origin", "V8"),
+        ("proven", "?"),
     ]
 )
+_FIRST_ROW_BYTES = 154
+"""Rows of version 0.1.0 end before the signature's opening. Its corrections have no origin."""
+_NO_ORIGIN = np.void(bytes(8))
 _DECISIVE = 1000.0
 
 
+class _Rule(NamedTuple):
+    name: str
+    spam: bool
+    reach: float
+
+
 class Overrides:
-    def __init__(self, ham: bytes = b"", spam: bytes = b"", rows: bytes = b"") -> None:
+    def __init__(self, ham: bytes = b"", spam: bytes = b"", rows: bytes = b"", short: bool = False) -> None:
         self._ham, self._spam = Ring(16, MOST_COPIES, ham), Ring(16, MOST_COPIES, spam)
+        if short:
+            first = np.frombuffer(rows, np.uint8).reshape(-1, _FIRST_ROW_BYTES)
+            rows = np.pad(first, ((0, 0), (0, _ROW.itemsize - _FIRST_ROW_BYTES))).tobytes()
         self._set(rows)
 
-    def dump(self) -> list[bytes]:
-        return [self._ham.dump(), self._spam.dump(), self._data]
+    def dump(self) -> tuple[bytes, bytes, bytes]:
+        return self._ham.dump(), self._spam.dump(), self._data
 
-    def add(self, lesson: Lesson, terms: Terms) -> None:
+    def add(self, lesson: Lesson, terms: channels.Terms) -> None:
         """The last move stands."""
         identity, content = lesson.identity[:8], lesson.content[:8]
-        self._ham.discard(content)
-        self._spam.discard(content)
+        self._discard_copy(content)
         (self._spam if lesson.spam else self._ham).add(content + identity)
-        kept = self._rows[self._rows["content"] != np.void(content)][1 - MOST_ROWS :]
-        row = (identity, content, lesson.sender.ljust(8), lesson.spam, False, signature(terms))
-        self._set(kept.tobytes() + np.array(row, _ROW).tobytes())
+        rows = self._rows
+        kept = rows[(rows["content"] != np.void(content)) & (rows["identity"] != np.void(identity))]
+        facts = lesson.sender.ljust(8), lesson.spam, False, signature(terms), lesson.origin, lesson.proven
+        self._set(kept[1 - MOST_ROWS :].tobytes() + np.array((identity, content, *facts), _ROW).tobytes())
 
     def doubt(self, lesson: Lesson) -> None:
         """Doubt the corrections of a sender whom the user has since confirmed as the other class."""
         if not lesson.sender or lesson.sender not in self._data:
             return
-        rows = self._rows
-        contrary = (
-            (rows["sender"] == np.void(lesson.sender)) & (rows["spam"] != lesson.spam) & ~rows["doubted"]
-        )
-        if contrary.any():
-            rows = rows.copy()
-            rows["doubted"] |= contrary
-            self._set(rows.tobytes())
+        rows = self._rows.copy()
+        # The real sender's mail casts no doubt on the junking of a forgery.
+        same = np.isin(rows["origin"], np.array([lesson.origin, b""], "V8"))
+        rows["doubted"] |= same & (rows["sender"] == np.void(lesson.sender)) & (rows["spam"] != lesson.spam)
+        self._set(rows.tobytes())
+
+    def junked(self) -> list[tuple[bytes, bytes]]:
+        """The identity and the signature of each of the latest corrections to spam."""
+        return [(bytes(row["identity"]), row["signature"].tobytes()) for row in self._rows if row["spam"]]
 
     def after(self, earlier: "Overrides") -> "Overrides":
         """These corrections and some earlier ones together."""
-        for content in {row[:8] for ring in (self._ham, self._spam) for row in ring}:
-            earlier._ham.discard(content)
-            earlier._spam.discard(content)
+        for entry in (*self._ham, *self._spam):
+            earlier._discard_copy(entry[:8])
         ham, spam, rows = map(bytes.__add__, earlier.dump(), self.dump())
         return Overrides(ham, spam, rows[-MOST_ROWS * _ROW.itemsize :])
 
@@ -79,54 +104,97 @@ class Overrides:
 
     def of_copy(self, document: Document) -> bool | None:
         """Whether the user called an exact copy of this spam; None if they corrected none."""
-        content = document.content[:8]
-        return True if content in self._spam else False if content in self._ham else None
-
-    def junked_like(self, other: Signatures) -> float:
-        """The share of text in common with the most alike of the latest corrections, if that was to spam."""
-        latest = self._rows[::-1]
-        if not len(latest):
-            return 0.0
-        text = likeness(other, latest["signature"])[:, 0]
-        nearest = text.argmax()
-        return float(text[nearest]) if latest["spam"][nearest] else 0.0
-
-    def apply(self, verdict: Verdict, document: Document, reads_sender: Callable[[], bool]) -> Verdict:
-        sender = document.sender
-        known = sender.ljust(8) in self._data
         # An exact copy has the same sender, so while every correction has a row, few need their digest.
-        if (known or self._lacks_rows) and (spam := self.of_copy(document)) is not None:
+        if self._lacks_rows or document.sender.ljust(8) in self._data:
+            for content in (document.content[:8], document.former_content[:8]):
+                if content in self._spam or content in self._ham:
+                    return content in self._spam
+        return None
+
+    def apply(
+        self, verdict: Verdict, document: Document, is_read: Callable[[], bool], ham: Samples
+    ) -> Verdict:
+        """`is_read` tells whether the user reads the message's real sender; `ham` is the site's latest."""
+        if (spam := self.of_copy(document)) is not None:
             return verdict.leaning("CORRECTED_COPY", spam, _DECISIVE)
-        if known and sender and (rule := self._of_sender(sender, signature(document.terms))):
+        if rule := self._of_sender(document, is_read):
             verdict = verdict.leaning(*rule)
-            if not rule[1]:
+            if not rule.spam:
                 return verdict
         # From another sender only spam is followed, since a forgery is a near-copy of good mail. For the same
         # reason, a dragged forgery must not take with it the real mail of a sender whom the user reads.
         if verdict.spam or self._fickle:
             return verdict
-        if (share := self.junked_like(signature(document.terms))) < NEAR_COPY or reads_sender():
+        if (share := self._junked_share(document, ham)) < tuning.NEAR_COPY or is_read():
             return verdict
-        reach = np.interp(share, (NEAR_COPY, SURE_COPY), NEAR_COPY_REACH, right=_DECISIVE)
+        shares = tuning.NEAR_COPY, tuning.SURE_COPY
+        reach = np.interp(share, shares, tuning.NEAR_COPY_REACH, right=_DECISIVE)
         return verdict.leaning("NEAR_COPY", True, float(reach))
 
-    def _of_sender(self, sender: bytes, own: Signatures) -> tuple[str, bool, float] | None:
-        rows = self._rows[self._rows["sender"] == np.void(sender)]
-        text, route = likeness(own, rows["signature"]).T
-        rows, text = rows[route >= SAME_ROUTE], text[route >= SAME_ROUTE]
-        if not len(rows):
+    def _junked_share(self, document: Document, ham: Samples) -> float:
+        """How much of its own text a message shares with the most alike correction, if that was to spam."""
+        if not len(self._rows):
+            return 0.0
+        own, latest = signature(document.terms), self._rows[::-1]
+        shares = likeness(own, latest["signature"])
+        nearest = shares[:, 0].argmax()
+        row, (text, _, opening) = latest[nearest], shares[nearest].tolist()
+        if (
+            text < tuning.NEAR_COPY
+            or not row["spam"]
+            or channels.count(document.terms, "text") < tuning.SHORT_TEXT
+        ):
+            return 0.0
+        # Messages that begin differently share a footer or a quotation, and are no copies.
+        if opening < tuning.SAME_OPENING and row["origin"] != _NO_ORIGIN:
+            return 0.0
+        if text >= tuning.WHOLE_COPY or row["sender"] == np.void(document.sender.ljust(8)):
+            return float(text)
+        distinctive = ~ham.shared(own)[:TEXT_POINTS]
+        agreeing = (own == row["signature"])[:TEXT_POINTS] & distinctive
+        return float(agreeing.sum() / max(1, distinctive.sum()))
+
+    def _of_sender(self, document: Document, is_read: Callable[[], bool]) -> _Rule | None:
+        """What the corrections of this address say, or else those of its proven domain."""
+        if not document.sender:
             return None
-        if not self._fickle and (copies := rows["spam"][text >= SURE_COPY].tolist()):
-            return "NEAR_COPY", copies[-1], _DECISIVE
+        if document.sender in self._data:
+            rows = self._rows[self._rows["sender"] == np.void(document.sender)]
+            text, header, _ = likeness(signature(document.terms), rows["signature"]).T
+            same = rows["origin"] == np.void(document.origin)
+            # Routes vary, so a like header will do, unless a proof or the user's reading tells the two apart.
+            comparable = (rows["origin"] == _NO_ORIGIN) | ~(rows["proven"] | document.proven)
+            alike = comparable & ~same & (header >= tuning.SAME_HEADER)
+            if (alike & rows["spam"]).any() and is_read():
+                alike &= ~rows["spam"] | (rows["origin"] == _NO_ORIGIN)
+            same |= alike
+            if not self._fickle and (copies := rows["spam"][same & (text >= tuning.SURE_COPY)].tolist()):
+                return _Rule("NEAR_COPY", copies[-1], _DECISIVE)
+            if same.any():
+                return self._of_run(rows[same])
+        if document.proven and document.origin in self._data:
+            # Each address counts once: junking a shop's offers says little of its receipts.
+            rows = self._rows[self._rows["origin"] == np.void(document.origin)]
+            latest = {sender: n for n, sender in enumerate(rows["sender"].tolist())}
+            rule = self._of_run(rows[sorted(latest.values())])
+            return None if rule and rule.spam and is_read() else rule
+        return None
+
+    def _of_run(self, rows: NDArray[np.void]) -> _Rule | None:
+        """The more like drags in a row, the further they reach; three decide."""
         spam = bool(rows["spam"][-1])
         alike = ((rows["spam"] == spam) & ~rows["doubted"])[:-4:-1].tolist()
         in_a_row = [*alike, False].index(False)
         if in_a_row < (3 if self._fickle else 1):
             return None
-        return "CORRECTED_SENDER", spam, (*SENDER_REACH[spam], _DECISIVE)[in_a_row - 1]
+        return _Rule("CORRECTED_SENDER", spam, (*tuning.SENDER_REACH[spam], _DECISIVE)[in_a_row - 1])
+
+    def _discard_copy(self, content: bytes) -> None:
+        self._ham.discard(content)
+        self._spam.discard(content)
 
     def _set(self, data: bytes) -> None:
         self._data = data
         self._rows = np.frombuffer(data, _ROW)
         self._lacks_rows = len(self._rows) < len(self._ham) + len(self._spam)
-        self._fickle = len(set(self._rows["sender"][self._rows["doubted"]].tolist())) >= FICKLE
+        self._fickle = len(set(self._rows["sender"][self._rows["doubted"]].tolist())) >= tuning.FICKLE

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from spamd.model.trust import Trust
 from spamd.terms.channels import DIMENSIONS
 
-VERSION = 2
+VERSION = 3
 
 
 class NewerSnapshotError(ValueError):
@@ -20,11 +20,14 @@ class NewerSnapshotError(ValueError):
 class Head(msgspec.Struct):
     """Version 1 is the first five fields, as a list. A field that is added later needs a default."""
 
-    overrides: dict[str, list[bytes]]
+    overrides: dict[str, tuple[bytes, bytes, bytes]]
     trust: dict[str, Trust]
     readers: bytes
     taught: bytes
     notes: bytes
+    origins: bytes | None = None
+    ham: bytes = b""
+    junked: bytes = b""
     version: int = 1
     slots: int = 1 << 20
     """How many slots the arrays cover. Those that were added since start at zero."""

@@ -20,7 +20,7 @@ from spamd.terms.text import both_ends
 
 VERSION = 2
 
-DIMENSIONS = 1 << 20
+DIMENSIONS = 0x110000
 GRAM_CHARACTERS = 2000
 """How much of the text is cut into grams. Words are taken from all of it."""
 
@@ -47,6 +47,7 @@ CHANNELS = {
     "heading": Channel(0xC0000, 17),
     "links": Channel(0xE0000, 16),
     "plugins": Channel(0xF0000, 16),
+    "opening": Channel(0x100000, 16),
 }
 _WEIGHTS = [CHANNEL_WEIGHTS[name] for name in CHANNELS]
 _EDGES = np.array([*(channel.start for channel in CHANNELS.values()), DIMENSIONS])
@@ -71,6 +72,7 @@ def cut(sources: Sources, extra: Sequence[str]) -> list[pieces.Keys]:
         pieces.grams(pieces.narrow(sources.heading)),
         pieces.grams(sources.links),
         pieces.whole([term.encode(errors="replace") for term in extra]) if extra else b"",
+        pieces.grams(pieces.narrow(sources.opening)),
     ]
 
 
@@ -84,6 +86,13 @@ def hashed(by_channel: list[pieces.Keys]) -> NDArray[np.uint32]:
             own >>= shift
             own += start
     return slots
+
+
+def count(terms: Terms, name: str) -> int:
+    """How many of the terms are in one channel."""
+    start, bits = CHANNELS[name]
+    first, end = terms.searchsorted([start, start + (1 << bits)]).tolist()
+    return int(end - first)
 
 
 def vector(terms: Terms) -> Vector:

@@ -2,19 +2,38 @@
 
 from typing import Any
 
-from spamd.mail.digests import digest
-from spamd.mail.identity import content_digest, identity
+from spamd.mail.digests import IDENTITY_BYTES, UNSTABLE, digest
+from spamd.mail.identity import identity
 from spamd.mail.lazy import lazy
 from spamd.mail.message import Message
 from spamd.mail.printable import printable
 from spamd.terms.channels import Terms
+from spamd.terms.origin import is_rewritten, origin
 
-_FACTS = ("extra", "ham_notes", "subject", "identity", "sender", "content")
+_FACTS = (
+    "extra",
+    "ham_notes",
+    "proven",
+    "anonymous",
+    "subject",
+    "identity",
+    "sender",
+    "origin",
+    "content",
+    "former_content",
+)
+_COPY_BYTES, _FORMER_COPY_BYTES = IDENTITY_BYTES // 2, 16 * 1024
 
 
 class Document:
     def __init__(
-        self, message: Message, terms: Terms, extra: tuple[str, ...] = (), ham_notes: tuple[str, ...] = ()
+        self,
+        message: Message,
+        terms: Terms,
+        extra: tuple[str, ...] = (),
+        ham_notes: tuple[str, ...] = (),
+        proven: bool = False,
+        anonymous: bool = False,
     ) -> None:
         self.message = message
         self.terms = terms
@@ -22,6 +41,10 @@ class Document:
         """The terms that plugins added, as text."""
         self.ham_notes = ham_notes
         """What plugins would note of it, were it ham."""
+        self.proven = proven and not is_rewritten(message)
+        """Whether it is known to come from the domain in From."""
+        self.anonymous = anonymous
+        """Whether the terms leave out whom it is for."""
 
     def facts(self) -> dict[str, Any]:
         """Every attribute but the message and its terms, as plain data that another process can take."""
@@ -42,6 +65,23 @@ class Document:
         return digest(address.encode())[:8] if address else b""
 
     @lazy
+    def origin(self) -> bytes:
+        """Stands for the real sender, so that a forgery has another."""
+        return digest(b"origin", origin(self.message, self.proven).encode(errors="replace"))[:8]
+
+    @lazy
     def content(self) -> bytes:
-        """Equal for exact copies, even those sent anew."""
-        return content_digest(self.message)
+        """Equal for exact copies, even those sent anew: the same sender, addressee, subject and body."""
+        return self._copy_digest(_COPY_BYTES, IDENTITY_BYTES * 3 // 4)
+
+    @lazy
+    def former_content(self) -> bytes:
+        """The same as version 0.1.0 stored it, from only the start of the body."""
+        short = len(self.message.raw) - self.message.body_start <= _FORMER_COPY_BYTES
+        return self.content if short else self._copy_digest(_FORMER_COPY_BYTES, IDENTITY_BYTES // 4)
+
+    def _copy_digest(self, kept: int, read: int) -> bytes:
+        message, start = self.message, self.message.body_start
+        body = digest(message.raw[start : start + read].translate(None, UNSTABLE)[:kept])
+        fields = (message.first.get(name, b"").translate(None, UNSTABLE) for name in (b"from", b"to"))
+        return digest(body, message.subject.encode(errors="replace"), *fields)

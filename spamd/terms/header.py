@@ -23,22 +23,28 @@ _SENDERS_OWN = re.compile(
     rb"(?:from|sender|reply-to|to|cc|date|message-id|content-type|list-id|list-unsubscribe|x-mailer|user-agent)$"
 )
 # Two patterns that each begin with a literal are searched several times as fast as one with a choice.
-_TO_A_MAILBOX = re.compile(rb"with\s(?:UTF8)?(?:LMTP|POP3|IMAP)")
+TO_A_MAILBOX = re.compile(rb"with\s(?:UTF8)?(?:LMTP|POP3|IMAP)")
 _FROM_THIS_HOST = re.compile(rb"\[(?:127\.0\.0\.1|(?:IPv6:)?::1)\]")
+_RECIPIENTS = re.compile(rb"^(?:to|b?cc)$|(?<!reply)-(?:to|cc)$|rcpt|recipient")
+_FOR = re.compile(rb"\s+for\s+<?[^\s;]*+")
 _UNFOLD = bytes.maketrans(b"\t\0", b" \n")
 
 
-def header_text(message: Message) -> bytes:
-    """A line for each field."""
+def header_text(message: Message, anonymous: bool = False) -> bytes:
+    """A line for each field. If `anonymous`, without the fields and clauses that name recipients."""
     own: list[bytes] = []
     others: list[bytes] = []
     on_top = True
     for name, value in message.fields[:_MOST_FIELDS]:
         room, is_own = _treatment(name[:_NAME_BYTES])
         if on_top and name == b"received":
-            if _TO_A_MAILBOX.search(value, 0, 400) or _FROM_THIS_HOST.search(value, 0, 400):
+            if TO_A_MAILBOX.search(value, 0, 400) or _FROM_THIS_HOST.search(value, 0, 400):
                 continue
             on_top = False
+        if anonymous and _RECIPIENTS.search(name):
+            continue
+        if anonymous and name == b"received":
+            value = _FOR.sub(b"", value[: 2 * room])
         if room:
             (own if is_own else others).append(name + b":" + value[:room])
     first = b"\0".join(own)[: _BYTES // 2]

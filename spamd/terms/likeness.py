@@ -1,29 +1,24 @@
 """Signatures, by which near-copies are known without keeping their terms.
 
 Slots are hashes, so the first slot at or after a fixed point is a min-hash: two messages agree on it as often
-as they share terms. A signature has the last byte of that slot for points spread over two channels.
+as they share terms. A signature has the last byte of that slot for points spread over three channels.
 """
 
 import numpy as np
 from numpy.typing import NDArray
 
-from spamd.terms.channels import CHANNELS, Channel, Terms
+from spamd.terms.channels import CHANNELS, Terms
 
-_TEXT_POINTS, _HEADER_POINTS = 64, 64
-SIGNATURE_BYTES = _TEXT_POINTS + _HEADER_POINTS
+_COUNTS = {"text": 64, "header": 64, "opening": 32}
+TEXT_POINTS, SIGNATURE_BYTES = _COUNTS["text"], sum(_COUNTS.values())
+SAMPLE_POINTS = TEXT_POINTS + _COUNTS["header"]
 
 Signatures = NDArray[np.uint8]
 
-
-def _points(channel: Channel, count: int) -> Terms:
-    return channel.start + np.arange(count) * ((1 << channel.bits) // count)
-
-
 _POINTS = np.concatenate(
-    [_points(CHANNELS["text"], _TEXT_POINTS), _points(CHANNELS["header"], _HEADER_POINTS)]
+    [CHANNELS[name].start + np.arange(n) * ((1 << CHANNELS[name].bits) // n) for name, n in _COUNTS.items()]
 )
-_PARTS = np.zeros((SIGNATURE_BYTES, 2), dtype=np.float32)
-_PARTS[:_TEXT_POINTS, 0], _PARTS[_TEXT_POINTS:, 1] = 1 / _TEXT_POINTS, 1 / _HEADER_POINTS
+_PARTS = np.diag([1 / n for n in _COUNTS.values()]).repeat(list(_COUNTS.values()), axis=0).astype(np.float32)
 
 
 def signature(terms: Terms) -> Signatures:
@@ -33,6 +28,6 @@ def signature(terms: Terms) -> Signatures:
 
 
 def likeness(one: Signatures, others: Signatures) -> NDArray[np.float32]:
-    """For each of the others: about what share of its text, and of its header, it shares with `one`."""
+    """For each of the others: about what share it has in common with `one` of text, header and opening."""
     shares: NDArray[np.float32] = (others == one).astype(np.float32).dot(_PARTS)
     return shares

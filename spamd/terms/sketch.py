@@ -14,7 +14,8 @@ _FORM = b"\2"
 
 def sketch(terms: Terms) -> bytes:
     """Two bytes for each sampled slot below 2^20."""
-    return (terms.compress(terms & 0x7FF0000F == 0) >> 4).astype(_STORED).tobytes() + _FORM
+    sample: Terms = terms.compress(terms & 0x7FF0000F == 0) >> 4
+    return sample.astype(_STORED).tobytes() + _FORM
 
 
 def sampled_terms(sketch: bytes) -> Terms:

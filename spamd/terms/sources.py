@@ -4,9 +4,11 @@ import re
 
 from msgspec import Struct
 
+from spamd.learning.tuning import OPENING_CHARACTERS
 from spamd.mail.message import Message
 from spamd.terms.header import header_text
-from spamd.terms.text import plain
+from spamd.terms.recipient import Recipient
+from spamd.terms.text import own_text, plain
 
 _URL = re.compile(r"://([^\s<>\"]+)")
 _MOST_LINKS = 50
@@ -23,19 +25,28 @@ class Sources(Struct, frozen=True):
     """The subject and the visible text."""
     links: bytes
     """The targets of links, and the names and types of attachments, with spaces between."""
+    opening: str
+    """The start of the visible text."""
 
 
-def read_sources(message: Message) -> Sources:
-    content = message.content
-    subject, body = plain(message.subject)[:300], plain(" ".join(content.texts))
+def read_sources(message: Message, anonymous: bool = False) -> Sources:
+    """If `anonymous`, without whatever says whom the message is for."""
+    content, header = message.content, header_text(message, anonymous)
+    subject, body = plain(message.subject)[:300], plain(own_text("\n".join(content.texts)))
     targets = [link.target[link.target.find("://") + 1 :].lstrip("/") for link in content.links[:_MOST_LINKS]]
+    if anonymous:
+        removed_from = Recipient(message).removed_from
+        header = removed_from(header.decode("latin-1")).encode("latin-1")
+        subject, body = (" ".join(removed_from(it).split()) for it in (subject, body))
+        targets = removed_from("\n".join(it[: 3 * _LINK_CHARACTERS] for it in targets).lower()).splitlines()
     targets += _URL.findall(body)[:_MOST_LINKS]
     files = [f"{file.name[-30:]}({file.type})".replace(" ", "_") for file in content.attachments[:3]]
     links = " ".join({target[:_LINK_CHARACTERS]: None for target in files + targets})
     return Sources(
-        header_text(message),
+        header,
         subject,
         f"{subject} {plain(message.header('from'))[:200]}",
         f"{subject} {body}",
         links.lower().encode(errors="replace")[:_LINKS_BYTES],
+        body[:OPENING_CHARACTERS],
     )

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 
+from spamd.learning.tuning import QUOTED_CHARACTERS
 from spamd.mail.confusables import TO_CYRILLIC, TO_LATIN
 
 _FIRST_WORDS = 500
@@ -17,6 +18,10 @@ _INVISIBLE = re.compile(
 _GREEK_OR_CYRILLIC = "[\u03b1-\u052f]"
 _MIXED = re.compile(f"{_GREEK_OR_CYRILLIC}(?:[a-z]|(?<=[a-z].))")
 _OF_EITHER = re.compile(_GREEK_OR_CYRILLIC)
+_SEARCHED = 100_000
+_QUOTED_LINE = re.compile(r"\n>(.*)")
+_FORWARDED = re.compile(r"\n(?:-{4,20} ?[^\W\d]+ [^\W\d][\w ]{0,30}-{4,20}|_{20,80})\s+(?=\w{1,12} ?: )")
+"""The rule that clients draw above the header of a quoted message, in any language."""
 _WORD = re.compile(r"\w+")
 
 
@@ -29,6 +34,16 @@ def plain(text: str) -> str:
         ends = _spaced_ends(_INVISIBLE.sub("", text))
     text = unicodedata.normalize("NFKC", ends).lower()
     return _WORD.sub(_in_one_script, text) if _MIXED.search(text) else text
+
+
+def own_text(text: str) -> str:
+    """What the sender wrote, and the start of what they quote or forward; all of that, if they wrote none."""
+    if len(text) > _SEARCHED or not (">" in text or "---" in text or "___" in text):
+        return text
+    own, *forwarded = _FORWARDED.split("\n" + text, 1)
+    quoted = " ".join([*_QUOTED_LINE.findall(own), *forwarded])
+    own = _QUOTED_LINE.sub("", own).strip()
+    return f"{own} {quoted[: max(len(own), QUOTED_CHARACTERS)]}" if own else text
 
 
 def _spaced_ends(text: str) -> str:

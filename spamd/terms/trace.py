@@ -1,15 +1,14 @@
 """From terms back to the text that they were cut from."""
 
 import re
-from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from spamd.mail.charsets import decode_header
-from spamd.mail.message import Message
 from spamd.terms import pieces
-from spamd.terms.channels import GRAM_CHARACTERS, Terms, cut, hashed
+from spamd.terms.channels import GRAM_CHARACTERS, cut, hashed
+from spamd.terms.document import Document
 from spamd.terms.sources import read_sources
 from spamd.terms.text import both_ends
 
@@ -22,11 +21,10 @@ _PIECE = re.compile(r"\s*(?:[\u2e80-\uffff]{1,4}|[^\s\u2e80-\uffff]+)\s*")
 _EDGE_PUNCTUATION = re.compile(r"^\W+|\W+$")
 
 
-def attribute(
-    message: Message, extra: Sequence[str], terms: Terms, points: NDArray[np.float64]
-) -> dict[Origin, float]:
+def attribute(document: Document, points: NDArray[np.float64]) -> dict[Origin, float]:
     """Share out each term's points among the words, links and fields that it occurs in."""
-    sources = read_sources(message)
+    message, extra, terms = document.message, document.extra, document.terms
+    sources = read_sources(message, document.anonymous)
     sender: Origin = ("header", "from: " + message.header("from"))
     numbers: dict[Origin, int] = {}
 
@@ -35,7 +33,7 @@ def attribute(
         return own.repeat([length for _, length in runs])
 
     by_channel = cut(sources, extra)
-    header, text, _, heading, links, _ = by_channel
+    header, text, _, heading, links, _, opening = by_channel
     owners = np.concatenate(
         [
             _of_grams(header, numbered(_of_bytes(sources.header, b"\n", "header"))),
@@ -44,6 +42,7 @@ def attribute(
             _of_grams(heading, numbered([*_of_characters(sources.subject + " "), (sender, len(heading))])),
             _of_grams(links, numbered(_of_bytes(sources.links, b" ", "link"))),
             numbered([(("plugin", term), 1) for term in extra]),
+            _of_grams(opening, numbered(_of_characters(sources.opening))),
         ]
     )
     which = terms.searchsorted(hashed(by_channel))

@@ -179,7 +179,7 @@ def test_a_users_memory_grows_with_their_corrections():
     before = size(filter)
     for n in range(200):
         teach(filter, mailbag.spam(n), True, f"user{n}", personal=True)
-    assert size(filter) - before < 200 * 250
+    assert size(filter) - before < 200 * 450
 
 
 def test_a_user_who_never_opens_junk_gets_more_caution():

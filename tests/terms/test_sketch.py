@@ -5,7 +5,7 @@ from spamd.terms.sketch import sampled_terms, sketch
 
 
 def test_a_sketch_has_a_sixteenth_of_each_channel_and_keeps_the_channels_apart():
-    for channel in CHANNELS.values():
+    for channel in (it for it in CHANNELS.values() if it.start < 1 << 20):
         slots = np.arange(channel.start, channel.start + (1 << channel.bits))
         assert np.array_equal(sampled_terms(sketch(slots)), slots[::16])
 
