@@ -1,13 +1,12 @@
 """The papers' selections from Reuters-21578 and TREC07p, as word counts. Each is read on first use."""
 
-import html
-import re
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 import click
 import numpy as np
+from bs4 import BeautifulSoup, Tag
 
 from spamd.experiments.features import Labels, Matrix, matrix
 from spamd.mail.message import Message
@@ -17,8 +16,6 @@ from spamd.terms.words import STOP_WORDS, text_of, word_counts
 TREC_MESSAGES = 10_000
 
 _SOURCE_BYTES = 100_000
-_ARTICLE = re.compile(r'LEWISSPLIT="([\w-]+)".*?<TOPICS>(.*?)</TOPICS>.*?(<TEXT.*?)</TEXT>', re.DOTALL)
-_NOT_TEXT = re.compile(r"<DATELINE>.*?</DATELINE>|<[^>]*>", re.DOTALL)
 
 
 class Article(NamedTuple):
@@ -26,6 +23,14 @@ class Article(NamedTuple):
     topics: list[str]
     text: str
     has_body: bool
+
+
+def _article(element: Tag) -> Article:
+    text = element.find("text")
+    if dateline := text.dateline:
+        dateline.decompose()
+    topics = [topic.text for topic in element.topics.find_all("d")]
+    return Article(element["lewissplit"], topics, text.get_text(" "), text.body is not None)
 
 
 class Labelled(NamedTuple):
@@ -49,16 +54,8 @@ class Corpora:
         files = sorted(self._reuters.glob("reut2-*.sgm"))
         if not files:
             raise click.ClickException(f"{self._reuters} holds no reut2-*.sgm files")
-        return [
-            Article(
-                split,
-                re.findall("<D>(.*?)</D>", topics),
-                html.unescape(_NOT_TEXT.sub(" ", text)),
-                "<BODY>" in text,
-            )
-            for file in files
-            for split, topics, text in _ARTICLE.findall(file.read_text("latin-1"))
-        ]
+        soups = (BeautifulSoup(file.read_text("latin-1"), "html.parser") for file in files)
+        return [_article(element) for soup in soups for element in soup.find_all("reuters")]
 
     @cached_property
     def reuters(self) -> Labelled:
