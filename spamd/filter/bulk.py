@@ -21,20 +21,20 @@ _MOST_MESSAGES = 32
 _MOST_BYTES = 4 << 20
 
 
-def read_batches(raws: Iterable[bytes], filter: Filter) -> Iterator[list[Document]]:
+def read_batches(messages: Iterable[Message], filter: Filter) -> Iterator[list[Document]]:
     """The documents, in order."""
     batch, size = [], 0
-    for raw in raws:
-        batch.append(raw)
-        size += len(raw)
+    for message in messages:
+        batch.append(message)
+        size += len(message.raw)
         if len(batch) >= _MOST_MESSAGES or size >= _MOST_BYTES:
-            yield filter.read_all(list(map(Message, batch)))
+            yield filter.read_all(batch)
             batch, size = [], 0
-    yield filter.read_all(list(map(Message, batch)))
+    yield filter.read_all(batch)
 
 
 _BATCH = 250
-_MOST_WORKERS = 4
+LEARNERS_WORKERS = 4
 """The one process that learns keeps up with no more."""
 _BATCHES_AHEAD = 16
 """For each worker. So memory does not grow with the number of messages."""
@@ -44,11 +44,13 @@ Made = TypeVar("Made")
 
 
 @contextmanager
-def forked(make: Callable[[Sequence[Given]], list[Made]], given: Sequence[Given]) -> Iterator[Iterator[Made]]:
-    """What `make` makes of each batch, in order. Enter this before any thread or database is opened."""
+def forked(
+    make: Callable[[Sequence[Given]], list[Made]], given: Sequence[Given], most_workers: int = 64
+) -> Iterator[Iterator[Made]]:
+    """What `make` makes of each batch, in order. Enter this while no thread or database is open."""
     starts = range(0, len(given), _BATCH)
     work = partial(_of_batch, make, given)
-    workers = min(os.cpu_count() or 1, _MOST_WORKERS)
+    workers = min(_cores(), most_workers, len(starts))
     if len(starts) < 3 or workers < 2:
         yield chain.from_iterable(map(work, starts))
         return
@@ -67,6 +69,10 @@ def forked(make: Callable[[Sequence[Given]], list[Made]], given: Sequence[Given]
         yield in_order()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _of_batch(

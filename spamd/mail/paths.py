@@ -1,74 +1,123 @@
-"""The messages at a PATH: one message, an mbox, a Maildir, a folder of messages, or `-`."""
+"""The messages at a command's PATH: one message, an mbox, a Maildir, a folder of messages, or `-`."""
 
+import functools
 import mmap
 import os
-import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from io import BytesIO
-from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
-from spamd.mail.compression import decompress
+from spamd.errors import SpamdError
+from spamd.mail import saved
+from spamd.mail.printable import printable
 
-_SMALL_BYTES = 64 * 1024
-_FROM_LINE = re.compile(rb"From \S++ .{0,100}\d:\d\d.{0,30}\d{4}")
-_NEXT_FROM_LINE = re.compile(rb"\n" + _FROM_LINE.pattern)
-_ESCAPED_FROM = re.compile(rb"^>(>*From )", re.MULTILINE)
+_SMALL_BYTES = 128 * 1024
 
 
-class Source(NamedTuple):
-    """Where one message is. It is small, and any process can read it."""
+class Skipped(NamedTuple):
+    """A file, or an entry of an mbox, that is not read as mail."""
 
     name: str
-    path: str
-    span: tuple[int, int] | None = None
-    """Its place in an mbox."""
-    data: bytes | None = None
-    """The file itself, where it has been read already."""
+    reason: str
 
-    def read(self) -> bytes:
-        with open(self.path, "rb", buffering=0) if self.data is None else BytesIO(self.data) as file:
-            if not self.span:
-                return decompress(file.read())
-            file.seek(self.span[0])
-            return _ESCAPED_FROM.sub(rb"\1", file.read(self.span[1] - self.span[0]))
-
-    def sources(self) -> "list[Source]":
+    def messages(self, bare_text: bool = False) -> "list[tuple[str, bytes] | Skipped]":
         return [self]
 
 
+class Source(NamedTuple):
+    """Where one message is. It is small, and a forked process can read it too."""
+
+    name: str
+    file: str | int | bytes
+    """A path, an open file's descriptor, or the file's bytes."""
+    span: tuple[int, int] | None = None
+    """Its place in an mbox."""
+
+    def read(self) -> bytes:
+        file = self.file
+        if not self.span:
+            return saved.as_message(file if isinstance(file, bytes) else _contents(file))
+        start, end = self.span
+        if isinstance(file, str):
+            with open(file, "rb", buffering=0) as opened:
+                return saved.unescaped(os.pread(opened.fileno(), end - start, start))
+        return saved.unescaped(
+            file[start:end] if isinstance(file, bytes) else os.pread(file, end - start, start)
+        )
+
+    def messages(self, bare_text: bool = False) -> list[tuple[str, bytes] | Skipped]:
+        """Its name and its bytes, unless it is no mail. With `bare_text`, any text counts as mail."""
+        try:
+            raw = self.read()
+        except OSError as error:
+            return [_unreadable(self.name, error)]
+        reason = saved.why_no_mail(raw)
+        is_mail = not reason or (bare_text and reason == saved.NO_HEADER)
+        return [(self.name, raw) if is_mail else Skipped(self.name, reason)]
+
+
 class SmallFile(NamedTuple):
-    """A file that has not been opened yet. It is one message, or now and then a short mbox."""
+    """A file in a folder that has not been opened yet. It is one message, or now and then a short mbox."""
 
     name: str
 
-    def sources(self) -> list[Source]:
-        """Its messages, which hold its bytes."""
-        with open(self.name, "rb", buffering=0) as file:
-            return list(_in_file(self.name, file.read()))
+    def messages(self, bare_text: bool = False) -> list[tuple[str, bytes] | Skipped]:
+        try:
+            return [it for found in _in_data(self.name, _contents(self.name)) for it in found.messages()]
+        except OSError as error:
+            return [_unreadable(self.name, error)]
 
 
-def find_messages(paths: Iterable[str]) -> Iterator[Source]:
-    """Only what came from a pipe is held in memory, so these can all be kept."""
-    for found in find_unopened(paths):
-        yield from _in_file(found.name) if isinstance(found, SmallFile) else [found]
+Found = Source | SmallFile | Skipped
 
 
-def find_unopened(paths: Iterable[str]) -> Iterator[Source | SmallFile]:
+def find_unopened(paths: Iterable[str]) -> Iterator[Found]:
     """The small files in folders are left for whoever reads them, which saves opening each twice."""
     for path in paths:
         if path == "-":
-            yield from _in_file(path, sys.stdin.buffer.read())
+            yield from _in_data(path, sys.stdin.buffer.read())
         elif os.path.isdir(path):
             yield from _in_folder(path)
         elif os.path.isfile(path):
             yield from _in_file(path)
         else:
-            yield from _in_file(path, Path(path).read_bytes())
+            yield from _in_data(path, _contents(path))
 
 
-def _in_folder(folder: str) -> Iterator[Source | SmallFile]:
+def find_messages(paths: Sequence[str], bare_text: bool = True) -> Iterator[Source]:
+    """Only what came from a pipe is held in memory, so these can all be kept. See `report_skipped`.
+
+    With `bare_text`, a text that is named as a path is a message even if it has no header.
+    """
+    skipped, count = [], 0
+    for found in find_unopened(paths):
+        for source in _in_file_of_folder(found.name) if isinstance(found, SmallFile) else [found]:
+            [message] = source.messages(bare_text and source.name in paths)
+            if isinstance(message, Skipped):
+                skipped.append(message)
+            elif isinstance(source, Source):
+                count += 1
+                yield source
+    report_skipped(skipped, count)
+
+
+def report_skipped(skipped: Sequence[Skipped], read: int) -> None:
+    """Say on standard error how many were skipped, and why. It is an error if none was `read` either."""
+    names = defaultdict(list)
+    for name, reason in skipped:
+        names[reason].append(name)
+    lines = [
+        printable(f"{name}{f' and {len(more):,} more' if more else ''}: {reason}")
+        for reason, (name, *more) in names.items()
+    ]
+    if skipped and not read:
+        raise SpamdError(f"nothing could be read: {'; '.join(lines)}")
+    sys.stderr.writelines(f"spamd: skipped {line}\n" for line in lines)
+
+
+def _in_folder(folder: str) -> Iterator[Found]:
     """Of a Maildir, its own messages and not its subfolders': Junk is one of those."""
     own = [path for name in ("cur", "new") if os.path.isdir(path := os.path.join(folder, name))]
     for holder in own or [folder]:
@@ -84,39 +133,79 @@ def _in_folder(folder: str) -> Iterator[Source | SmallFile]:
             elif os.path.getsize(entry) < _SMALL_BYTES:  # `entry.stat` would keep 600 bytes for each.
                 yield SmallFile(entry.path)
             else:
-                yield from _in_file(entry.path)
+                yield from _in_file_of_folder(entry.path)
 
 
-def _in_file(path: str, data: bytes | None = None) -> Iterator[Source]:
-    spans = _mbox_spans(data) if data is not None else _spans_in(path)
-    if len(spans) < 2:
-        yield Source(path, path, None, data)
-    else:
-        yield from (Source(f"{path}:{n}", path, span, data) for n, span in enumerate(spans, 1))
-
-
-def _spans_in(path: str) -> list[tuple[int, int]]:
-    descriptor = os.open(path, os.O_RDONLY)
+def _in_file_of_folder(path: str) -> Sequence[Source | Skipped]:
+    """In a folder, one file that cannot be read does not stop the others."""
     try:
-        start = os.read(descriptor, _SMALL_BYTES)
-        if len(start) < _SMALL_BYTES or not _FROM_LINE.match(start):
-            return _mbox_spans(start)
-        with mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ) as whole:
-            return _mbox_spans(whole)
-    finally:
-        os.close(descriptor)
+        return _in_file(path)
+    except OSError as error:
+        return [_unreadable(path, error)]
 
 
-def _mbox_spans(data: bytes | mmap.mmap) -> list[tuple[int, int]]:
-    """Each message ends with a blank line, which is no part of it."""
-    if not _FROM_LINE.match(data):
+def _in_file(path: str) -> Sequence[Source | Skipped]:
+    with open(path, "rb") as file:
+        start = file.read(_SMALL_BYTES)
+        if saved.is_packed(start):
+            file.seek(0)
+            return _in_packed(path, file, path)
+        if (first := saved.mbox_start(start)) is None:
+            return [Source(path, path)]
+        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as whole:
+            return _in_mbox(path, whole, first, path) or [Source(path, path)]
+
+
+def _in_data(name: str, data: bytes) -> Sequence[Source | Skipped]:
+    if saved.is_packed(data):
+        return _in_packed(name, BytesIO(data), data)
+    first = saved.mbox_start(data)
+    return (first is not None and _in_mbox(name, data, first, data)) or [Source(name, data)]
+
+
+def _in_packed(name: str, file: IO[bytes], whole: str | bytes) -> Sequence[Source | Skipped]:
+    """A packed mbox can be of any size, so it is unpacked into a temporary file."""
+    chunks = saved.unpacked(file)
+    try:
+        if (first := saved.mbox_start(start := next(chunks))) is None:
+            return [Source(name, whole)]
+        spool = _spool(os.getpid())
+        first += spool.tell()
+        spool.write(start)
+        spool.writelines(chunks)
+    except saved.DamagedFileError as error:
+        return [_unreadable(name, error)]
+    spool.flush()
+    with mmap.mmap(spool.fileno(), 0, access=mmap.ACCESS_READ) as unpacked:
+        return _in_mbox(name, unpacked, first, spool.fileno()) or [Source(name, whole)]
+
+
+def _in_mbox(
+    name: str, data: bytes | mmap.mmap, first: int, file: str | int | bytes
+) -> list[Source | Skipped]:
+    """Nothing, if it holds only one message: that is read like any other file."""
+    if len(spans := saved.mbox_spans(data, first)) < 2:
         return []
-    starts = [found.start() + 1 for found in _NEXT_FROM_LINE.finditer(data)]
-    starts = [0, *(start for start in starts if _blank_before(data, start))]
-    ends = [end - _blank_before(data, end) for end in (*starts[1:], len(data))]
-    return list(zip(starts, ends, strict=True))
+    return [
+        Skipped(f"{name}:{n}", "deleted, or a mail server's own entry")
+        if saved.is_gone(data, span[0])
+        else Source(f"{name}:{n}", file, span)
+        for n, span in enumerate(spans, 1)
+    ]
 
 
-def _blank_before(data: bytes | mmap.mmap, at: int) -> int:
-    before = data[max(0, at - 3) : at]
-    return 2 if before == b"\n\r\n" else int(before.endswith(b"\n\n"))
+@functools.cache
+def _spool(process: int) -> IO[bytes]:
+    """One for each process, since forked processes share a file's position."""
+    import tempfile  # Slow to import.
+
+    return tempfile.TemporaryFile()
+
+
+def _contents(path: str | int) -> bytes:
+    with open(path, "rb", buffering=0) as file:
+        return file.read()
+
+
+def _unreadable(name: str, error: OSError) -> Skipped:
+    return Skipped(name, error.strerror or str(error))

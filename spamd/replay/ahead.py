@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from spamd.filter.bulk import forked, read_batches
+from spamd.filter.bulk import LEARNERS_WORKERS, forked, read_batches
 from spamd.filter.filter import Filter
 from spamd.mail.lazy import lazy
 from spamd.mail.message import Message
@@ -38,12 +38,12 @@ class _ReadElsewhere(Document):
 def read_ahead(corpus: Corpus, filter: Filter) -> Iterator[Iterator[Document]]:
     """A document for each entry that is to be judged."""
     names = [entry.name for entry in corpus.entries if entry.judge]
-    with forked(partial(_read, corpus, filter), names) as readings:
+    with forked(partial(_read, corpus, filter), names, LEARNERS_WORKERS) as readings:
         yield map(partial(_ReadElsewhere, corpus, filter), readings)
 
 
 def _read(corpus: Corpus, filter: Filter, names: Sequence[str]) -> list[_Reading]:
-    documents = (it for batch in read_batches(map(corpus.read, names), filter) for it in batch)
+    documents = (it for batch in read_batches(map(Message, map(corpus.read, names)), filter) for it in batch)
     return [
         _Reading(name, channels.pack(it.terms), it.facts()) for name, it in zip(names, documents, strict=True)
     ]

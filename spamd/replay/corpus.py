@@ -7,13 +7,15 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from email.utils import mktime_tz, parsedate_tz
+from io import BytesIO
 from pathlib import Path
 from typing import NamedTuple
 
 from spamd.errors import SpamdError
 from spamd.mail.message import Message
-from spamd.mail.paths import find_messages
+from spamd.mail.paths import Source, find_messages
 from spamd.mail.printable import printable
+from spamd.mail.saved import as_message, unpacked
 from spamd.settings.loading import nearest
 
 
@@ -42,16 +44,15 @@ def open_corpus(path: Path, index: str = "full") -> Iterator[Corpus]:
         return
 
     def read(name: str) -> bytes:
-        with open(f"{folder}/{name}", "rb", buffering=0) as file:
-            return file.read()
+        return Source(name, os.path.join(folder, name)).read()
 
-    folder = path.parent
+    folder = str(path.parent)
     yield Corpus(parse_index(path.read_bytes(), path), read)
 
 
 def own_mail(ham: Sequence[str], spam: Sequence[str]) -> Corpus:
     """The messages at some paths, in the order in which they were received."""
-    labelled = [(source, label) for label, paths in enumerate((ham, spam)) for source in find_messages(paths)]
+    labelled = [(it, label) for label, paths in enumerate((ham, spam)) for it in find_messages(paths, False)]
     if not labelled:
         raise SpamdError("there are no messages at the paths given with --ham and --spam")
     labelled.sort(key=lambda pair: _received(Message(pair[0].read())))
@@ -64,7 +65,8 @@ def parse_index(data: bytes, where: Path) -> list[IndexLine]:
     """`spam` is judged and given feedback; `Spam` is only judged; `SPAM` is feedback on one judged before."""
     entries = []
     withheld: set[str] = set()
-    for number, line in enumerate(data.decode("utf-8-sig", "surrogateescape").splitlines(), 1):
+    text = b"".join(unpacked(BytesIO(data))).decode("utf-8-sig", "surrogateescape")
+    for number, line in enumerate(text.splitlines(), 1):
         if not line.strip():
             continue
         label, *rest = line.split(None, 1)
@@ -72,7 +74,7 @@ def parse_index(data: bytes, where: Path) -> list[IndexLine]:
             raise SpamdError(
                 f'{where}, line {number}: "{printable(line, 60)}" is not "spam PATH" or "ham PATH"'
             )
-        name = rest[0].strip()
+        name = rest[0].strip().strip('"')
         late = label.isupper() and name in withheld
         entries.append(IndexLine(name, label.lower() == "spam", judge=not late, feedback=not label.istitle()))
         (withheld.add if label.istitle() else withheld.discard)(name)
@@ -111,7 +113,7 @@ def _from_archive(path: Path, wanted: str, spool: int) -> Corpus:
         span = spans.get(posixpath.normpath(posixpath.join(posixpath.dirname(index), name)))
         if span is None:
             raise SpamdError(f"{path} lacks {printable(name)}, which its index lists")
-        return os.pread(spool, *span)
+        return as_message(os.pread(spool, *span))
 
     return Corpus(parse_index(os.pread(spool, *spans[index]), path), read)
 

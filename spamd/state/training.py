@@ -3,7 +3,7 @@
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
@@ -11,15 +11,23 @@ from spamd.filter.bulk import read_batches
 from spamd.filter.filter import Filter
 from spamd.lesson import Kind, Lesson
 from spamd.mail.digests import digest
-from spamd.mail.paths import SmallFile, Source
+from spamd.mail.message import Message
+from spamd.mail.paths import Found, Skipped
+from spamd.mail.reports import attached_messages, is_report
 from spamd.state.state import State
 from spamd.store import journal
 from spamd.terms.document import Document
 
 T = TypeVar("T")
 
-Made = Lesson | str
-"""A message's lesson, or why it has none."""
+
+class Report(NamedTuple):
+    """The lesson of a message that seems only to forward another."""
+
+    lesson: Lesson
+
+
+Made = Lesson | Report | Skipped
 
 
 def interleave(ham: Sequence[T], spam: Sequence[T]) -> list[tuple[T, bool]]:
@@ -33,28 +41,27 @@ def interleave(ham: Sequence[T], spam: Sequence[T]) -> list[tuple[T, bool]]:
 
 
 def make_lessons(
-    filter: Filter, user: str, messages: Sequence[tuple[Source | SmallFile, bool]]
+    filter: Filter, user: str, attached: bool | None, found: Sequence[tuple[Found, bool]]
 ) -> list[Made]:
-    """The lessons have no keys yet."""
+    """The lessons have no keys yet. They are of `attached` messages or not; with None, reports are marked."""
     made: list[Made] = []
     labels: deque[bool] = deque()
 
-    def readable() -> Iterator[bytes]:
-        for source, spam in messages:
-            try:
-                raws = [it.read() for it in source.sources()]
-            except OSError as error:
-                made.append(f"{source.name}: {error.strerror or error}")
+    def messages() -> Iterator[Message]:
+        for opened, spam in ((it, spam) for place, spam in found for it in place.messages()):
+            if isinstance(opened, Skipped):
+                made.append(opened)
                 continue
-            for raw in raws:
-                if raw and not raw.isspace():
-                    labels.append(spam)
-                    yield raw
-                else:
-                    made.append(f"{source.name}: it is empty")
+            given = Message(opened[1])
+            if not (meant := attached_messages(given) if attached else [given]):
+                made.append(Skipped(opened[0], "no attached message"))
+            labels.extend([spam] * len(meant))
+            yield from meant
 
-    for documents in read_batches(readable(), filter):
-        made += [filter.lesson(it, user, Kind.TRAINING, labels.popleft(), b"") for it in documents]
+    for documents in read_batches(messages(), filter):
+        for document in documents:
+            lesson = filter.lesson(document, user, Kind.TRAINING, labels.popleft(), b"")
+            made.append(Report(lesson) if attached is None and is_report(document.message) else lesson)
     return made
 
 
@@ -70,15 +77,24 @@ class Trainer:
         self.known = 0
         self.contrary = 0
         """Messages that were given as both ham and spam. The first stands."""
-        self.unread: list[str] = []
+        self.skipped: list[Skipped] = []
+        self.reports: Counter[bool] = Counter()
+        """The forwarded reports of each class, where they are most of it. Those of spam are not learned."""
         self._state = state
         self._seen: dict[bytes, bool] = {}
 
     def teach(self, made: Iterable[Made]) -> None:
-        made = iter(made)
+        made, reports = iter(made), []
+        given: Counter[bool] = Counter()
         while batch := list(islice(made, min(_FIRST_COMMIT + len(self._seen) // 8, _LARGEST_COMMIT))):
-            self.unread += [it for it in batch if isinstance(it, str)]
-            self._teach([it for it in batch if isinstance(it, Lesson)])
+            self.skipped += [it for it in batch if isinstance(it, Skipped)]
+            reports += [it.lesson for it in batch if isinstance(it, Report)]
+            self._teach(lessons := [it for it in batch if isinstance(it, Lesson)])
+            given.update(lesson.spam for lesson in lessons)
+        # A few among other spam are spam. A folder of them would teach that their forwarders send spam.
+        counts = Counter(lesson.spam for lesson in reports)
+        self.reports.update({spam: count for spam, count in counts.items() if count >= given[spam]})
+        self._teach([lesson for lesson in reports if not (lesson.spam and self.reports[True])])
 
     def _teach(self, lessons: Sequence[Lesson]) -> None:
         database = self._state.database

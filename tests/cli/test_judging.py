@@ -80,3 +80,42 @@ def test_explain_adds_up_and_sends_no_control_characters_to_the_terminal(site):
     assert shown.startswith("-: spam, score ")
     assert "casino" in shown
     assert shown.replace("\n", "").isprintable()
+
+
+def test_classify_on_all_cores_keeps_the_order_and_skips_what_is_not_mail(site, tmp_path):
+    for n in range(800):
+        (tmp_path / f"{n:03}").write_bytes((mailbag.spam if n % 3 else mailbag.ham)(n % 40))
+    (tmp_path / "400.png").write_bytes(b"\x89PNG\0")
+    done = spamd("classify", "--state", site / "state", tmp_path)
+    lines = [line.split()[::2] for line in done.stdout.decode().splitlines()]
+    assert lines == [["spam" if n % 3 else "ham", f"{tmp_path}/{n:03}"] for n in range(800)]
+    assert done.returncode == 0 and b"400.png: binary" in done.stderr
+
+
+def report(*raws):
+    parts = [b"\nPlease block these.\n", *(b"Content-Type: message/rfc822\n\n" + raw for raw in raws)]
+    header = b"From: ada@example.org\nSubject: Fwd\nContent-Type: multipart/mixed; boundary=cut\n"
+    return header + b"".join(b"\n--cut\n" + part for part in parts) + b"\n--cut--\n"
+
+
+def test_forwarded_reports_teach_the_attached_messages_and_never_their_sender(site, tmp_path):
+    (tmp_path / "reports").mkdir()
+    for n in range(20):
+        (tmp_path / f"reports/{n}").write_bytes(report(mailbag.spam(2 * n), mailbag.spam(2 * n + 1)))
+    (tmp_path / "reports/question").write_bytes(mailbag.ham(99))
+
+    def train(*arguments, state="state"):
+        done = spamd("train", "--state", tmp_path / state, *arguments)
+        assert done.returncode == 0
+        return done.stdout.decode(), done.stderr.decode()
+
+    summary, notice = train("--spam", tmp_path / "reports", state="unasked")
+    assert "1 spam; 20 skipped" in summary and "20 of the spam look like reports" in notice
+    assert "--attached" in notice
+    summary, notice = train("--attached", "--spam", tmp_path / "reports")
+    assert "40 spam; 1 skipped" in summary and "question: no attached message" in notice
+    assert "0 spam; 40 known already" in train("--spam", site / "spam")[0]
+    assert train("--spam", site / "spam", "--spam", tmp_path / "reports/0", state="few") == (
+        "Learned 0 ham and 41 spam.\n",
+        "",
+    )

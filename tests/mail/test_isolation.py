@@ -1,0 +1,108 @@
+"""A parser is made to fail on marked pages, as a bug in it would."""
+
+import asyncio
+import signal
+import socket
+
+import psutil
+import pytest
+
+from spamd.envelope import Envelope
+from spamd.filter.filter import Filter
+from spamd.filter.scanner import Scanner
+from spamd.mail import isolation
+from spamd.mail.message import Message
+from spamd.settings.root import Settings
+from tests.running import ANY_PORT, eventually
+from tests.web.client import WebDaemon
+
+FAULTS = """
+import ctypes, sys, time
+if "spamd.mail.markup" in sys.orig_argv:
+    import turbohtml
+
+    def parse(source, real=turbohtml.parse, **options):
+        if "CRASH" in source:
+            ctypes.string_at(0)
+        if "SPIN" in source:
+            sum(range(10**12))
+        if "GROW" in source:
+            bytearray(10**9)
+        if "STALL" in source:
+            time.sleep(100)
+        return real(source, **options)
+
+    turbohtml.parse = parse
+"""
+
+
+def page(words, size=0):
+    return b"From: a@example.org\nContent-Type: text/html\n\n<p>" + words + b"\nmore" * size
+
+
+def parsers(process=None):
+    running = [it for it in psutil.Process(process).children() if it.status() != psutil.STATUS_ZOMBIE]
+    return [it for it in running if "spamd.mail.markup" in it.cmdline()]
+
+
+@pytest.fixture
+def faulty(tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text(FAULTS)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"), [(b"CRASH", "status -11"), (b"SPIN", "too long"), (b"GROW", "too much memory")]
+)
+def test_a_failure_names_its_cause_and_the_next_message_is_read(faulty, fault, cause):
+    with isolation.isolated():
+        with pytest.raises(isolation.ParserError, match=cause):
+            _ = Message(page(fault)).content
+        assert Message(page(b"Hi", 100_000)).content.texts[0].split() == ["Hi"] + ["more"] * 100_000
+    assert not parsers()
+
+
+def test_other_mail_is_judged_while_a_parser_hangs(faulty):
+    async def scan():
+        scanner = Scanner(Filter(Settings()), bytes(32))
+
+        async def verdict(raw):
+            return (await scanner.scan(raw, Envelope("smtp"), [None]))[0].verdict
+
+        assert await verdict(page(b"Hi"))
+        stalled = asyncio.create_task(verdict(page(b"STALL")))
+        await asyncio.sleep(0)
+        assert all(await asyncio.gather(*[verdict(page(b"Hi", size)) for size in (0, 0, 50_000)]))
+        assert not stalled.done()
+        for child in parsers():
+            child.kill()
+        assert await stalled is None
+        assert await verdict(page(b"Hi"))
+
+    with isolation.isolated():
+        asyncio.run(scan())
+
+
+def test_a_crash_costs_one_message_its_tags_in_every_way_in(faulty, tmp_path):
+    with WebDaemon(tmp_path, spamc=ANY_PORT, maildir=tmp_path / "Maildir") as daemon:
+        for raw in (page(b"CRASH"), page(b"CRASH", 50_000)):
+            daemon.send(raw)
+        assert [b"X-Spam-Status" in path.read_bytes() for path in daemon.inbox()] == [False, False]
+        daemon.await_log("cannot be read: ParserError")  # By the watcher.
+
+        with socket.create_connection(daemon.addresses["spamc"]) as sock:
+            raw = page(b"CRASH")
+            sock.sendall(b"TELL SPAMC/1.5\r\nSet: local\r\nMessage-class: spam\r\n")
+            sock.sendall(b"Content-length: %d\r\n\r\n%s" % (len(raw), raw))
+            assert int(sock.recv(1000).split()[1]) != 0
+        for call in ("explain", "teach?label=spam"):
+            answer = daemon.request(f"/api/{call}", raw)
+            assert answer.status >= 400 and "parser failed" in answer.text
+
+        for child in parsers(daemon.process.pid):
+            child.send_signal(signal.SIGKILL)
+        daemon.send(page(b"Hi"))
+        assert b"X-Spam-Status" in daemon.inbox()[-1].read_bytes()
+        left = parsers(daemon.process.pid)
+        daemon.kill()
+        eventually(lambda: not any(it.is_running() and it.status() != psutil.STATUS_ZOMBIE for it in left))
