@@ -102,7 +102,7 @@ def test_no_way_in_and_no_worker_claims_a_verdict_without_the_model(tmp_path):
         daemon.await_log("meanwhile mail passes untagged", 2)
         for n in range(6):
             daemon.send(mailbag.spam(n))
-            assert b"Spam:" not in spamc().replace(b"Spam: False ; 0.0 /", b"")
+            assert b"Spam:" not in spamc()
         assert [b"X-Spam" in path.read_bytes() for path in daemon.inbox()] == [False] * 6
         with pytest.raises(urllib.error.HTTPError, match="503"):
             urllib.request.urlopen(f"http://127.0.0.1:{daemon.port('web')}/health")
