@@ -61,8 +61,10 @@ class Chores:
     def _follow(self) -> None:
         try:
             self._state.database.open(create=True)
-            while self._state.follower.catch_up(most=200) and not self._stopping.is_set():
-                pass
+            more = True
+            while more and not self._stopping.is_set():
+                self._state.lists.follow()  # First, so that no verdict is reached without them.
+                more = self._state.follower.catch_up(most=200)
         finally:
             self._tried.set()
 

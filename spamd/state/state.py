@@ -10,6 +10,7 @@ from spamd.lesson import Lesson
 from spamd.settings.root import Settings
 from spamd.state.follower import Follower
 from spamd.state.history import History
+from spamd.state.lists import StoredLists
 from spamd.state.pacing import Pace
 from spamd.store.database import Database, StoreError
 from spamd.store.journal import locked
@@ -28,6 +29,7 @@ class State:
         """For background work to call between its steps."""
         self.follower = Follower(self.database, self.scanner, self.pace)
         self.history = History(self.database, self.filter, self.pace)
+        self.lists = StoredLists(self.database, self.filter)
         self.filter.recorded_findings = self.history.findings_for
         self.observers: list[Callable[[Lesson], None]] = []
         """Told of each new lesson that this process commits."""
@@ -39,6 +41,7 @@ class State:
         """The state as it now is, for a command. If there is none, none is made until a lesson is taught."""
         state = cls(settings)
         with state.database:
+            state.lists.follow()
             state.follower.catch_up()
             yield state
             if state._taught:

@@ -2,7 +2,7 @@
 
 from sqlalchemy import Connection, Table, select
 
-from spamd.store import digests, health, records, reports, trial, verdicts  # noqa: F401 (for their tables)
+from spamd.store import digests, health, lists, records, reports, trial, verdicts  # noqa: F401 (tables)
 from spamd.store.database import Database
 from spamd.store.journal import lessons, subjects
 from spamd.store.schema import metadata
@@ -35,6 +35,7 @@ def erase_message(connection: Connection, identity: bytes, user: str | None) -> 
 
 
 def rename_user(connection: Connection, old: str, new: str) -> None:
+    lists.rename_user(connection, old, new)
     verdicts.rename_user(connection, old, new)
     for table in _BY_USER:
         _rename(connection, table, old, new)

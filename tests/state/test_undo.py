@@ -224,3 +224,23 @@ def test_a_rename_carries_old_and_new_corrections_through_an_undo_a_restart_and_
         assert len(undo(state, "lovelace", NOW - 2 * DAY).lessons) == 3
     with State.open(settings) as state:
         assert (junked(state, "ada"), junked(state, "lovelace")) == ([], [0])
+
+
+def test_lists_are_renamed_and_forgotten_with_their_user(settings):
+    with State.open(settings) as state:
+        for user, entry in (
+            ("ada", "a.example"),
+            ("ada", "b.example"),
+            ("lovelace", "b.example"),
+            (None, "c.example"),
+        ):
+            state.lists.add(entry, allow=user == "lovelace", user=user)
+        rename(state, "ada", "lovelace")
+        kept = [(it.user, it.entry, it.allow) for it in state.lists.entries()]
+        assert kept == [
+            (None, "c.example", False),
+            ("lovelace", "a.example", False),
+            ("lovelace", "b.example", True),
+        ]
+        forget_user(state, "lovelace")
+        assert [it.entry for it in state.lists.entries()] == ["c.example"]

@@ -13,7 +13,7 @@ from sqlalchemy import text
 from spamd.errors import SpamdError
 from spamd.settings.root import Settings
 from spamd.state.state import State
-from spamd.store import drivers, schema
+from spamd.store import drivers, users
 from spamd.store.database import Database, StoreError
 from spamd.store.journal import read_site
 from tests.store.databases import new_settings, on_both_databases  # noqa: F401
@@ -22,7 +22,7 @@ from tests.store.teaching import scores, teach
 
 def test_the_migrations_make_exactly_the_tables_of_the_schema(settings):
     with Database(settings) as database, database.engine.connect() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), schema.metadata) == []
+        assert compare_metadata(MigrationContext.configure(connection), users.metadata) == []
 
 
 def test_a_state_of_the_first_schema_is_upgraded_and_keeps_its_secret(settings):
