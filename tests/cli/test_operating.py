@@ -78,8 +78,8 @@ def test_training_as_the_other_class_takes_each_time(run):
 def test_a_message_given_as_both_or_an_empty_file_is_reported(run, tmp_path):
     (tmp_path / "ham/empty").touch()
     output = run("train", "--ham", "ham", "--spam", "ham/0011")
-    assert "passed over ham/empty" in output
-    assert "1 given as both; 1 unreadable" in output
+    assert "skipped ham/empty: empty" in output
+    assert "1 given as both; 1 skipped" in output
     assert "Learned 0 ham and 0 spam" in run("train", "--ham", "ham", "--spam", "ham/0011")
 
 
