@@ -45,7 +45,7 @@ class Filter:
 
     def reconfigure(self, settings: Settings) -> None:
         """Put new settings in force. If a plugin refuses them this raises SpamdError, and changes nothing."""
-        self.plugins = Host(settings)
+        self.plugins = Host(settings, self.plugins.listings)
         self.settings = settings
 
     def read(self, message: Message) -> Document:
