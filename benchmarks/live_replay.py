@@ -17,6 +17,7 @@ from tqdm import tqdm
 from spamd.mail.message import header_end, header_start
 from spamd.replay.corpus import open_corpus
 from spamd.settings.root import Settings
+from spamd.store import tallies
 from spamd.store.database import Database
 from tests.mailclient import Client
 from tests.running import Daemon, eventually
@@ -33,7 +34,8 @@ def as_sent(raw: bytes) -> bytes:
 
 
 def corrections(database: Database) -> int:
-    return int(database.rows("SELECT count(*) FROM lessons WHERE kind = 'correction'")[0][0])
+    counts = tallies.gross(database)
+    return counts["correction.ham"] + counts["correction.spam"]
 
 
 def _essence(raw: bytes) -> bytes:

@@ -15,7 +15,8 @@ from spamd.watcher.sync import resync
 def command(settings: Settings) -> None:
     """Record where mail now is, without learning from it.
 
-    Stop the daemon, restore the mail from its backup, run this, and start the daemon again.
+    Stop the daemon and its sockets (`systemctl stop 'spamd-3lm*'`), restore the mail from its backup, run
+    this, and start them again.
     """
     with State.open(settings) as state:
         done, unread = resync(state, lambda users: tqdm(users, unit=" mailboxes", disable=None, leave=False))

@@ -24,6 +24,9 @@ class Arrival(NamedTuple):
     """The mailbox has not been out of our sight since it came."""
     missed: frozenset[Role]
     """Where a copy of something has lately come and gone before we could read it."""
+    marked_by_other: bool | None = None
+    """What another filter's header says."""
+    observing: bool = False
 
     @property
     def came_straight(self) -> bool:
@@ -41,6 +44,10 @@ def first_record(
 ) -> tuple[Record, bool]:
     """The record for `decide` to start from, and whether to move it to Junk. `files` says if we may."""
     where, tagged = arrival.where, arrival.tagged
+    if arrival.observing:
+        spam = judge() if tagged is None and arrival.recent else tagged
+        other = arrival.marked_by_other
+        return Record(spam, other=where.junk and arrival.came_straight if other is None else other), False
     if arrival.delivered_to_junk is not None and where.junk and not tagged:
         return Record(False, junked=False, since=now), False
     if tagged and files and where.good_copies:

@@ -95,7 +95,7 @@ def decide(
     if record.junked is None:
         if where.good_copies:
             record = replace(record, junked=False, since=now)
-        elif where.junk and record.judged_spam:
+        elif where.junk and record.filed_as_spam:
             record = replace(record, junked=True, since=now)
         elif where.junk:
             # Had the user dragged it, we would have seen it in a good folder: this may be a rule's work.
@@ -118,7 +118,7 @@ def decide(
             return _corrected(record, replace(habits, visited_junk=now), now, spam=False)
         return Decision(record, habits, None)
     seen_by_user = habits.visited_junk is not None and habits.visited_junk >= record.since
-    untaught = where.junk and record.judged_spam and not record.taught
+    untaught = where.junk and record.filed_as_spam and not record.taught
     if untaught and rules.confirmations and seen_by_user and now - record.since >= settle:
         return _taught(record, habits, Teaching(Kind.CONFIRMATION, True))
     return Decision(record, habits, None)
@@ -135,7 +135,16 @@ def waits_in(record: Record, where: Whereabouts) -> Role | None:
     """Inbox or Junk, while what the user does with other mail may yet make a lesson of its being there."""
     if record.judged_spam is None or record.taught not in (None, Kind.READING):
         return None
-    return (Role.JUNK if where.junk else None) if record.judged_spam else Role.INBOX if where.inbox else None
+    if where.junk and record.filed_as_spam:
+        return Role.JUNK
+    return Role.INBOX if where.inbox and not record.judged_spam else None
+
+
+def shown(record: Record, where: Whereabouts) -> bool | None:
+    """Whether the user's acts show a message to be spam, whatever any filter said."""
+    if record.taught is Kind.CORRECTION or (record.junked and record.taught is Kind.CONFIRMATION):
+        return record.junked
+    return False if (where.read or where.marked) and not record.junked else None
 
 
 def settles(record: Record, now: float, rules: Learning) -> float | None:
@@ -155,7 +164,7 @@ def recorded(record: Record, where: Whereabouts, now: float, restored: bool) -> 
     """The record of a message that no user put where it is. That teaches nothing, and it confirms nothing."""
     junked = where.junk if where.junk or where.good_copies else record.junked
     if restored or junked != record.junked:
-        record = replace(record, judged_spam=None, junked=junked, since=now, returned=None)
+        record = replace(record, judged_spam=None, other=None, junked=junked, since=now, returned=None)
     return replace(record, good_copies=where.good_copies)
 
 

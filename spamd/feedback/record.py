@@ -22,6 +22,13 @@ class Record(Struct, frozen=True):
     """The weightiest lesson given since it came to stand where it does."""
     lessons: int = 0
     """How many lessons it has given. This numbers their keys."""
+    other: bool | None = None
+    """In observe mode, the verdict of the filter that is in use."""
+
+    @property
+    def filed_as_spam(self) -> bool:
+        """Whether a filter is why it would be in Junk."""
+        return bool(self.judged_spam or self.other)
 
 
 class Habits(Struct, frozen=True):

@@ -9,6 +9,7 @@ import re
 from hashlib import blake2b
 from typing import NamedTuple
 
+from spamd.mail.identity import note_tag
 from spamd.mail.message import Message
 from spamd.maildir.delivery import is_marked
 
@@ -22,8 +23,9 @@ class Stamp(NamedTuple):
     """We delivered it ourselves, so we know the folder in which it began."""
 
 
-def make_stamp(key: bytes, message: Message, spam: bool, when: float) -> str:
-    return _signed(key, message, spam, int(when * 1e6))
+def make_stamp(key: bytes, message: Message, spam: bool, when: float, subject_tag: str = "") -> str:
+    """`subject_tag` is what will be put in front of the subject, unless it is there."""
+    return note_tag(message, subject_tag) + _signed(key, message, spam, int(when * 1e6))
 
 
 def verdict_id(stamp: str) -> str:

@@ -1,12 +1,25 @@
 """How a message is known again. Delivery adds fields, so only those that the sender wrote are covered."""
 
+import re
+
 from spamd.mail.digests import UNSTABLE, digest
 from spamd.mail.message import Message
+
+_TAG = re.compile(rb"\stag=(\d{1,4})\s+stamp=")
 
 
 def identity(message: Message) -> bytes:
     """Equal for one message in every mailbox and folder."""
-    return digest(message.body_digest, *_fields(message, b"message-id", b"date", b"from", b"subject"))
+    *others, subject = _fields(message, b"message-id", b"date", b"from", b"subject")
+    return digest(message.body_digest, *others, subject[_tag_length(message) :])
+
+
+def note_tag(message: Message, tag: str) -> str:
+    """What to write in front of the stamp, so that the identity stays as it is when the subject is tagged."""
+    added, length = tag.encode(), _tag_length(message)
+    if added and not message.first.get(b"subject", b"").startswith(added):
+        length += len(added.translate(None, UNSTABLE))
+    return f"tag={length} " if length else ""
 
 
 def content_digest(message: Message) -> bytes:
@@ -18,6 +31,11 @@ def content_digest(message: Message) -> bytes:
 def delivery(message: Message) -> bytes:
     """Equal for the files of one delivery, however they were moved; different if it is delivered again."""
     return digest(identity(message), *_fields(message, b"received", b"x-spam-status", b"x-3lm-status"))
+
+
+def _tag_length(message: Message) -> int:
+    found = _TAG.search(message.first.get(b"x-spam-status", b""))
+    return int(found[1]) if found else 0
 
 
 def _fields(message: Message, *names: bytes) -> list[bytes]:

@@ -161,7 +161,14 @@ class Maildir:
     def hand_over(self, descriptor: int, permitted: int) -> None:
         """Give what we made the mailbox's mode and owner. Left to root, it would be closed to its user."""
         mailbox = os.fstat(self.descriptor)
-        os.fchmod(descriptor, mailbox.st_mode & permitted)
+        try:
+            os.fchmod(descriptor, mailbox.st_mode & permitted)
+        except PermissionError:  # The unit's RestrictSUIDSGID. The group is then given to each file, below.
+            os.fchmod(descriptor, mailbox.st_mode & permitted & ~stat.S_ISGID)
+        # Without the right to give files away, a member of the mailbox's group can still give them that.
+        if mailbox.st_mode & stat.S_IRWXG and os.fstat(descriptor).st_gid != mailbox.st_gid:
+            with contextlib.suppress(PermissionError):
+                os.fchown(descriptor, -1, mailbox.st_gid)
         if mailbox.st_uid != os.geteuid():
             # Whoever may write here without the right to give files away shares a group with the owner.
             with contextlib.suppress(*([PermissionError] if os.geteuid() else [])):

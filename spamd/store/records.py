@@ -25,9 +25,9 @@ from sqlalchemy import (
     text,
 )
 
-from spamd.feedback.record import Record
+from spamd.feedback.record import Habits, Record
 from spamd.mail.digests import digest
-from spamd.mailstore.roles import Role
+from spamd.mailstore.roles import GOOD, Role, levels
 from spamd.mailstore.store import Copy, Flag, Folder, Key
 from spamd.store.database import AMONG, Database
 from spamd.store.mailboxes import MailboxRow, forgotten, mailboxes, put, save_mailbox
@@ -79,6 +79,7 @@ records = Table(
     Column("moving", Boolean, nullable=False),
     Column("untaught_in", Text),
     Column("due", Double),
+    Index("records_by_identity", "identity"),
     _partial("records_due", "due", where="due IS NOT NULL"),
     _partial("records_untaught", "user", "untaught_in", "since", where="untaught_in IS NOT NULL"),
     sqlite_with_rowid=False,
@@ -91,6 +92,15 @@ _IN_FOLDER = _COPIES.where(copies.c.folder == bindparam("folder"))
 _PAGE = _IN_FOLDER.where(copies.c.id > bindparam("after")).order_by(copies.c.id).limit(2000)
 _AT, _OF = _IN_FOLDER.where(copies.c.id.in_(AMONG)), _COPIES.where(copies.c.delivery.in_(AMONG))
 _ROWS = select(records).where(records.c.user == _USER, records.c.delivery.in_(AMONG))
+_OF_MESSAGES = select(records).where(records.c.identity.in_(AMONG))
+_PLACES = (
+    select(
+        records.c.identity, records.c.user, records.c.junked, copies.c.folder, folders.c.role, copies.c.flags
+    )
+    .outerjoin(copies, (copies.c.user == records.c.user) & (copies.c.delivery == records.c.delivery))
+    .outerjoin(folders, (folders.c.user == copies.c.user) & (folders.c.path == copies.c.folder))
+    .where(records.c.identity.in_(AMONG))
+)
 _DUE = select(records.c.user, records.c.delivery).where(records.c.due <= bindparam("now"))
 _WAITING = (
     select(records.c.delivery)
@@ -114,6 +124,19 @@ class RecordRow(NamedTuple):
 class CopyRow(NamedTuple):
     copy: Copy
     delivery: bytes
+
+
+class Place(NamedTuple):
+    """Where a user's copy of a message was last seen."""
+
+    identity: bytes
+    user: str
+    junked: bool | None
+    """Whether it last stood in Junk or in a good folder."""
+    folder: str
+    """Its name as a client shows it. Empty if the message has been deleted."""
+    role: Role | None
+    flags: Flag
 
 
 class Records:
@@ -147,6 +170,9 @@ class Records:
     def rows(self, deliveries: Collection[bytes]) -> dict[bytes, RecordRow]:
         found = self.database.select_among(_ROWS, deliveries, user=self.user)
         return {row.delivery: _record_row(row) for row in found}
+
+    def deliveries(self, identity: bytes) -> list[bytes]:
+        return [it for user, it in of_messages(self.database, [identity]) if user == self.user]
 
     def latest_waiting(self, before: float, limit: int) -> list[bytes]:
         """Deliveries that wait in the Inbox, oldest first."""
@@ -189,6 +215,23 @@ class Records:
         connection.execute(records.update().where(*settled).values(due=now))
 
 
+def of_messages(database: Database, identities: Collection[bytes]) -> dict[tuple[str, bytes], RecordRow]:
+    """Everyone's rows on some messages, by user and delivery."""
+    return {(it.user, it.delivery): _record_row(it) for it in database.select_among(_OF_MESSAGES, identities)}
+
+
+def places(database: Database, identities: Collection[bytes]) -> list[Place]:
+    """One for each message and user. Of several copies, it is that in Junk, or else a good one."""
+    found = []
+    for identity, user, junked, path, role, flags in database.select_among(_PLACES, identities):
+        flags, gone = Flag(flags or 0), path is None or flags & Flag.DELETED
+        role = None if gone else Role(role or Role.OTHER)
+        name = "" if gone else "Inbox" if role is Role.INBOX else "/".join(levels(fsdecode(path)))
+        found.append(Place(identity, user, junked, name, role, flags))
+    found.sort(key=lambda it: (it.role is Role.JUNK, it.role in GOOD, bool(it.role)))
+    return list({place[:2]: place for place in found}.values())
+
+
 def due(database: Database, now: float) -> dict[str, list[bytes]]:
     """The deliveries that are to be decided again, by user."""
     found: dict[str, list[bytes]] = {}
@@ -204,6 +247,21 @@ def any_judged_spam(database: Database) -> bool:
 def forget_user(connection: Connection, user: str) -> None:
     """Drop all rows of a user. Mail that they still have is recorded anew, and teaches nothing."""
     drop_mailbox(connection, user)
+    _silence(connection, user)
+
+
+def rename_mailbox(connection: Connection, old: str, new: str) -> None:
+    """Call this before the rows of every table are renamed, where those that `new` has of its own stand."""
+    found = connection.execute(select(mailboxes).where(mailboxes.c.user.in_([old, new]))).all()
+    rows = {user: msgspec.msgpack.decode(body, type=MailboxRow) for user, body in found}
+    if len(rows) == 2:
+        if rows[new].habits == Habits():
+            save_mailbox(connection, new, replace(rows[new], habits=rows[old].habits))
+        connection.execute(folders.update().where(folders.c.user.in_([old, new])).values(cursor=""))
+    _silence(connection, old)  # Its mailbox may not have been moved yet.
+
+
+def _silence(connection: Connection, user: str) -> None:
     row = {"digest": digest(user.encode())}
     connection.execute(upsert(connection, forgotten).on_conflict_do_nothing(), row)
 
@@ -218,7 +276,7 @@ def forget_message(connection: Connection, identity: bytes, user: str | None) ->
     wanted = [records.c.identity == identity, *([] if user is None else [records.c.user == user])]
     for found in connection.execute(select(records).where(*wanted)).all():
         row = _record_row(found)
-        unjudged = row._replace(record=replace(row.record, judged_spam=None), waits_in=None)
+        unjudged = row._replace(record=replace(row.record, judged_spam=None, other=None), waits_in=None)
         put(connection, records, [{"user": found.user, "delivery": found.delivery} | _of_row(unjudged)])
 
 

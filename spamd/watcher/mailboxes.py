@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from spamd.feedback.policy import DAY
-from spamd.mail.compression import MAX_DECOMPRESSED_BYTES
+from spamd.mail.header import MAX_HEADER_BYTES
 from spamd.mail.message import Message
+from spamd.mail.mime import MAX_BODY_BYTES
 from spamd.mail.printable import printable
 from spamd.mailstore.roles import Role, Roles
 from spamd.mailstore.store import TOUCHED, Copy, Mailbox, MailStore
@@ -24,7 +25,8 @@ from spamd.terms.document import Document
 
 log = logging.getLogger(__name__)
 
-READ_BYTES = MAX_DECOMPRESSED_BYTES
+READ_BYTES = MAX_HEADER_BYTES + MAX_BODY_BYTES
+"""No more of a message is ever read."""
 MISSING_SECONDS = 30 * DAY
 """A mailbox that is back within this time of watching is the same mailbox."""
 _LONGEST_TICK = 30.0

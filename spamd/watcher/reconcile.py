@@ -26,6 +26,9 @@ from spamd.mail.message import Message
 from spamd.mail.printable import printable
 from spamd.mailstore.roles import GOOD, Role
 from spamd.mailstore.store import Copy, Flag, Key
+from spamd.state import corrections
+from spamd.state.trial import other_verdict
+from spamd.store import digests, trial
 from spamd.store.database import StoreError
 from spamd.store.records import CopyRow, RecordRow
 from spamd.watcher.mailboxes import OpenMailbox, skipping_unreadable
@@ -67,6 +70,7 @@ class Sighting(NamedTuple):
     identity: bytes = b""
     stamp: Stamp | None = None
     empty: bool = False
+    marked_by_other: bool | None = None
 
     @property
     def recent(self) -> bool:
@@ -83,7 +87,9 @@ def sight(box: OpenMailbox, copy: Copy) -> Sighting:
     if len(raw) >= _GLANCE_BYTES and not suffices(raw, message.body_start):
         message = Message(box.mail.fetch(copy, IDENTITY_BYTES).raw)
     stamp = read_stamp(box.state.scanner.key, message)
-    return Sighting(copy, received, placed, delivery(message), identity(message), stamp, not raw)
+    return Sighting(
+        copy, received, placed, delivery(message), identity(message), stamp, not raw, other_verdict(message)
+    )
 
 
 def was_there(box: OpenMailbox, seen: Sighting) -> bool:
@@ -123,6 +129,7 @@ class Step:
         self._sightings: dict[bytes, Sighting] = {}
         self._rows: dict[bytes, RecordRow | None] = {}
         self._lessons: list[Lesson] = []
+        self._trials: list[tuple[bytes, bool, bool, bool | None]] = []
 
     def take(
         self,
@@ -146,9 +153,12 @@ class Step:
         for it, copies in self._copies_of_touched([known[key] for key in gone if key in known]).items():
             self._decide(it, rows.get(it), copies, it in due, it in passed_over)
         if self._copies or self._rows:
-            box.state.filter.teach(*self._lessons)
+            moves = corrections.news(box.state.database, [it for it in self._lessons if not it.key])
+            box.state.filter.teach(*moves, *(it for it in self._lessons if it.key))
             with box.records.saving(box.row) as connection:
                 box.records.save(connection, self._copies, self._rows)
+                for facts in self._trials:
+                    trial.note(connection, box.user, *facts)
                 if box.row.habits.visited_junk != visited:
                     box.records.wake_junk(connection, box.now)
 
@@ -243,6 +253,8 @@ class Step:
         wait = policy.settles(record, box.now, rules) if copies else box.now + LINGER_SECONDS
         wait = box.now + RETRY_SECONDS if retry or row.moving else wait
         row = row._replace(record=record, waits_in=policy.waits_in(record, where), due=wait)
+        if record.judged_spam is not None and record.other is not None:
+            self._trials.append((row.identity, record.judged_spam, record.other, policy.shown(record, where)))
         if row != was:
             self._rows[it] = row
 
@@ -257,12 +269,16 @@ class Step:
             return RecordRow(seen.identity, policy.filed(Record(tagged), box.now))
         # Our own delivery puts spam into Junk, unless a symlink is in the place of that.
         ours = stamp.spam and box.mail.junk(False) is not None if stamp and stamp.delivered else None
-        arrival = Arrival(where, tagged, ours, seen.recent, changes.watched, changes.missed)
+        observing = box.state.settings.mode == "observe"
+        arrival = Arrival(
+            where, tagged, ours, seen.recent, changes.watched, changes.missed, seen.marked_by_other, observing
+        )
         if arrival.shows_delivery_filing and box.files_spam:
             box.row.delivery_filed = box.now
         record, moving = first_record(
-            arrival, lambda: self._judge(seen.copy), box.files_spam, box.row.delivery_filed, box.now
+            arrival, lambda: self._judge(seen), box.files_spam, box.row.delivery_filed, box.now
         )
+        moving = moving and not corrections.was_rescued(box.state.database, seen.identity, box.user)
         self.to_file += [(CopyRow(seen.copy, seen.delivery), None)] * moving
         return RecordRow(seen.identity, record, moving)
 
@@ -280,9 +296,11 @@ class Step:
         record = policy.filed(was.record, box.now, where.good_copies) if moved else was.record
         return was._replace(record=record, moving=moving)
 
-    def _judge(self, copy: Copy) -> bool | None:
+    def _judge(self, seen: Sighting) -> bool | None:
+        if digests.is_digest(self.box.state.database, seen.identity):
+            return None
         with skipping_unreadable():
-            mail = Mail(self.box.document(copy).message, Envelope("maildir"), [self.box.user])
+            mail = Mail(self.box.document(seen.copy).message, Envelope("maildir"), [self.box.user])
             try:
                 [[action]] = complete(self.box.state.scanner.judge([mail]))
                 return action.verdict.spam if action.verdict else None
@@ -299,6 +317,7 @@ class Step:
         self.changes.rest()
         # With the kind in the key, a lesson whose record was lost in a crash cannot block a different one.
         key = digest(box.user.encode(), it, f"{record.lessons} {kind} {spam}".encode())
+        key = b"" if kind is Kind.CORRECTION else key  # A correction may also come by another way.
         # A copy that has lately been moved away would be searched for in its whole folder.
         for copy in sorted(copies, key=lambda copy: copy.key not in self._copies):
             with skipping_unreadable():

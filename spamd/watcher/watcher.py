@@ -4,15 +4,19 @@ No failure ends it or loses a drag: the mailboxes and the records say what is le
 """
 
 import contextlib
+import errno
 import logging
 import socket
 import time
+from functools import partial
 
 from msgspec.structs import replace
 
 from spamd.errors import NoModelError
 from spamd.mail.printable import printable
+from spamd.mailstore.roles import Role
 from spamd.mailstore.store import MailStore
+from spamd.state import digest
 from spamd.state.mailstores import mail_stores
 from spamd.state.state import State
 from spamd.store import records
@@ -32,7 +36,9 @@ BATCH_SECONDS = 0.05
 """A user's changes are taken no more often than this, so that under load many share a transaction."""
 ARRIVAL_SECONDS = 0.25
 """A mere delivery waits this long for others, since a transaction costs as much as eight of them."""
-_TICK, _USERS = "/tick", "/users"
+DIGEST_SECONDS = 60.0
+"""How often it is asked whether a user's digest is due."""
+_TICK, _USERS, _DIGESTS = "/tick", "/users", "/digests"
 """The keys of the jobs that are no user's."""
 
 
@@ -76,7 +82,7 @@ class StoreWatcher:
         """The reason, by user or by the key of another job."""
         self._due: dict[str, list[bytes]] = {}
         self._looked: dict[str, float] = {}
-        self._rescan_at = self._report_at = 0.0
+        self._rescan_at = self._report_at = self._digests_at = 0.0
         self._settings, self._report = state.settings, Report("", "", 0, 0)
 
     @property
@@ -113,10 +119,12 @@ class StoreWatcher:
         self.scheduler.wake(_USERS, TICK_SECONDS / 4)
 
     def _job(self, key: str) -> Job:
-        what = self.store.name if key in (_TICK, _USERS) else f"the mailbox of {key}"
+        what = self.store.name if key.startswith("/") else f"the mailbox of {key}"
         try:
             if key == _TICK:
                 self._tick()
+            elif key == _DIGESTS:
+                yield from self._send_digests()
             elif self.state.ready and _TICK not in self._failed:
                 yield from self._find_users() if key == _USERS else self._keep_up(key)
             else:
@@ -193,13 +201,28 @@ class StoreWatcher:
                 self.mailboxes, [user], bootstrap.MOST_LATE_MESSAGES, personal=True
             )
         self._scan(untaught)
-        if self._rescan_at:
-            self._behind.discard(_USERS)
         # An empty root is more likely an unmounted one.
         for user in rows.keys() - set(users) if users else ():
             if self.store.name in rows[user].stores[-1:]:
                 self.mailboxes.note_missing(user)
                 yield
+        if self._rescan_at:
+            self._behind.discard(_USERS)
+
+    def _send_digests(self) -> Job:
+        def deliver(user: str, raw: bytes) -> None:
+            with self.mailboxes.open(user) as box:
+                inboxes = [path for path in box.mail.folders() if box.mail.role(path) is Role.INBOX]
+                if not inboxes:
+                    raise FileNotFoundError(errno.ENOENT, "there is no Inbox")
+                box.mail.append(inboxes[0], raw)
+
+        for user in self._observed - self._behind:
+            try:
+                digest.send(self.state, user, partial(deliver, user), time.time())
+            except OSError as error:
+                log.warning("the digest for %s cannot be delivered: %s", user, error.strerror or error)
+            yield
 
     def _scan(self, users: list[str]) -> None:
         for user in users:
@@ -222,6 +245,9 @@ class StoreWatcher:
             self._settings, self._rescan_at = self.state.settings, 0.0
         if time.monotonic() >= self._rescan_at:
             self.scheduler.wake(_USERS, GATHER_SECONDS)
+        if self._settings.digest.every != "never" and self.caught_up and time.monotonic() >= self._digests_at:
+            self._digests_at = time.monotonic() + max(DIGEST_SECONDS, len(self._syncs) / 10)
+            self.scheduler.wake(_DIGESTS, background=True)
         for user, due in records.due(self.state.database, self.mailboxes.clock.now).items():
             if user in self._observed and not self._due.get(user):
                 self._due[user] = due

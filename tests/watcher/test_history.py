@@ -149,7 +149,7 @@ def test_after_a_resync_restored_mail_teaches_nothing_and_is_not_filed(rig):
     rig.start().wait(2 * DAY)
     assert rig.taught() == []
     assert unknown.exists()
-    ada.move(unread, ".Junk")
+    ada.move(ada.find(ham(0)), ".Junk")
     assert rig.taught() == [TO_SPAM]
 
 

@@ -32,3 +32,4 @@ def upgrade() -> None:
         op.execute(copies.insert().from_select(copies.columns.keys(), alike))
     op.drop_table("files")
     op.create_index("copies_by_delivery", "copies", ["user", "delivery", "flags", "locator"])
+    op.create_index("records_by_identity", "records", ["identity"])
