@@ -1,6 +1,7 @@
-"""`spamd filter`: one message through a pipe."""
+"""`spamd filter`: one message through a pipe. While a daemon runs, `handoff` does the work instead."""
 
 import sys
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import click
@@ -8,11 +9,14 @@ import click
 from spamd.cli.options import config_option, state_option, user_option
 from spamd.cli.users import find_user
 from spamd.envelope import Envelope
+from spamd.errors import SpamdError
 from spamd.filter.actions import Action, action_for
 from spamd.filter.plugins.waiting import complete
 from spamd.filter.scanner import Mail
+from spamd.mail.isolation import isolated
 from spamd.mail.message import Message
 from spamd.mail.printable import printable
+from spamd.mail.saved import as_message, is_recoded
 from spamd.settings.loading import load
 from spamd.settings.root import Settings
 from spamd.state.state import State
@@ -30,17 +34,30 @@ def command(user: str | None, config: Path | None, state: str | None) -> None:
     """
     raw = sys.stdin.buffer.read()
     settings = Settings()
-    try:
-        settings = load(config, {"state": state})
-        action = _judge(raw, user, settings)
-    except Exception as error:  # In a pipe, an error in place of the message would lose it.
-        click.echo(f"spamd: the message passes untagged: {printable(str(error) or repr(error))}", err=True)
-        action = action_for(None, settings)
-    sys.stdout.buffer.write(action.apply(raw))
-    sys.stdout.buffer.flush()
+    with ExitStack() as stack:
+        try:
+            settings = load(config, {"state": state})
+            action = _judge(raw, user, settings, stack)
+        except Exception as error:  # In a pipe, an error in place of the message would lose it.
+            reason = printable(str(error) or repr(error))
+            click.echo(f"spamd: the message passes untagged: {reason}", err=True)
+            action = action_for(None, settings)
+        sys.stdout.buffer.writelines([raw] if is_recoded(raw) else action.splice(raw))
+        sys.stdout.buffer.flush()
 
 
-def _judge(raw: bytes, name: str | None, settings: Settings) -> Action:
-    user = find_user(settings, name)
-    with State.open(settings) as state:
-        return complete(state.scanner.judge([Mail(Message(raw), Envelope("filter"), [user])]))[0][0]
+def _judge(raw: bytes, name: str | None, settings: Settings, stack: ExitStack) -> Action:
+    if is_recoded(raw):
+        raise SpamdError("it is compressed or in UTF-16, so headers would damage it")
+    mail = Mail(Message(as_message(raw)), Envelope("filter"), [find_user(settings, name)])
+    state = stack.enter_context(State.open(settings))
+    if state.ready:
+        state.scanner.observers.append(state.history.observe)
+        stack.callback(_record, state)
+    with isolated(for_loop=False):
+        return complete(state.scanner.judge([mail]))[0][0]
+
+
+def _record(state: State) -> None:
+    with suppress(Exception):  # The message has been passed on, so the status must be 0.
+        state.history.flush()

@@ -1,7 +1,7 @@
 """Child processes that parse markup for the daemon, so that a crash or an overrun costs only one message.
 
 The event loop has a child of its own, for which it waits a moment at most. Threads share others, which are
-started when they are needed and end when they are idle. A command parses in its own process.
+started when they are needed and end when they are idle. Outside `isolated`, a process parses by itself.
 """
 
 import marshal
@@ -100,10 +100,11 @@ class _Child:
 
 
 class _Children:
-    def __init__(self) -> None:
-        self._loops: _Child | None = _Child(0)
+    def __init__(self, for_loop: bool) -> None:
+        self._loops = _Child(0) if for_loop else None
         self._idle: queue.LifoQueue[_Child] = queue.LifoQueue()
         self._taking = threading.Lock()
+        self._started = False
 
     def parse(self, sources: list[Source]) -> list[Page]:
         child = self._take()
@@ -134,10 +135,11 @@ class _Children:
         """Threads wait here in turn, so that a burst of short requests starts no crowd of children."""
         with self._taking:
             with suppress(queue.Empty):
-                while child := self._idle.get(timeout=_MOMENT_SECONDS):
+                while child := self._idle.get(timeout=_MOMENT_SECONDS if self._started else 0):
                     if child.is_alive and time.monotonic() - child.asked < _IDLE_SECONDS:
                         return child
                     child.end()
+            self._started = True
             child = _Child(2 * _IDLE_SECONDS)
             child.wait(_STALLED_SECONDS)
             return child
@@ -147,10 +149,10 @@ _children: _Children | None = None
 
 
 @contextmanager
-def isolated() -> Iterator[None]:
+def isolated(for_loop: bool = True) -> Iterator[None]:
     """Within this, markup is parsed in child processes, whichever thread reads a message."""
     global _children
-    outer, own = _children, _Children()
+    outer, own = _children, _Children(for_loop)
     _children = own
     try:
         yield

@@ -17,7 +17,7 @@ NO_HEADER = "no mail header"
 _CHUNK_BYTES = 1 << 20
 _UTF_16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _COMPRESSED = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstandard", b"BZh": "bz2", b"\xfd7zXZ\0": "lzma"}
-_PACKED = (*_UTF_16, *_COMPRESSED)
+_RECODED = (*_UTF_16, *_COMPRESSED)
 _NOT_MAIL = {
     b"CRYPTED\x03\x07": "encrypted by Dovecot's mail_crypt",
     b"Dovecot-LZ4": "compressed with LZ4",
@@ -49,9 +49,14 @@ class DamagedFileError(OSError):
     pass
 
 
+def is_recoded(start: bytes) -> bool:
+    """Whether a file that begins so is compressed, or in UTF-16."""
+    return start.startswith(_RECODED)
+
+
 def is_packed(start: bytes) -> bool:
     """Whether a file that begins so needs `unpacked`."""
-    return start.startswith(_PACKED) or has_cr_line_ends(start) or _has_doubled_cr(start)
+    return is_recoded(start) or has_cr_line_ends(start) or _has_doubled_cr(start)
 
 
 def unpacked(file: IO[bytes]) -> Iterator[bytes]:
