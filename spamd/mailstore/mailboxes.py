@@ -31,9 +31,12 @@ class Mailboxes:
         if unknown := re.search(r"\{(?!user\}|domain\})[^}]*\}?", template):
             raise SpamdError(f'setting "maildir" has {unknown[0]}; it can have {{user}} and {{domain}}')
         self._pattern = next((it for it in (template, *logins) if "{user}" in it), "")
-        self._accounts = [login.lower() for login in logins if "{user}" not in login]
+        self.accounts = [login.lower() for login in logins if "{user}" not in login]
+        """The users who have an IMAP account of their own."""
+        self.watches_maildir = bool(template) and not imap_only and len(self.accounts) == len(logins)
+        """With a master login, `maildir` only names users, and perhaps takes their mail."""
         self._fallback = None if self._pattern or imap_only else ONLY_USER
-        users = [*self._accounts, *filter(None, [self._fallback])]
+        users = [*self.accounts, *filter(None, [self._fallback])]
         self.only_user = users[0] if len(users) == 1 and not self._pattern else None
         """The one user, unless there can be several."""
 
@@ -54,9 +57,9 @@ class Mailboxes:
         name = (address or "").lower()
         local, _, domain = name.partition("@")
         local, domain = local.strip('"').partition("+")[0], domain.rstrip(".")
-        if self._accounts:
+        if self.accounts:
             for account in (name, f"{local}@{domain}", local):
-                if account in self._accounts:
+                if account in self.accounts:
                     return account
         if not self._pattern:
             return self._fallback
@@ -71,7 +74,7 @@ class Mailboxes:
         )
 
     def __str__(self) -> str:
-        return ", ".join(filter(None, [self._pattern, *self._accounts]))
+        return ", ".join(filter(None, [self._pattern, *self.accounts]))
 
 
 def named_user(mailboxes: Mailboxes, name: str, exact: bool = False) -> str:
