@@ -41,9 +41,12 @@ def nearest(wrong: str, right: Iterable[str]) -> str:
     return f'; did you mean "{matches[0]}"?' if matches else ""
 
 
+def own_file() -> Path:
+    return Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config").expanduser() / "spamd-3lm/config.toml"
+
+
 def _usual_file() -> Path | None:
-    own = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config").expanduser() / "spamd-3lm/config.toml"
-    return next((path for path in (own, SYSTEM_FILE) if path.exists()), None)
+    return next((path for path in (own_file(), SYSTEM_FILE) if path.exists()), None)
 
 
 def _read(path: Path) -> dict[str, Any]:
