@@ -1,5 +1,19 @@
-"""`python -m spamd` is the `spamd` command."""
+"""The entry point of the `spamd` command, and of `python -m spamd`."""
 
-from spamd.cli.main import main
+import sys
 
-main()
+
+def main() -> None:
+    # A running daemon answers `spamd filter` in less time than the other commands' imports take.
+    if sys.argv[1:2] == ["filter"]:
+        from spamd.cli.handoff import hand_off
+
+        if hand_off(sys.argv[2:]):
+            return
+    from spamd.cli.main import run
+
+    run()
+
+
+if __name__ == "__main__":
+    main()

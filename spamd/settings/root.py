@@ -1,12 +1,12 @@
 """The top-level settings. Those that have a flag bear its name."""
 
-import os
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, field
 
 from spamd.errors import SpamdError
+from spamd.settings import places
 from spamd.settings.campaigns import Campaigns
 from spamd.settings.dashboard import Dashboard
 from spamd.settings.digest import Digest
@@ -103,9 +103,7 @@ class Settings(Table, frozen=True):
 
     @property
     def state_folder(self) -> Path:
-        if self.state:
-            return Path(self.state).expanduser()
-        return Path(os.environ.get("XDG_STATE_HOME") or "~/.local/state").expanduser() / "spamd-3lm"
+        return Path(places.state_folder(self.state))
 
     @property
     def delivers_locally(self) -> bool:
