@@ -12,7 +12,7 @@ from spamd.errors import SpamdError
 from spamd.settings.loading import nearest
 
 COMMANDS = (
-    *("run", "train", "classify", "filter", "explain", "evaluate", "campaigns"),
+    *("setup", "run", "train", "classify", "filter", "explain", "evaluate", "campaigns"),
     *("history", "allow", "block"),
     *("status", "doctor", "undo", "forget", "rename", "resync", "backup", "restore"),
 )
