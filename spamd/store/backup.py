@@ -105,7 +105,9 @@ def _overwrite(database: Database, source: Database) -> None:
     others = [table for table in TABLES if table is not site]
     with source.engine.connect() as reading, database.transaction() as writing:
         # The site's row is the journal's lock, so it is changed in place and first.
-        writing.execute(site.update(), reading.execute(select(site)).one()._asdict())
+        row = reading.execute(select(site)).one()._asdict()
+        if not writing.execute(site.update(), row).rowcount:
+            writing.execute(site.insert(), row)
         if not isinstance(database.driver, Sqlite):
             writing.exec_driver_sql(f"LOCK {', '.join(table.name for table in others)} IN EXCLUSIVE MODE")
         for table in others:
