@@ -13,6 +13,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import click
+from sqlalchemy import text
 
 from benchmarks.dragging import is_spam
 from benchmarks.live_replay import corrections
@@ -45,7 +46,7 @@ class Hosts:
 
     def drag(self, raw: bytes) -> bool:
         """Move a message against its verdict, once a watcher has seen it. Returns whether to Junk."""
-        eventually(lambda: self.database.rows("SELECT count(*) FROM records")[0][0] >= self.sent)
+        eventually(lambda: self.database.select(text("SELECT count(*) FROM records"))[0][0] >= self.sent)
         return self.move(raw)
 
     def move(self, raw: bytes) -> bool:
@@ -87,9 +88,9 @@ class Hosts:
         began, probes = time.time(), [mailbag.ham(1), mailbag.spam(1), mailbag.compose("0a1b 2c3d " * 99)]
         for raw in probes:
             is_spam(daemon, raw, "a")
-        sql = "SELECT score FROM verdicts WHERE way = 'spamc' AND time >= ? ORDER BY time"
-        eventually(lambda: len(self.database.rows(sql, began)) == len(probes))
-        return tuple(score for (score,) in self.database.rows(sql, began))
+        sql = text("SELECT score FROM verdicts WHERE way = 'spamc' AND time >= :began ORDER BY time")
+        eventually(lambda: len(self.database.select(sql, began=began)) == len(probes))
+        return tuple(score for (score,) in self.database.select(sql, began=began))
 
 
 @contextmanager

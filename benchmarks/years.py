@@ -85,7 +85,7 @@ def quarters(corpus: Corpus, settings: Settings, passes: int, upkeeps: int = 13)
                 site.now += QUARTER / count
                 if (count - n) % -(-count // upkeeps) == 0:
                     site.keep()
-            size = overview(state.database, site.now, observing=False).bytes
+            size = overview(state.database, site.now).bytes
             yield Quarter(errors, size, psutil.Process().memory_info().rss)
 
 

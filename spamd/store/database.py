@@ -153,21 +153,6 @@ class Database:
         """The same, for a list of any length as the parameter `among`."""
         return [row for some in in_batches(list(among)) for row in self.select(query, among=some, **values)]
 
-    def rows(self, sql: str, *values: object) -> list[Any]:
-        """The rows of a query in which `?` stands for each value."""
-        if not self.exists:
-            return []
-        mark = "?" if isinstance(self.driver, Sqlite) else "%s"
-        with self.guarded("read"), self.driver.engine.begin() as connection:
-            return list(map(tuple, connection.exec_driver_sql(sql.replace("?", mark), values)))
-
-    def rows_among(self, sql: str, among: Sequence[object], *values: object) -> list[Any]:
-        return [
-            row
-            for some in in_batches(among)
-            for row in self.rows(sql.format(", ".join("?" * len(some))), *values, *some)
-        ]
-
     @contextmanager
     def transaction(self) -> Iterator[Connection]:
         """What is done within is durable at the end, or is not done at all."""

@@ -66,10 +66,6 @@ class SiteRow(NamedTuple):
     base: int
     """Lessons up to this one have lost their terms. A snapshot stands for them, and they cannot be undone."""
 
-    @property
-    def terms_since(self) -> int:
-        return 0
-
 
 class LessonRow(NamedTuple):
     """What the journal's columns say of a lesson that has not been undone."""
@@ -140,9 +136,7 @@ def find(
     return lesson_rows(database.select(query if since is None else query.where(lessons.c.time >= since)))
 
 
-def last_labels(
-    database: Database, identities: Sequence[bytes], after: int = 0
-) -> dict[tuple[bytes, str], LessonRow]:
+def last_labels(database: Database, identities: Sequence[bytes]) -> dict[tuple[bytes, str], LessonRow]:
     """What each user last said outright about each of some messages, by identity and user."""
     return {(row.identity, row.user): row for row in lesson_rows(database.select_among(_LABELS, identities))}
 
