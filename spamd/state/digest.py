@@ -10,9 +10,11 @@ from email.utils import formatdate, make_msgid
 from spamd.mail.identity import identity
 from spamd.mail.message import Message
 from spamd.mail.printable import printable
+from spamd.mailstore.roles import Role
+from spamd.mailstore.store import Flag
 from spamd.settings.digest import Digest
 from spamd.state.state import State
-from spamd.store import digests, search, verdicts
+from spamd.store import digests, records, search
 from spamd.store.tallies import DAY
 from spamd.store.verdicts import VerdictRow
 
@@ -42,9 +44,9 @@ def send(state: State, user: str, deliver: Callable[[bytes], None], now: float) 
         return
     state.history.flush()
     judged = search.find(database, search.Query(user=user, since=since, spam=True), _MOST_READ)
-    places = verdicts.junked(database, [it.identity for it in judged])
-    in_junk = {it for it, whose, junked in places if junked and whose == user}
-    waiting = {it.identity: it for it in judged if it.identity in in_junk and it.time < now}
+    places = (it for it in records.places(database, {it.identity for it in judged}) if it.user == user)
+    unread = {it.identity for it in places if it.role is Role.JUNK and Flag.SEEN not in it.flags}
+    waiting = {it.identity: it for it in judged if it.identity in unread and it.time < now}
     chosen = choose(waiting.values(), settings.most)
     raw = compose(settings, user, chosen, len(waiting), now) if chosen else None
     # The claim comes first, so a crash can lose a digest but never repeat one.
@@ -75,8 +77,7 @@ def compose(settings: Digest, user: str, chosen: Sequence[VerdictRow], junked: i
     message["Date"] = formatdate(now, localtime=True)
     message["Message-ID"] = make_msgid(domain=settings.sender.partition("@")[2])
     message["Auto-Submitted"] = "auto-generated"  # RFC 3834 5: no vacation program answers it.
-    lead = f"Of {junked:,} new messages in your Junk folder, the filter was least sure of this"
-    lead = "This message went to your Junk folder" if junked == 1 else lead + " list" * (len(chosen) > 1)
+    lead = f"New and unread in your Junk folder: {junked:,}. The most likely to be good"
     message.set_content("\n".join([f"{lead}:\n", *map(_entry, chosen), _ADVICE]), cte="quoted-printable")
     return message.as_bytes()
 

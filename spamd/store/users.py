@@ -35,6 +35,7 @@ def erase_message(connection: Connection, identity: bytes, user: str | None) -> 
 
 
 def rename_user(connection: Connection, old: str, new: str) -> None:
+    records.rename_mailbox(connection, old, new)
     lists.rename_user(connection, old, new)
     verdicts.rename_user(connection, old, new)
     for table in _BY_USER:

@@ -11,13 +11,17 @@ from msgspec.structs import replace
 from spamd.lesson import Kind
 from spamd.mail.identity import identity
 from spamd.mail.message import Message
+from spamd.mailstore.roles import Role
+from spamd.mailstore.store import Flag
 from spamd.settings.digest import Digest
 from spamd.state import digest
 from spamd.state.state import State
-from spamd.store import digests, verdicts
+from spamd.store import digests, records, verdicts
 from spamd.store.tallies import DAY
 from spamd.store.verdicts import VerdictRow
+from tests import mailbag
 from tests.store.databases import new_settings, on_both_databases  # noqa: F401
+from tests.watcher.rig import TO_SPAM, mail, rig, until  # noqa: F401
 
 MONDAY = datetime(2027, 3, 1, 7, 30).timestamp()
 
@@ -26,7 +30,7 @@ MONDAY = datetime(2027, 3, 1, 7, 30).timestamp()
 def in_junk(monkeypatch):
     """What the watcher would have recorded."""
     places = []
-    monkeypatch.setattr(verdicts, "junked", lambda database, identities: places)
+    monkeypatch.setattr(records, "places", lambda database, identities: places)
     return places
 
 
@@ -39,7 +43,7 @@ def junk(state, in_junk, subject, score, when=MONDAY - 3600, user="ada", **more)
         when, subject.encode(), user, True, score, "lmtp", sender="a@b.test", subject=subject, **more
     )
     verdicts.record(state.database, [row])
-    in_junk.append((row.identity, user, True))
+    in_junk.append(records.Place(row.identity, user, True, "Junk", Role.JUNK, Flag.NONE))
 
 
 def text(raw):
@@ -132,3 +136,27 @@ def test_nothing_from_the_spam_is_a_link_or_a_field(bait):
     raw = digest.compose(Digest(), "ada@example.org", [row], 1, time.time())
     assert email.message_from_bytes(raw).get_content_type() == "text/plain"
     assert not re.search(r"\w[.。@]\w|[a-z]:\S|\\\\|\nBcc", text(raw))
+
+
+def test_the_watcher_delivers_it_and_neither_judges_nor_learns_it(rig):  # noqa: F811
+    ada = rig.client()
+    rig.start().train()
+    for n, subject in enumerate(("unread", "read", "deleted", "rescued")):
+        rig.deliver(mailbag.spam(n, subject=subject), True)
+    rig.settle()
+    ada.flag(ada.find(b"Subject: read", ".Junk"), "S")
+    ada.find(b"Subject: deleted", ".Junk").unlink()
+    rescued = ada.move(ada.find(b"Subject: rescued", ".Junk"), "")
+    rig.taught()
+    rig.stop()
+    for _ in range(2):
+        rig.start(digest={"every": "day"})
+        until(lambda: len(ada.files()) > 1)
+        rig.settle()
+        rig.stop()
+    (path,) = set(ada.files()) - {rescued}
+    assert re.findall(r"Subject:  (.*)", text(path.read_bytes())) == ["unread"]
+    assert not verdicts.of_messages(rig.state.database, [identity(Message(path.read_bytes()))])
+    rig.start().taught()
+    ada.move(ada.flag(path, "S"), ".Junk")
+    assert TO_SPAM not in rig.taught()
