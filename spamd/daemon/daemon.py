@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from spamd import __version__
 from spamd.daemon import systemd
+from spamd.daemon.handoff import taking_filters_mail
 from spamd.daemon.logbook import Logbook
 from spamd.daemon.serving import serving, stop_signal
 from spamd.daemon.sockets import SETTINGS, Sockets, address_of, listening
@@ -28,18 +29,23 @@ from spamd.watcher.watcher import Watcher
 log = logging.getLogger(__name__)
 
 _PROXIES = ("smtp", "lmtp")
-_FIXED = ("state", "database", "maildir", "workers", *SETTINGS.values())
+_FIXED = ("state", "database", "maildir", "imap", "workers", *SETTINGS.values())
 """The settings that only a restart changes."""
 
 
 def run(load: Callable[[], Settings], service: bool) -> None:
     """Serve until SIGTERM or SIGINT. `load` reads the settings, now and at each SIGHUP."""
     started, settings = time.time(), load()
+    # With only accounts to watch, the proxy's default address stays closed: its mail would lie unseen.
+    idle = settings.imap and not (settings.relay or settings.maildir) and settings.listen == Settings().listen
+    wanted = replace(settings, listen="") if idle else settings
     # A service that was only just installed must not put people's mail where nobody looks for it.
     undecided = service and not settings.relay
-    wanted = replace(settings, listen="", lmtp="") if undecided else settings
-    with Logbook.open() as logbook, listening(wanted) as sockets:
-        if undecided and (settings.listen or settings.lmtp or dict(sockets).keys() & _PROXIES):
+    with (
+        Logbook.open() as logbook,
+        listening(replace(wanted, listen="", lmtp="") if undecided else wanted) as sockets,
+    ):
+        if undecided and (wanted.listen or wanted.lmtp or dict(sockets).keys() & _PROXIES):
             log.warning('no proxy is started until "relay" is set, to the next hop or to "local"')
             sockets = [(way, sock) for way, sock in sockets if way not in _PROXIES]
         uvloop.run(_serve(settings, load, sockets, logbook, started, service))
@@ -62,9 +68,10 @@ async def _serve(
         workers = Workers(settings, sockets)
         stack.push_async_callback(workers.wait)
         state = await stack.enter_async_context(serving(settings, sockets, logbook, keeper=True))
+        await stack.enter_async_context(taking_filters_mail(state))
         stack.callback(workers.stop)
         await workers.start()
-        if watched:
+        if watched or settings.imap:
             watcher = Watcher(state, since=started)
             watcher.start()
             stack.push_async_callback(asyncio.to_thread, watcher.stop)

@@ -28,7 +28,7 @@ def listening(settings: Settings) -> Iterator[Sockets]:
         for way, setting in SETTINGS.items():
             if way not in passed and (address := getattr(settings, setting).strip()):
                 try:
-                    sock = _bind_unix(address, stack) if "/" in address else _bind_tcp(address, setting)
+                    sock = bind_unix(address, stack) if "/" in address else _bind_tcp(address, setting)
                 except OSError as error:
                     reason = str(error.strerror or error).partition(" (while")[0]
                     raise SpamdError(f'cannot listen on {address} (setting "{setting}"): {reason}') from error
@@ -58,7 +58,7 @@ def _bind_tcp(address: str, setting: str) -> socket.socket:
     return socket.create_server(where, family=family, backlog=_BACKLOG)
 
 
-def _bind_unix(address: str, stack: ExitStack) -> socket.socket:
+def bind_unix(address: str, stack: ExitStack) -> socket.socket:
     path = Path(address).expanduser().absolute()
     with suppress(FileNotFoundError), socket.socket(socket.AF_UNIX) as probe:
         if stat.S_ISSOCK(path.lstat().st_mode):
@@ -72,3 +72,6 @@ def _bind_unix(address: str, stack: ExitStack) -> socket.socket:
     # Whoever connects can relay and teach. A folder that not all may enter already says who may.
     path.chmod(0o660 if path.parent.stat().st_mode & stat.S_IXOTH else 0o666)
     return sock
+
+
+_bind_unix = bind_unix
