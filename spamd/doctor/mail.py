@@ -1,11 +1,13 @@
 """Checks of the mailboxes: whether drags can be seen, and whether spam reaches Junk."""
 
 import contextlib
+import shlex
 import time
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from spamd.doctor.finding import Finding, some
+from spamd.doctor.snippets import MAKE_JUNK
 from spamd.doctor.survey import Survey, survey
 from spamd.lesson import Kind
 from spamd.maildir.tree import find_users, root_of
@@ -22,6 +24,7 @@ ACCESS = (
     "Run the daemon, and this command, as the user who owns the mail (often vmail). For system users' mail, "
     "give the service CAP_DAC_READ_SEARCH, and run this command as root."
 )
+_BY_IMAP = "watch the mail by IMAP: `spamd setup` prints the [[imap]] table and Dovecot's lines."
 _ENOUGH_VERDICTS = 20
 
 Progress = Callable[[list[str]], Iterable[str]]
@@ -30,10 +33,12 @@ Progress = Callable[[list[str]], Iterable[str]]
 def check_mail(
     settings: Settings, database: Database, reports: list[Report], progress: Progress
 ) -> Iterator[Finding]:
-    mailboxes, roles = Mailboxes(settings.mail_template), Roles(settings.folders)
+    mailboxes, roles = Mailboxes.of(settings), Roles(settings.folders)
+    if settings.imap and settings.watching.enabled and not mailboxes.watches_maildir:
+        return
     if not mailboxes.template or not settings.watching.enabled:
         if not reports:
-            cure = 'Watch the mail where it is stored ("maildir"), here or in a daemon on the same database.'
+            cure = 'Watch the mail, by "maildir" or by [[imap]], here or in a daemon on the same database.'
             yield Finding("mail", "problem", "No mailbox is watched, so dragging teaches nothing.", cure)
         return
     try:
@@ -50,7 +55,7 @@ def check_mail(
     found = survey(mailboxes, progress(users), roles, filing=bool(reports))
     yield from _access(found, mailboxes.template)
     if len(found.unreadable) + len(found.linked) + len(found.no_inbox) < len(users):
-        yield _junk(found)
+        yield _junk(found, settings.folders.junk[0])
         yield _events(found, settings)
         if settings.mode == "filter":
             with contextlib.suppress(StoreError):  # Another check tells of that.
@@ -59,6 +64,7 @@ def check_mail(
 
 def _access(found: Survey, template: str) -> Iterator[Finding]:
     fit = 'Make the setting "maildir" name the directories that hold cur and new.'
+    fit += f" If the store is mdbox, sdbox or mbox, {_BY_IMAP}"
     reasons = some(set(found.unreadable.values()))
     faults = [
         (found.unreadable, f"Mail cannot be read ({reasons})", ACCESS),
@@ -71,8 +77,7 @@ def _access(found: Survey, template: str) -> Iterator[Finding]:
         (
             found.opaque,
             "Mail is encrypted, or compressed with neither gzip nor zstd, so dragging it teaches nothing",
-            "Have Dovecot store mail plain, or with zlib_save = gz or zstd. With mail_crypt, let IMAPSieve "
-            "pipe moved messages to `spamd train --user USER --spam -` or `--ham -`.",
+            f"With mail_crypt or such compression, {_BY_IMAP}",
         ),
     ]
     for users, text, cure in faults:
@@ -87,13 +92,13 @@ def _access(found: Survey, template: str) -> Iterator[Finding]:
         yield Finding("mail", "ok", f"{count} in {template} can be read.")
 
 
-def _junk(found: Survey) -> Finding:
+def _junk(found: Survey, junk: str) -> Finding:
     if not found.no_junk:
         return Finding("junk", "ok", "Junk folders are recognised.")
     names = [name for name, _ in found.unknown_names.most_common(8)]
     cure = 'Add the name of their spam folder to the setting "folders.junk"'
     cure += f" (they have {', '.join(names)})" if names else ""
-    cure += ', or have Dovecot create one ("mailbox Junk { auto = subscribe }").'
+    cure += f", or make one for each with `{MAKE_JUNK.format(junk=shlex.quote(junk))}`."
     nobody = len(found.no_junk | found.no_inbox | found.linked | found.unreadable.keys()) == len(found.users)
     text = f"No folder is recognised as Junk: {some(found.no_junk)}."
     return Finding("junk", "problem" if nobody else "note", text, cure)
@@ -126,8 +131,9 @@ def _filing(found: Survey, roles: Roles, database: Database, watched: bool) -> F
             stuck.add(user)
     if stuck:
         cure = (
-            'Add the Sieve rule `if header :is "X-Spam-Flag" "YES" { fileinto :create "Junk"; }`, or keep '
-            'the daemon running with write access to a Junk folder. List POP3 users in "folders.tag_only".'
+            'Add the Sieve rule `if header :is "X-Spam-Flag" "YES" { fileinto :create "Junk"; }` with '
+            "`lda_mailbox_autosubscribe = yes` (docs/setup-postfix.md has it for Dovecot 2.3 and 2.4), "
+            'or keep the daemon running with write access to Junk. List POP3 users in "folders.tag_only".'
         )
         return Finding(
             "filing", "problem", f"Tagged spam lies in the Inbox, not in Junk: {some(stuck)}.", cure

@@ -1,10 +1,18 @@
-"""Checks of the next hop. It is greeted as the proxy would greet it, and is sent no mail."""
+"""Checks of the proxy's way onward. The next hop is greeted as the proxy would greet it, and sent no mail."""
 
 import asyncio
+import os
+import re
+import shutil
+import subprocess
 import time
+from collections.abc import Iterator
+from contextlib import suppress
 
 from spamd.doctor.finding import Finding
 from spamd.errors import SpamdError
+from spamd.mailstore.mailboxes import Mailboxes
+from spamd.settings.network import next_hop
 from spamd.settings.root import Settings
 from spamd.smtp.relay import Relay
 from spamd.store.database import Database, StoreError
@@ -32,6 +40,57 @@ def check_relay(settings: Settings, database: Database) -> Finding:
         text = f"The next hop {settings.relay} is unreachable, so all mail waits: {error}."
         return Finding("relay", "problem", text, 'Start it, or correct the setting "relay".')
     return Finding("relay", "ok", f"The next hop {settings.relay} answers.")
+
+
+def check_recipients(settings: Settings, addresses: dict[str, str]) -> Iterator[Finding]:
+    """Mail that comes by SMTP for separate mailboxes is taken for one recipient at a time.
+
+    `addresses` are those of the ways in. Postfix and Exim send the others only at their next retry.
+    """
+    is_tree = Mailboxes.of(settings).is_tree
+    try:
+        separate = is_tree if settings.delivers_locally else next_hop(settings.relay).lmtp
+    except SpamdError:
+        return  # `check_relay` tells of that.
+    if not (separate and addresses.get("smtp")):
+        return
+    limits = _postfix_limits(addresses["smtp"])
+    if set(limits) == {"1"}:
+        yield Finding("recipients", "ok", "Postfix sends the SMTP proxy one recipient at a time.")
+    elif limits or not addresses.get("lmtp"):
+        text = (
+            f"Over SMTP, a message is taken for one recipient at a time, since it goes on to "
+            f"{'separate mailboxes' if settings.delivers_locally else 'LMTP'}. The others get 452, and a "
+            "mail server delivers to one more at each retry, which takes hours for ten."
+        )
+        cure = (
+            'Take mail by LMTP: set lmtp = "127.0.0.1:10026" and listen = "", and give Postfix the transport '
+            "lmtp:inet:[127.0.0.1]:10026. Or set TRANSPORT_destination_recipient_limit = 1 in its main.cf."
+        )
+        # With no sign of a mail server, the client may be fetchmail, or someone who is trying the filter.
+        served = limits or (is_tree and not settings.delivers_locally)
+        yield Finding("recipients", "problem" if served else "note", text, cure)
+
+
+def _postfix_limits(address: str) -> list[str]:
+    """The most recipients in a transaction, for each setting by which this host's Postfix sends there."""
+    where = re.escape(address) if "/" in address else rf":{re.escape(address.rpartition(':')[2])}\b"
+    uses = re.findall(rf"(?m)^(\S+) = ([\w-]*)\S*{where}", _postconf("-nx") + _postconf("-Px"))
+    return [
+        "any"
+        if name.endswith("proxy_filter")
+        else _postconf("-hx", f"{transport}_destination_recipient_limit").strip()
+        for name, transport in uses
+    ]
+
+
+def _postconf(*arguments: str) -> str:
+    """Empty where there is no Postfix."""
+    if program := shutil.which("postconf", path=f"{os.environ.get('PATH', '')}:/usr/sbin"):
+        with suppress(OSError, subprocess.SubprocessError):
+            done = subprocess.run([program, *arguments], capture_output=True, timeout=10, check=True)
+            return done.stdout.decode(errors="replace")
+    return ""
 
 
 async def _greet(relay: Relay) -> None:

@@ -9,7 +9,12 @@ DOCS = Path(__file__).parents[2] / "docs"
 
 def lines(page, heading, file, places):
     """The block under a heading that opens with a file's name, or "". `places` has our paths and ports."""
-    section = (DOCS / f"setup-{page}.md").read_text().split(f"\n## {heading}\n")[1].split("\n## ")[0]
+    section = (
+        (DOCS / f"{page if page == 'several-hosts' else 'setup-' + page}.md")
+        .read_text()
+        .split(f"\n## {heading}\n")[1]
+        .split("\n## ")[0]
+    )
     block = re.search(rf"^# [^\n]*{re.escape(file)}\n(.*?)^```", section, re.MULTILINE | re.DOTALL)
     usual = "|".join(map(re.escape, places)) or "(?!)"
     return re.sub(usual, lambda found: str(places[found[0]]), block[1]) if block else ""

@@ -26,6 +26,17 @@ instance_name = {port}
 protocols = imap lmtp
 listen = 127.0.0.1
 ssl = no
+namespace inbox {{
+  inbox = yes
+}}
+service imap-login {{
+  inet_listener imap {{
+    port = {port}
+  }}
+}}
+"""
+_BY_VERSION = {
+    "2.3": """\
 mail_location = maildir:~/Maildir
 mail_plugins = zlib quota
 passdb {{
@@ -37,18 +48,39 @@ userdb {{
   args = {folder}/users
   default_fields = uid={vmail} gid={vmail} home={folder}/vmail/%d/%n
 }}
-namespace inbox {{
-  inbox = yes
-}}
-service imap-login {{
-  inet_listener imap {{
-    port = {port}
-  }}
-}}
 plugin {{
   quota = maildir
 }}
-"""
+""",
+    "2.4": """\
+dovecot_config_version = 2.4.0
+dovecot_storage_version = 2.4.0
+mail_driver = maildir
+mail_home = {folder}/vmail/%{{user | domain}}/%{{user | username}}
+mail_path = ~/Maildir
+mail_uid = {vmail}
+mail_gid = {vmail}
+mail_plugins = mail_compress quota
+passdb static {{
+  password = secret
+}}
+userdb passwd-file {{
+  passwd_file_path = {folder}/users
+}}
+quota user {{
+  driver = maildir
+}}
+sieve_script personal {{
+  path = ~/sieve
+  active_path = ~/.dovecot.sieve
+}}
+""",
+}
+_FIELDS_SINCE_24 = {
+    "userdb_mail=maildir:~/Maildir:LAYOUT=fs": "userdb_mailbox_list_layout=fs",
+    "userdb_zlib_save": "userdb_mail_compress_write_method",
+    "userdb_quota_rule=*:bytes": "userdb_quota_storage_size",
+}
 _MAIN = """\
 compatibility_level = 3.6
 queue_directory = {folder}/queue
@@ -88,6 +120,31 @@ smtp unix - - n - - smtp
 lmtp unix - - n - - lmtp
 postlog unix-dgram n - n - 1 postlogd
 """
+_EXIM = """\
+primary_hostname = mx.{domain}
+spool_directory = {folder}
+log_file_path = {folder}/%slog
+pid_file_path = {folder}/pid
+local_interfaces = <; 127.0.0.1.{port}
+notifier_socket =
+keep_environment =
+deliver_drop_privilege
+tls_advertise_hosts =
+hostlist relay_from_hosts = 127.0.0.1
+acl_smtp_rcpt = accept control = dkim_disable_verify
+acl_smtp_data = acl_check_data
+{main}
+begin acl
+acl_check_data:
+{acl}
+accept
+begin routers
+mailboxes:
+  driver = accept
+  transport = spamd_3lm
+begin transports
+{transport}
+"""
 
 
 @contextmanager
@@ -109,25 +166,31 @@ def _answers(port):
 
 
 class Dovecot:
-    def __init__(self, folder, users, sieve=False):
-        """`users` has each user's extra fields in the user database."""
+    def __init__(self, folder, users, sieve=False, sections=()):
+        """`users` has each user's extra fields in the user database, as Dovecot 2.3 names them.
+
+        `sections` are further headings of the manual, each with the file that it has lines for.
+        """
         needs.root()
         self.folder, self.port = folder, free_port()
+        self.version = run("dovecot", "--version")[:3]
         self.places = {"/var/vmail": folder / "vmail", "/run/dovecot": folder / "run", "/etc/dovecot": folder}
         (folder / "vmail").mkdir(parents=True)
         os.chown(folder / "vmail", _VMAIL, _VMAIL)
-        (folder / "users").write_text(
-            "".join(f"{name}@{DOMAIN}:::::::{more}\n" for name, more in users.items())
-        )
-        self._config = folder / "dovecot.conf"
-        config = _DOVECOT.format(folder=folder, port=self.port, vmail=_VMAIL)
-        self._config.write_text(config + (self._on_sieve("99-junk.conf") if sieve else ""))
+        entries = "".join(f"{name}@{DOMAIN}:::::::{more}\n" for name, more in users.items())
+        for old, new in _FIELDS_SINCE_24.items() if self.version != "2.3" else ():
+            entries = entries.replace(old, new)
+        (folder / "users").write_text(entries)
+        self.config = folder / "dovecot.conf"
+        config = (_BY_VERSION[self.version] + _DOVECOT).format(folder=folder, port=self.port, vmail=_VMAIL)
+        sections = [*sections, *[("Filing by Sieve", "99-junk.conf")] * sieve]
+        self.config.write_text(config + "".join(self._lines(*section) for section in sections))
         if sieve:
-            (folder / "junk.sieve").write_text(self._on_sieve("junk.sieve"))
-            run("sievec", "-c", self._config, folder / "junk.sieve")
+            (folder / "junk.sieve").write_text(self._lines("Filing by Sieve", "junk.sieve"))
+            run("sievec", "-c", self.config, folder / "junk.sieve")
 
     def __enter__(self):
-        self._master = subprocess.Popen([needs.program("dovecot"), "-F", "-c", self._config])
+        self._master = subprocess.Popen([needs.program("dovecot"), "-F", "-c", self.config])
         eventually(lambda: _answers(self.port))
         return self
 
@@ -135,13 +198,17 @@ class Dovecot:
         self._master.terminate()
         self._master.wait(60)
 
-    def login(self, user):
+    def login(self, user, make_junk=True):
         imap = imaplib.IMAP4("127.0.0.1", self.port, timeout=60)
         imap.login(f"{user}@{DOMAIN}", "secret")
+        if make_junk:
+            imap.create("Junk")
         return Mailbox(imap)
 
-    def _on_sieve(self, file):
-        return manual.lines("postfix", "Filing by Sieve", file, self.places)
+    def _lines(self, heading, file):
+        versioned = f"Dovecot {self.version}: /etc/dovecot/conf.d/{file}"
+        found = (manual.lines("postfix", heading, name, self.places) for name in (versioned, file))
+        return next(filter(None, found))
 
 
 class Mailbox:
@@ -149,13 +216,16 @@ class Mailbox:
 
     def __init__(self, imap):
         self.imap = imap
-        imap.create("Junk")
 
     def __enter__(self):
         return self
 
     def __exit__(self, *_):
         self.imap.logout()
+
+    @property
+    def subscribed(self):
+        return [line.split()[-1].decode() for line in self.imap.lsub()[1] if line]
 
     def copies(self, message, folder):
         identifier = next(line for line in message.decode().splitlines() if line.startswith("Message-ID:"))
@@ -230,3 +300,36 @@ class Postfix:
 
     def flush(self):
         run("postqueue", "-c", self.folder / "etc", "-f")
+
+
+class Exim:
+    def __init__(self, folder, transport, main="", acl=""):
+        """All mail goes by the transport spamd_3lm. `acl` is for DATA.
+
+        Debian cannot have both Exim and Postfix installed, so SPAMD_EXIM names a folder with the unpacked
+        package exim4-daemon-heavy.
+        """
+        needs.root()
+        program = Path(os.environ.get("SPAMD_EXIM", "/"), "usr/sbin/exim4")
+        needs.need(program.exists(), "SPAMD_EXIM names no folder with Exim unpacked in it")
+        self.folder, self.address = folder, ("127.0.0.1", free_port())
+        folder.mkdir()
+        shutil.chown(folder, "Debian-exim")
+        parts = {"main": main, "acl": acl, "transport": transport}
+        (folder / "conf").write_text(
+            _EXIM.format(folder=folder, port=self.address[1], domain=DOMAIN, **parts)
+        )
+        self._command = [program, "-C", folder / "conf", "-bdf"]
+
+    def __enter__(self):
+        self._master = subprocess.Popen(self._command)
+        eventually(lambda: _answers(self.address[1]), what=lambda: self.log)
+        return self
+
+    def __exit__(self, *_):
+        self._master.terminate()
+        self._master.wait(60)
+
+    @property
+    def log(self):
+        return "".join(path.read_text() for path in self.folder.glob("*log"))

@@ -71,6 +71,14 @@ def test_starting_the_service_brings_back_the_sockets_that_are_enabled(tmp_path)
     assert [it.name for it in (units / "spamd-3lm.service.wants").iterdir()] == ["spamd-3lm-lmtp.socket"]
 
 
+def test_every_recipe_that_stops_the_service_stops_its_sockets_too():
+    pages = [*manual.DOCS.glob("*.md"), manual.DOCS.parent / "README.md"]
+    stops = [
+        it for page in pages for it in re.findall(r"systemctl stop ([^\s`]*3lm[^\s`]*)", page.read_text())
+    ]
+    assert set(stops) == {"'spamd-3lm*'"}
+
+
 def test_sysusers_makes_the_services_user(tmp_path):
     needs.root()
     (tmp_path / "etc").mkdir()
