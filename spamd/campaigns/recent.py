@@ -1,12 +1,13 @@
 """The campaigns in the history of verdicts. Finding them takes about a second."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from msgspec import Struct
 
 from spamd.campaigns.clusters import cluster
 from spamd.state.state import State
-from spamd.store import journal, verdicts
+from spamd.store import journal, records, verdicts
 from spamd.store.database import Database
 from spamd.store.verdicts import VerdictRow
 
@@ -24,6 +25,11 @@ class Campaign(Struct, frozen=True):
     subject: str
     """This and the sender are those of the latest delivery."""
     sender: str
+    senders: int
+    recipients: list[str]
+    """The users who got it, those with most copies first."""
+    verdicts: list[int]
+    """The numbers of its deliveries in the history, newest first."""
 
 
 def describe(deliveries: Sequence[VerdictRow], junk: int) -> Campaign:
@@ -38,6 +44,9 @@ def describe(deliveries: Sequence[VerdictRow], junk: int) -> Campaign:
         last_seen=latest.time,
         subject=latest.subject,
         sender=latest.sender,
+        senders=len({entry.sender for entry in deliveries}),
+        recipients=[user for user, _ in Counter(it.user for it in deliveries).most_common() if user],
+        verdicts=[it.seq for it in sorted(deliveries, key=lambda it: it.time, reverse=True)],
     )
 
 
@@ -60,8 +69,13 @@ def _in_junk(database: Database, deliveries: Sequence[VerdictRow]) -> list[bool]
         return []
     identities = list({entry.identity for entry in deliveries})
     said = [(it.identity, it.user, it.spam) for it in journal.last_labels(database, identities).values()]
+    seen = [
+        (it.identity, it.user, it.junked)
+        for it in records.places(database, identities)
+        if it.junked is not None
+    ]
     known: dict[tuple[bytes, str | None], bool] = {}
-    for identity, user, junked in (*said, *verdicts.junked(database, identities)):
+    for identity, user, junked in (*said, *seen):
         # A shared verdict names no user, so anyone's copy speaks for it.
         known[identity, user] = known[identity, None] = junked
     return [known.get((entry.identity, entry.user), entry.spam) for entry in deliveries]

@@ -28,6 +28,8 @@ class Action(Struct, frozen=True):
     refuse: bool = False
     drop: tuple[tuple[str, int], ...] = ()
     """Single incoming fields to drop: a name, and which field of that name, counting from 1."""
+    id: str = ""
+    """The verdict's id."""
 
     def splice(self, raw: bytes) -> Spliced:
         return splice(raw, self.add, self.remove, self.subject_tag, self.drop)
@@ -45,18 +47,18 @@ def action_for(
     status = f"{'Yes' if verdict.spam else 'No'}, score={shown(verdict.score)} required={REQUIRED}"
     if verdict.reasons:
         status += "\n\ttests=" + ",\n\t".join(name for name, _ in verdict.reasons)
-    if stamp:
-        status += f"\n\tid={verdict_id(stamp)} {stamp}"
+    if id := verdict_id(stamp):
+        status += f"\n\tid={id} {stamp}"
     if observing:
-        return Action(verdict, add=((_OBSERVING, status),))
+        return Action(verdict, add=((_OBSERVING, status),), id=id)
     add = (("X-Spam-Status", status), ("X-Spam-Level", "*" * min(int(verdict.score), _MOST_STARS)))
     found, drop = (findings.add, findings.drop) if findings else ((), ())
     if not verdict.spam:
-        return Action(verdict, (*add, *found), _OURS, drop=drop)
+        return Action(verdict, (*add, *found), _OURS, drop=drop, id=id)
     limit = settings.tagging.refuse_above
     refuse = limit is not None and verdict.score > limit
     flagged = (("X-Spam-Flag", "YES"), *add, *found)
-    return Action(verdict, flagged, _OURS, settings.tagging.subject_tag, True, refuse, drop)
+    return Action(verdict, flagged, _OURS, settings.tagging.subject_tag, True, refuse, drop, id)
 
 
 def shown(score: float) -> str:

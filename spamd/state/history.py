@@ -7,7 +7,6 @@ import time
 from collections import deque
 from collections.abc import Callable
 from copy import copy
-from email.utils import parseaddr
 from functools import cache
 
 from msgspec import Struct
@@ -32,7 +31,8 @@ MOST_WAITING = 10_000
 """Past this many unstored verdicts, newer ones are only counted."""
 _BATCH = 1000
 _TEXT_LIMIT = 200
-_CLUES = 5
+KEPT_CLUES = 5
+"""How many clues of a verdict are kept, each way."""
 _INDEXING_SECONDS = 5.0
 """How often to look for verdicts that are missing from the text index."""
 
@@ -103,16 +103,18 @@ class History:
             self._waiting.append(_Waiting(row, None))
 
     def _with_text(self, row: VerdictRow, judged: Judged) -> VerdictRow:
-        message = judged.document.message
+        message, plugins = judged.document.message, self._filter.plugins
         addressed = () if judged.user else map(self._mailboxes.user_for, judged.envelope.recipients)
         return replace(
             row,
             sender=printable(message.sender, _TEXT_LIMIT),
-            name=printable(parseaddr(message.header("from")[:400])[0], _TEXT_LIMIT),
+            name=printable(message.sender_name, _TEXT_LIMIT),
             subject=printable(message.subject, _TEXT_LIMIT),
             message_id=printable(
                 message.first.get(b"message-id", b"").strip().decode(errors="replace"), _TEXT_LIMIT
             ),
+            route=printable(plugins.route(message), _TEXT_LIMIT),
+            proven=bool(plugins.proof(message).domain),
             sketch=sketch(judged.document.terms),
             recipients=list(filter(None, addressed)),
         )
@@ -128,7 +130,7 @@ class History:
 
         @cache
         def traced() -> Why:
-            found = explain(document, verdict, points, _CLUES).clues
+            found = explain(document, verdict, points, KEPT_CLUES).clues
             return [(it.kind, printable(it.text, _TEXT_LIMIT), float(it.points)) for it in found]
 
         self._last_clues = {judged.id: traced}

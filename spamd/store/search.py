@@ -3,7 +3,7 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from msgspec import Struct
@@ -50,7 +50,12 @@ def find(database: Database, query: Query, limit: int) -> list[VerdictRow]:
     if _IDENTITY.fullmatch(text):
         named = select(verdicts).where(verdicts.c.identity == bytes.fromhex(text))
         found += database.select(_newest(_apart(named), query, limit))
-    seqs = [seq for _, seq in sorted(set(map(tuple, found)), reverse=True)[:limit]]
+    seqs = [seq for _, seq in sorted({(time, seq) for time, seq in found}, reverse=True)[:limit]]
+    return numbered(database, seqs)
+
+
+def numbered(database: Database, seqs: Sequence[int]) -> list[VerdictRow]:
+    """Those of some verdicts that are still kept, newest first."""
     rows = from_rows(database.select_among(select(verdicts).where(verdicts.c.seq.in_(AMONG)), seqs))
     return sorted(rows, key=lambda it: (it.time, it.seq), reverse=True)
 

@@ -27,7 +27,6 @@ from sqlalchemy import (
 from spamd.mail.digests import digest
 from spamd.store import text_index
 from spamd.store.database import AMONG, Database
-from spamd.store.records import records
 from spamd.store.schema import metadata
 from spamd.store.tallies import DAY, count, event, merge_hours
 from spamd.store.text_index import SEGMENT_BLOCKS
@@ -98,7 +97,7 @@ class VerdictRow(msgspec.Struct, frozen=True):
     subject: str = ""
     message_id: str = ""
     route: str = ""
-    """The network of the host that sent it."""
+    """The service that sent it, or else the network of its host."""
     proven: bool = False
     """Whether SPF or DKIM proved the sender's domain."""
     sketch: bytes = b""
@@ -124,12 +123,6 @@ _OF_MESSAGES = select(verdicts).where(verdicts.c.identity.in_(AMONG))
 def of_messages(database: Database, identities: Sequence[bytes]) -> list[VerdictRow]:
     """Every verdict on some messages, newest first."""
     return sorted(from_rows(database.select_among(_OF_MESSAGES, identities)), key=lambda it: -it.time)
-
-
-def junked(database: Database, identities: Sequence[bytes]) -> list[tuple[bytes, str, bool]]:
-    """For each copy of some messages that a watcher has seen: its user, and whether it is in Junk."""
-    seen = select(records.c.identity, records.c.user, records.c.junked).where(records.c.junked.is_not(None))
-    return list(database.select_among(seen.where(records.c.identity.in_(AMONG)), identities))
 
 
 def has_loop(database: Database, since: float, times: int, seconds: float) -> bool:

@@ -7,12 +7,18 @@ from msgspec import Struct
 
 from spamd.errors import SpamdError
 from spamd.filter.explanation import Clue
+from spamd.filter.plugins.reasons import MEANINGS
 from spamd.lesson import Kind
 from spamd.mail.printable import printable
-from spamd.store import journal, search, verdicts
+from spamd.mailstore.store import Flag
+from spamd.model.overrides import REASONS
+from spamd.store import journal, records, search
 from spamd.store.database import Database
 from spamd.store.verdicts import VerdictRow
 from spamd.verdict import label
+
+_MEANINGS = REASONS | MEANINGS
+_DEEDS = {Flag.SEEN: "read", Flag.ANSWERED: "answered", Flag.FORWARDED: "forwarded", Flag.FLAGGED: "flagged"}
 
 
 class Outcome(Struct, frozen=True):
@@ -38,6 +44,8 @@ class PastVerdict(Struct, frozen=True):
     verdict: str
     score: float
     reasons: list[str]
+    notes: list[str]
+    """What the reasons mean."""
     clues: list[Clue]
     """Only the rules, if the others were not kept."""
     outcomes: list[Outcome]
@@ -52,6 +60,7 @@ def describe(database: Database, rows: Sequence[VerdictRow]) -> list[PastVerdict
             verdict=label(it.spam),
             score=it.score,
             reasons=it.reasons.split(",") if it.reasons else [],
+            notes=[f"{name}: {_MEANINGS[name]}" for name in it.reasons.split(",") if name in _MEANINGS],
             clues=[Clue(*clue) for clue in it.why],
             outcomes=[outcome for outcome in outcomes[it.identity] if it.user in (None, outcome.user)],
         )
@@ -77,8 +86,9 @@ def look_up(database: Database, id: str, user: str | None) -> list[VerdictRow]:
 def _outcomes(database: Database, identities: list[bytes]) -> dict[bytes, list[Outcome]]:
     where: dict[tuple[bytes, str], str] = {}
     did: dict[tuple[bytes, str], list[str]] = defaultdict(list)
-    for identity, user, junked in verdicts.junked(database, identities):
-        where[identity, user] = "Junk" if junked else "a good folder"
+    for place in records.places(database, identities):
+        where[place.identity, place.user] = printable(place.folder, 200) or "deleted"
+        did[place.identity, place.user] = [word for flag, word in _DEEDS.items() if flag in place.flags]
     for key, lesson in journal.last_labels(database, identities).items():
         if lesson.kind is Kind.CORRECTION and lesson.user:
             did[key].append("marked as spam" if lesson.spam else "marked as good mail")

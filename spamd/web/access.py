@@ -37,7 +37,7 @@ def has_token(headers: Mapping[str, str], secret: bytes, settings: Settings) -> 
 def is_our_host(host: str, settings: Settings) -> bool:
     """Another site can point a name of its own at us (DNS rebinding), but not an IP address."""
     name = _name(host)
-    return _is_address(name) or name in ("localhost", _name(settings.web)) or _is_listed(name, settings)
+    return is_address(name) or name in ("localhost", _name(settings.web)) or _is_listed(name, settings)
 
 
 def is_cross_site(headers: Mapping[str, str], settings: Settings) -> bool:
@@ -62,7 +62,7 @@ def _name(host: str) -> str:
 
 
 @lru_cache(maxsize=64)
-def _is_address(name: str) -> bool:
+def is_address(name: str) -> bool:
     try:
         ipaddress.ip_address(name)
     except ValueError:

@@ -20,7 +20,7 @@ from spamd.mail.printable import printable
 from spamd.network.listener import STOP_SECONDS
 from spamd.state.state import State
 from spamd.store.database import StoreError
-from spamd.web import access, metrics
+from spamd.web import access, metrics, rspamd
 from spamd.web.api import Api
 from spamd.web.figures import Json
 
@@ -28,6 +28,7 @@ log = logging.getLogger(__name__)
 
 IDLE_SECONDS = 75.0
 
+_OPEN_TOPICS = ("relay",)
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
@@ -53,12 +54,18 @@ class WebListener:
         app.router.add_get("/metrics", self._scrape)
         for path, (method, handle) in self._api.routes.items():
             app.router.add_route(method, path, partial(self._call, handle))
+        rspamd.RspamdApi(state).mount(app.router)
         for file in (files("spamd.web") / "static").iterdir():
             if kind := _TYPES.get(file.name.rpartition(".")[2]):
                 path = "/" + file.name.removesuffix("index.html")
                 app.router.add_get(path, partial(_send, file.read_bytes(), kind))
         self._runner = web.AppRunner(
-            app, access_log=None, logger=log, keepalive_timeout=IDLE_SECONDS, shutdown_timeout=STOP_SECONDS
+            app,
+            access_log=None,
+            logger=log,
+            keepalive_timeout=IDLE_SECONDS,
+            shutdown_timeout=STOP_SECONDS,
+            auto_decompress=False,
         )
 
     async def start(self, sock: socket.socket) -> None:
@@ -72,7 +79,7 @@ class WebListener:
         for server in self._servers:
             server.close()
         await self._runner.cleanup()
-        self._api.threads.shutdown(wait=False, cancel_futures=True)
+        self._api.close()
 
     def _converse(self) -> asyncio.BaseProtocol:
         """Idle visitors must not use up the descriptors that mail needs."""
@@ -84,7 +91,8 @@ class WebListener:
     @web.middleware
     async def _guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         settings, headers = self._state.settings, request.headers
-        if not access.is_our_host(headers.get("Host", "localhost"), settings):
+        host = headers.get("Host", "localhost")
+        if request.path not in rspamd.PATHS and not access.is_our_host(host, settings):
             return _error(403, 'this Host is not known here; add its name to "dashboard.hosts"')
         if request.path != "/" and access.is_cross_site(headers, settings):
             return _error(403, "requests from other sites are refused")
@@ -109,12 +117,23 @@ class WebListener:
             refusal = _error(401, 'send "Authorization: Bearer TOKEN"; `spamd status` shows the token')
             refusal.headers["WWW-Authenticate"] = "Bearer"
             return refusal
+        if request.content_length and request.content_length > request.client_max_size:
+            raise web.HTTPRequestEntityTooLarge(request.client_max_size, request.content_length)
         return _json(200, await handle(request))
 
     async def _health(self, request: web.Request) -> web.Response:
-        if self._state.ready and self._state.database.trouble is None:
+        """A trouble's sentence may name a user or a path, so without the token most give only their topic."""
+        troubles = await self._api.troubles()
+        if self._state.ready and not troubles:
             return _json(200, {"status": "ok"})
-        return _json(503, {"status": "degraded"})
+        trusted = access.has_token(request.headers, self._state.scanner.key, self._state.settings)
+        reasons = [
+            sentence
+            if trusted or topic in _OPEN_TOPICS
+            else f"{topic.split()[0]}: `spamd status` has the reason"
+            for topic, sentence in troubles or [("state", "the model has not been loaded")]
+        ]
+        return _json(503, {"status": "degraded", "problems": list(dict.fromkeys(reasons))})
 
     async def _scrape(self, request: web.Request) -> web.Response:
         text = await self._api.in_thread(self._metrics.text)

@@ -37,7 +37,7 @@ class Metrics(Collector):
         yield InfoMetricFamily("spamd_build", "The version of spamd.", {"version": __version__})
 
     def _stored(self) -> Iterator[Metric]:
-        totals = tallies.totals(self._database)
+        totals = tallies.gross(self._database)
         verdicts = CounterMetricFamily("spamd_verdicts", "Messages judged.", labels=["verdict"])
         lessons = CounterMetricFamily("spamd_lessons", "Lessons committed.", labels=["kind", "label"])
         for label in _LABELS:

@@ -4,6 +4,7 @@ import socket
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from spamd.mail.printable import printable
 from spamd.web.access import link
 from tests import mailbag
 from tests.plugged import settings
@@ -12,7 +13,8 @@ from tests.web.client import WebDaemon
 
 CALLS = [
     *((f"/api/{name}", b"x") for name in ("judge", "explain", "teach?label=spam", "undo?user=a&since=0")),
-    *((f"/api/{name}", None) for name in ("overview", "verdicts", "campaigns")),
+    *((f"/api/{name}", b"") for name in ("mend?id=1&action=ham", "redo?undo=1")),
+    *((f"/api/{name}", None) for name in ("overview", "verdicts", "campaigns", "health")),
 ]
 
 
@@ -87,6 +89,14 @@ def test_every_answer_forbids_outside_content_and_caching(site, path):
         ("undo?user=a&since=0&dryrun=true", b"", 400, 'did you mean "dry_run"'),
         ("undo?user=a&since=nan", b"", 400, "since"),
         ("undo?since=0", b"", 400, "user"),
+        ("undo?user=a", b"", 400, "since"),
+        ("undo?user=a&preview=x", b"", 400, "preview"),
+        ("redo?undo=x", b"", 400, "no undo"),
+        ("judge?client=mail.example", b"x", 400, "IP address"),
+        ("explain?id=absent", b"", 400, "no verdict"),
+        ("mend?id=absent&action=ham", b"", 400, "no verdict"),
+        ("mend?id=absent&action=delete", b"", 400, "action"),
+        ("verdicts?before=x", None, 400, "before"),
         ("overview?hours=99999999", None, 400, "hours"),
     ],
 )
@@ -105,13 +115,23 @@ def test_a_verdict_has_its_reasons_and_the_clues_add_up(site):
     judged, explained = site.api("judge", raw), site.api("explain", raw)
     assert judged["verdict"] == "spam" and "BLOCK_LIST" in [reason["name"] for reason in judged["reasons"]]
     assert sum(clue["points"] for clue in explained.pop("clues")) == pytest.approx(judged["score"], abs=0.01)
-    assert explained == judged
+    assert explained.pop("then")["id"] == judged.pop("id") and explained == judged
+
+
+def test_judging_takes_the_envelope(site):
+    envelope = (
+        "client=192.0.2.7&helo=mx.example&mail_from=&login=&queue_id=4Q7x&recipient=ida@t.test&recipient=jo"
+    )
+    judged = site.api(f"judge?{envelope}", mailbag.ham(30))
+    for user in ("ida", "jo"):
+        (entry,) = site.await_verdicts(1, f"?user={user}")
+        assert (entry["id"], entry["queue_id"], entry["user"]) == (judged["id"], "4Q7x", None)
 
 
 def test_clues_are_printable_whatever_the_message_holds(site):
     raw = mailbag.compose("+2AA-odd \x1b[2J +2AA-", headers=["Content-Type: text/plain; charset=utf-7"])
     site.api("teach?label=spam&user=ines", raw)
-    assert all(clue["text"].isprintable() for clue in site.api("explain", raw)["clues"])
+    assert all(printable(clue["text"]) == clue["text"] for clue in site.api("explain", raw)["clues"])
 
 
 def test_teaching_counts_once_and_the_last_word_stands(site):
@@ -123,13 +143,15 @@ def test_teaching_counts_once_and_the_last_word_stands(site):
 
 def test_undo_takes_back_only_what_its_dry_run_showed(site):
     raw = mailbag.ham(3)
-    before = site.api("judge?user=hiro", raw)
+    before = site.api("explain?user=hiro", raw)["score"]
     site.api("teach?label=spam&user=hiro", raw)
     shown = site.api("undo?user=hiro&since=0&dry_run=true", b"")
-    assert shown == {"lessons": [{"kind": "correction", "label": "spam", "count": 1}], "too_old": 0}
+    assert shown["lessons"] == [{"kind": "correction", "label": "spam", "count": 1}]
     assert site.api("judge?user=hiro", raw)["verdict"] == "spam"
-    assert site.api("undo?user=hiro&since=0", b"") == shown
-    assert site.api("judge?user=hiro", raw) == before
+    counted = samples(site)["spamd_lessons_total", "correction", "spam"]
+    assert site.api("undo?user=hiro&since=0", b"")["listed"] == shown["listed"]
+    assert site.api("explain?user=hiro", raw)["score"] == before
+    assert samples(site)["spamd_lessons_total", "correction", "spam"] == counted
 
 
 def test_undo_in_a_single_mailbox_needs_its_users_own_name(tmp_path):

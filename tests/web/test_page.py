@@ -1,23 +1,26 @@
 import base64
-import os
+import re
+import signal
+import smtplib
+import socket
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from tests import mailbag, needs
+from tests import mailbag
+from tests.running import eventually
+from tests.web.browser import chromium, page_for  # noqa: F401
 from tests.web.client import WebDaemon
 
-FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 HOSTILE = [
     "<img src=x onerror=\"document.title='owned'\">",
     "</span><script>document.title='owned'</script>",
     "&lt;b&gt; ${1+1} {{7*7}} '\"",
     "W" * 190,
     "هل ربحت الجائزة؟",
+    "👩\u200d💻 می\u200cخواهم Prix\xa0: ご注文\u3000確認",
 ]
 HOSTILE_USER = "<b>o'&neil"
-
-expect.set_options(timeout=60_000)
 
 
 @pytest.fixture(scope="module")
@@ -35,25 +38,10 @@ def site(tmp_path_factory):
         yield site
 
 
-@pytest.fixture(scope="module")
-def browser():
-    path = needs.program("chromium")
-    with sync_playwright() as playwright:
-        sandbox = os.geteuid() != 0
-        yield playwright.chromium.launch(executable_path=path, args=FLAGS, chromium_sandbox=sandbox)
-
-
 @pytest.fixture
 def page(browser, site):
-    """A page that must raise nothing, break no policy, and ask nothing of any other host."""
-    page, faults = browser.new_page(), []
-    origin = site.link.partition("#")[0]
-    page.on("pageerror", faults.append)
-    page.on("console", lambda line: "401" in line.text or faults.append(line.text))
-    page.on("request", lambda request: request.url.startswith(origin) or faults.append(request.url))
-    yield page
-    page.close()
-    assert not faults
+    with page_for(browser, site) as page:
+        yield page
 
 
 def test_without_the_token_it_shows_nothing_and_asks_for_it(page, site):
@@ -63,12 +51,12 @@ def test_without_the_token_it_shows_nothing_and_asks_for_it(page, site):
         assert "example.org" not in page.content()
         page.get_by_label("Link or token").fill(token)
         page.keyboard.press("Enter")
-        expect(page.get_by_text(outcome)).to_be_visible()
+        expect(page.get_by_text(outcome).first).to_be_visible()
 
 
 def test_the_link_opens_it_and_leaves_the_address_bar(page, site):
     page.goto(site.link)
-    expect(page.locator("#totals dd").first).to_have_text("13")
+    expect(page.locator("#totals dd").first).to_have_text("14")
     assert site.token not in page.url
     page.reload()
     expect(page.locator("#health")).to_have_text("Filtering")
@@ -81,8 +69,10 @@ def test_hostile_text_stays_text_and_within_the_screen(page, site, width):
     expect(page.locator("#campaigns .subject").first).to_have_text(HOSTILE[0])
     page.get_by_label("Whose verdicts").select_option(HOSTILE_USER)
     expect(page.locator("#verdicts .subject")).to_have_text(HOSTILE[::-1])
-    for summary in page.locator("summary").all():
+    assert page.locator("#verdicts .subject").all_text_contents() == HOSTILE[::-1]
+    for summary in page.locator("#verdicts summary, #campaigns summary").all()[: len(HOSTILE) + 1]:
         summary.click()
+    expect(page.locator(".members summary").first).to_be_visible()
     assert page.locator("main img, main script, main bdi *").count() == 0
     assert page.title() == "spamd"
     assert page.evaluate("() => document.documentElement.scrollWidth") <= width
@@ -96,10 +86,11 @@ def test_charts_and_clues_can_be_read_by_keyboard(page, site):
     page.keyboard.press("Tab")
     page.keyboard.press("Home")
     expect(page.locator("#mail .legend b")).to_have_text(["0", "0"])
-    for _ in range(4):
+    expect(page.locator("#verdicts summary").first).to_be_visible()
+    for _ in range(5):
         page.keyboard.press("Tab")
     page.keyboard.press("Enter")
-    expect(page.locator(".why li").first).to_be_visible()
+    expect(page.locator(".why h3").first).to_be_visible()
 
 
 def test_undo_shows_what_it_would_take_back_and_then_does(page, site):
@@ -109,8 +100,8 @@ def test_undo_shows_what_it_would_take_back_and_then_does(page, site):
     page.get_by_label("Undo lessons from bruno").press("Enter")
     confirm = page.get_by_role("button", name="Undo", exact=True)
     expect(page.locator("#undo-preview")).to_contain_text("1 lesson would be undone")
-    page.get_by_label("Since").fill("2999-01-01T00:00")
-    expect(page.locator("#undo-preview")).to_contain_text("0 lessons would be undone")
+    page.get_by_label("Since").fill("9999-12-31T00:00")
+    expect(page.locator("#undo-preview")).to_contain_text("That is in the future.")
     expect(confirm).to_be_disabled()
     page.get_by_label("Since").fill("2020-01-01T00:00")
     expect(confirm).to_be_enabled()
@@ -119,3 +110,79 @@ def test_undo_shows_what_it_would_take_back_and_then_does(page, site):
     expect(page.locator("#undo-preview")).to_contain_text("1 lesson undone")
     assert site.api("explain?user=bruno", raw)["verdict"] == "ham"
     expect(page.locator("#users")).not_to_contain_text("bruno")
+    page.keyboard.press("Escape")
+    expect(page.get_by_role("heading", name="Users")).to_be_focused()
+
+
+def test_on_a_phone_names_and_clues_are_whole(page, site):
+    page.set_viewport_size({"width": 320, "height": 700})
+    page.goto(site.link)
+    page.locator("#verdicts summary").last.click()
+    expect(page.locator(".why li").first).to_be_visible()
+    cut = """(all) => all.filter((it) => it.scrollWidth > it.clientWidth + 1).map((it) => it.textContent)"""
+    assert page.locator(".line, .why li > *, #users td").evaluate_all(cut) == []
+    assert page.locator("#users tbody td").first.bounding_box()["width"] > 200
+
+
+def test_the_period_and_the_search_outlast_a_reload(page, site):
+    page.goto(site.link)
+    page.get_by_label("Period").select_option("Today")
+    page.get_by_label("Search").fill("www")
+    expect(page.locator("#verdicts .subject")).to_have_text(["W" * 190])
+    page.reload()
+    expect(page.get_by_label("Period")).to_have_value("today")
+    expect(page.locator("#verdicts .subject")).to_have_text(["W" * 190])
+
+
+def test_a_proxys_error_is_a_sentence_and_leaves_no_other_users_rows(page, site):
+    page.clock.install()
+    page.goto(site.link)
+    page.get_by_label("Whose verdicts").select_option("ada")
+    expect(page.locator("#verdicts summary")).to_have_count(8)
+    page.route("**/api/**", lambda route: route.fulfill(status=502, body="<h1>Bad Gateway</h1>"))
+    page.get_by_label("Whose verdicts").select_option(HOSTILE_USER)
+    page.get_by_label("Period").select_option("30")
+    sentence = "spamd does not answer: a server in front of it replied with status 502."
+    expect(page.locator("#verdicts")).to_have_text(sentence)
+    expect(page.locator("#problem")).to_have_text(sentence)
+    expect(page.get_by_label("Period")).to_have_value("7")
+    page.unroute("**/api/**")
+    page.clock.fast_forward(30_000)
+    expect(page.locator("#verdicts summary")).to_have_count(len(HOSTILE))
+    expect(page.locator("#health")).to_have_text("Filtering")
+
+
+def test_a_frozen_daemon_is_noticed_while_a_verdict_is_open(page, site):
+    page.clock.install()
+    page.goto(site.link)
+    page.locator("#verdicts summary").first.click()
+    expect(page.locator(".now")).to_contain_text("Now")
+    site.process.send_signal(signal.SIGSTOP)
+    try:
+        page.clock.run_for(25_000)
+        expect(page.locator("#problem")).to_have_text("spamd does not answer.")
+        expect(page.locator("#health")).to_have_text("In trouble")
+        expect(page.locator("#age")).to_have_text(re.compile(r"Figures from [2-9]\d seconds ago"))
+    finally:
+        site.process.send_signal(signal.SIGCONT)
+    page.clock.run_for(5_000)
+    expect(page.locator("#health")).to_have_text("Filtering")
+    expect(page.locator(".why")).to_be_visible()
+
+
+def test_a_new_site_says_what_to_do_and_a_dead_relay_is_trouble(browser, tmp_path):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        relay = f"127.0.0.1:{closed.getsockname()[1]}"
+        with WebDaemon(tmp_path, relay=f"smtp://{relay}") as site, page_for(browser, site) as page:
+            page.clock.install()
+            page.goto(site.link)
+            expect(page.locator("#advice")).to_contain_text("spamd setup")
+            expect(page.locator("#health")).not_to_have_text("Filtering")
+            with pytest.raises(smtplib.SMTPException):
+                site.send(mailbag.ham(1))
+            eventually(lambda: site.request("/health", token=None).status == 503)
+            assert relay in site.request("/health", token=None).json["problems"][0]
+            page.clock.run_for(5_000)
+            expect(page.locator("#health")).to_have_text("In trouble")
+            expect(page.locator("#problem")).to_contain_text(relay)

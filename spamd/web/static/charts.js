@@ -1,6 +1,6 @@
 // Stacked bar charts. The legend gives the totals, or the bar that the pointer or the arrow keys have chosen.
 
-import { make, number } from "./dom.js";
+import { keyed, make, number, redraw, sum } from "./dom.js";
 
 const HOUR = 3600;
 const WIDEST_SCORE = 20;
@@ -18,11 +18,11 @@ function chart(place, title, names, bars) {
     column.classList.toggle("threshold", Boolean(bar.threshold));
     return column;
   });
-  const plot = make("div.plot", ...columns);
+  const plot = keyed("plot", make("div.plot", ...columns));
   let chosen = null;
   function choose(index) {
     columns[chosen]?.classList.remove("chosen");
-    chosen = index;
+    chosen = place.chosen = index;
     columns[chosen]?.classList.add("chosen");
     const bar = bars[chosen] ?? { label: "", ham: sum(bars, "ham"), spam: sum(bars, "spam") };
     const key = (kind) => make("span", make(`i.${kind}`), `${names[kind]} `, make("b", number(bar[kind])));
@@ -39,12 +39,11 @@ function chart(place, title, names, bars) {
     choose(Math.min(Math.max(next[event.key], 0), last));
   };
   Object.assign(plot, { tabIndex: 0, role: "img", ariaLabel: `${title}. The arrow keys read each bar.` });
-  choose(null);
+  const kept = place.chosen < bars.length ? place.chosen : null; // A refresh keeps the reader's bar.
   const scale = [top, top / 2, 0].map((n) => make("span", n.toLocaleString([], { notation: "compact" })));
-  place.replaceChildren(legend, make("div.chart", make("div.scale", ...scale), plot));
+  redraw(place, legend, make("div.chart", make("div.scale", ...scale), plot));
+  choose(kept);
 }
-
-export const sum = (rows, name) => rows.reduce((total, row) => total + row[name], 0);
 
 /** The next round number whose half is whole. */
 function roundUp(most) {
@@ -54,7 +53,7 @@ function roundUp(most) {
 
 /** The period in spans of local time: hours for a day, quarters of days for a week, else days. */
 function spans({ since, time, hours }) {
-  const days = (time - since) / HOUR / 24;
+  const days = Math.round((time - since) / HOUR / 24);
   const step = days <= 1 ? 1 : days <= 7 ? 6 : 24;
   const counts = new Map(hours.map((hour) => [hour.time, hour]));
   const found = [];

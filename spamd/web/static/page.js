@@ -1,33 +1,31 @@
-// The page: it shows the figures, and renews them every half minute unless that would disturb a reader.
+// The page. Its period and its search are kept in the address, so that a reload or a link shows the same.
 
 import { call, keepToken, takeTokenFromLink, Unauthorized } from "./api.js";
-import { histogram, overTime, sum } from "./charts.js";
-import { byId, counted, make, number, percent } from "./dom.js";
-import { showCampaigns, showUsers, showVerdicts } from "./lists.js";
+import { histogram, overTime } from "./charts.js";
+import { byId, counted, make, number, percent, refocus, sum, when } from "./dom.js";
+import { checkHealth, report } from "./health.js";
+import { showCampaigns, showUsers } from "./lists.js";
+import { showTrial } from "./trial.js";
 import { openUndo } from "./undo.js";
+import { showVerdicts } from "./verdicts.js";
 
-const REFRESH_MILLISECONDS = 30_000;
+const HEALTH_SECONDS = 5;
+const REFRESH_SECONDS = 30;
+const TYPING_SECONDS = 0.25;
+const VERDICTS_AT_FIRST = 10;
+const VERDICTS_AT_ONCE = 50;
+
 const main = document.querySelector("main");
-const [period, whose] = ["period", "whose"].map(byId);
+const [period, whose, search, verdicts, campaigns] = ["period", "whose", "search", "verdicts", "campaigns"].map(byId);
 let latest = 0;
+let typing;
 
-async function refresh() {
-  const turn = ++latest;
-  try {
-    const [overview, { verdicts }] = await Promise.all([
-      call("GET", "overview", { hours: 24 * period.value }),
-      call("GET", "verdicts", whose.value ? { user: whose.value } : {}),
-    ]);
-    if (turn !== latest) return;
-    showSignedIn(true);
-    showHealth(overview.problems, overview.mode === "observe" ? "Observing" : "Filtering");
-    showOverview(overview);
-    showVerdicts(byId("verdicts"), verdicts);
-    showCampaigns(byId("campaigns"), (await call("GET", "campaigns")).campaigns);
-  } catch (error) {
-    showHealth(error.message ? [error.message] : []);
-    if (error instanceof Unauthorized) showSignedIn(false);
+function fail(error) {
+  if (error instanceof Unauthorized) {
+    report({ problems: [], figuresAt: null });
+    showSignedIn(false);
   }
+  report({ failure: error.message });
 }
 
 function showSignedIn(signedIn) {
@@ -36,26 +34,53 @@ function showSignedIn(signedIn) {
   if (!signedIn) byId("token").focus();
 }
 
-function showHealth(problems, activity) {
-  byId("problem").hidden = !problems.length;
-  byId("problem").textContent = problems.join("\n");
-  byId("health").textContent = problems.length ? "In trouble" : activity;
-  byId("health").classList.toggle("troubled", problems.length > 0);
+async function loadFigures() {
+  const turn = ++latest;
+  const span = period.value === "today" ? { since: new Date().setHours(0, 0, 0, 0) / 1000 } : { hours: 24 * period.value };
+  try {
+    const overview = await call("GET", "overview", span);
+    if (turn !== latest) return;
+    showSignedIn(true);
+    showOverview(overview);
+    period.dataset.shown = period.value;
+  } catch (error) {
+    if (turn !== latest) return;
+    period.value = period.dataset.shown ?? period.value; // The figures on show are still of that period.
+    fail(error);
+  }
+}
+
+function loadVerdicts() {
+  const query = { search: search.value, user: whose.value || null };
+  const load = (before) => call("GET", "verdicts", { ...query, before, limit: before ? VERDICTS_AT_ONCE : VERDICTS_AT_FIRST });
+  return showVerdicts(verdicts, load, query.search || query.user ? "No verdict that is kept matches." : "No verdicts are kept.");
+}
+
+async function loadCampaigns() {
+  try {
+    const answer = await call("GET", "campaigns");
+    if (!isBeingRead(campaigns)) showCampaigns(campaigns, answer.campaigns);
+    byId("campaigns-note").textContent = `In the latest deliveries, at most ${number(answer.window)}, as of ${when(answer.time)}.`;
+  } catch (error) {
+    byId("campaigns-note").textContent = error.message;
+  }
+}
+
+const isBeingRead = (place) => place.dataset.paged || place.querySelector("details[open]");
+
+function refresh() {
+  loadFigures();
+  if (!isBeingRead(verdicts)) loadVerdicts();
+  loadCampaigns();
 }
 
 function showOverview(overview) {
-  const [ham, spam, rescued, junked] = ["ham", "spam", "to_ham", "to_spam"].map((name) =>
-    sum(overview.hours, name),
-  );
-  const share = (part) => (part <= ham + spam ? `${percent(part, ham + spam)} of all mail` : "");
-  const total = (name, value, note) =>
-    make("div.card", make("dt", name), make("dd", number(value)), make("dd", note));
+  const [ham, spam, rescued, junked] = ["ham", "spam", "to_ham", "to_spam"].map((name) => sum(overview.hours, name));
+  const users = overview.users.map((row) => row.user).filter(Boolean);
+  const share = (part) => (part && part <= ham + spam ? `${percent(part, ham + spam)} of all mail` : "");
+  const total = (name, value, note) => make("div.card", make("dt", name), make("dd", number(value)), make("dd", note));
   byId("totals").replaceChildren(
-    total(
-      "Messages",
-      ham + spam,
-      overview.users.length ? `for ${counted(overview.users.length, "user")}` : "",
-    ),
+    total("Messages", ham + spam, `since ${when(overview.since)}`),
     total("Judged spam", spam, share(spam)),
     total("Rescued from Junk", rescued, share(rescued)),
     total("Dragged to Junk", junked, share(junked)),
@@ -64,27 +89,83 @@ function showOverview(overview) {
   const moves = { ham: "Rescued", spam: "Junked" };
   overTime(byId("corrections"), "Corrections over time", moves, overview, "to_ham", "to_spam");
   histogram(byId("scores"), overview);
-  showUsers(byId("users"), overview.users, (user) => openUndo(user, refresh));
-  const names = [...new Set([...overview.users.map((row) => row.user), whose.value])].filter(Boolean);
-  const options = names.map((name) => new Option(name, name, false, name === whose.value));
-  whose.replaceChildren(new Option("Everyone", ""), ...options);
-  whose.hidden = names.length < 2 && !whose.value;
+  const place = byId("users");
+  showUsers(place, overview.users, (user) => openUndo(user, refresh, () => refocus(place, user)));
+  const kept = sum(overview.scores, "count");
+  for (const note of document.querySelectorAll(".coverage"))
+    note.textContent = kept < ham + spam ? `Only ${number(kept)} of the period's ${counted(ham + spam, "verdict")} are still kept.` : "";
+  showTrial(byId("trial"), overview.trial);
+  byId("advice").hidden = !overview.advice.length;
+  byId("steps").replaceChildren(...overview.advice.map((step) => make("li", ...step.split("`").map((part, n) => (n % 2 ? make("code", part) : part)))));
+  byId("verdicts-note").textContent = overview.keep_days
+    ? `Senders and subjects are kept for ${counted(overview.keep_days, "day")}.`
+    : "Senders and subjects are not kept.";
+  offerUsers(users, whose.value);
+  const activity = overview.mode === "observe" ? "Observing" : "Filtering";
+  const idle = !overview.ever_judged;
+  report({ activity: idle ? "Waiting for mail" : activity, idle, failure: "", figuresAt: Date.now() });
+}
+
+/** Whoever has been offered once stays, so that the list does not change under the pointer. */
+function offerUsers(users, chosen) {
+  const offered = [...whose.options].map((option) => option.value);
+  const names = [...new Set([...offered, ...users, chosen])].sort();
+  if (names.length > offered.length) whose.replaceChildren(...names.map((name) => new Option(name || "Everyone", name)));
+  whose.value = chosen;
+  whose.hidden = names.length < 3 && !chosen;
+}
+
+function remember() {
+  const chosen = Object.entries({ period: period.value, user: whose.value, search: search.value });
+  history.replaceState(null, "", `#${new URLSearchParams(chosen.filter(([, value]) => value))}`);
 }
 
 function open() {
   takeTokenFromLink();
-  refresh();
+  const given = new URLSearchParams(location.hash.slice(1));
+  period.value = given.get("period") ?? period.value;
+  period.value ||= "7";
+  search.value = given.get("search") ?? "";
+  offerUsers([], given.get("user") ?? "");
+  searchAnew();
+  loadFigures().then(() => search.value && search.focus());
+  loadCampaigns();
+  watch();
 }
 
-period.onchange = whose.onchange = refresh;
+async function watch() {
+  if (document.hidden || !byId("sign-in").hidden) return;
+  if (await checkHealth().catch(fail)) refresh();
+}
+
+function searchAnew() {
+  remember();
+  verdicts.replaceChildren(make("p.empty", "Looking…"));
+  loadVerdicts();
+}
+
+period.onchange = () => {
+  remember();
+  loadFigures();
+};
+whose.onchange = searchAnew;
+search.oninput = () => {
+  clearTimeout(typing);
+  typing = setTimeout(searchAnew, 1000 * TYPING_SECONDS);
+};
 byId("sign-in").onsubmit = (event) => {
   event.preventDefault();
   keepToken(byId("token").value);
-  refresh();
+  open();
 };
+main.addEventListener("mended", loadFigures);
 window.onhashchange = open;
-setInterval(() => {
-  const reading = document.querySelector("details[open], dialog[open], main :focus-visible");
-  if (!document.hidden && !reading && byId("sign-in").hidden) refresh();
-}, REFRESH_MILLISECONDS);
+document.onvisibilitychange = () => {
+  watch();
+  renew();
+};
+const renew = () => document.hidden || !byId("sign-in").hidden || refresh();
+setInterval(watch, 1000 * HEALTH_SECONDS);
+setInterval(renew, 1000 * REFRESH_SECONDS);
+setInterval(() => report({}), 1000);
 open();

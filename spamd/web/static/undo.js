@@ -1,47 +1,69 @@
-// The undo dialog. What it would take back is always shown first, and only that request can be confirmed.
+// The undo dialog. It lists what it would take back, and confirming takes back exactly that list.
 
 import { call } from "./api.js";
-import { sum } from "./charts.js";
-import { byId, counted, make } from "./dom.js";
+import { button, byId, counted, foreign, make, when } from "./dom.js";
+import { userName } from "./lists.js";
 
 const DAY = 86_400_000;
-const NAMES = { provisional: "provisional lesson", training: "training message" };
 const [dialog, since, preview, confirm] = ["undo", "undo-since", "undo-preview", "undo-confirm"].map(byId);
-let request = null;
+let latest = 0;
 
-export function openUndo(user, onUndone) {
+export function openUndo(user, onChanged, onClosed) {
   const start = new Date(Date.now() - DAY);
   since.value = new Date(start - start.getTimezoneOffset() * 60_000).toISOString().slice(0, 16);
-  since.oninput = () => ask({ user, since: new Date(since.value) / 1000, dry_run: true });
-  confirm.onclick = () => ask({ ...request, dry_run: false }).then(onUndone);
-  byId("undo-user").textContent = user;
+  since.oninput = () => look(user, onChanged);
+  dialog.onclose = onClosed;
+  byId("undo-user").textContent = userName(user);
   dialog.showModal();
   since.oninput();
 }
 
-async function ask(parameters) {
-  request = parameters;
-  if (document.activeElement === confirm) byId("undo-close").focus();
-  confirm.disabled = true;
-  if (!(parameters.since >= 0)) return preview.replaceChildren(make("p", "Give a date and a time."));
-  preview.replaceChildren(make("p", parameters.dry_run ? "Looking…" : "Undoing…"));
+/** Make a call in the dialog, and show its answer unless a later one has been made. */
+async function ask(waiting, name, parameters, show) {
+  const turn = ++latest;
+  say(make("p", waiting));
   try {
-    const answer = await call("POST", "undo", parameters);
-    if (request === parameters) show(answer, parameters.dry_run);
+    const answer = await call("POST", name, parameters);
+    if (turn === latest) show(answer);
   } catch (error) {
-    if (request === parameters) preview.replaceChildren(make("p", error.message));
+    if (turn === latest) say(make("p", error.message));
   }
 }
 
-function show({ lessons, too_old }, dryRun) {
-  const total = sum(lessons, "count");
-  const outcome = `${counted(total, "lesson")} ${dryRun ? "would be undone" : "undone"}${total ? ":" : "."}`;
-  const kinds = lessons.map(({ kind, label, count }) =>
-    make("li", `${counted(count, NAMES[kind] ?? kind)} as ${label}`),
+function say(...children) {
+  if (confirm === document.activeElement || preview.contains(document.activeElement)) byId("undo-close").focus();
+  confirm.disabled = true;
+  preview.replaceChildren(...children);
+}
+
+function look(user, onChanged) {
+  const request = { user, since: Math.max(0, new Date(since.value) / 1000) };
+  if (!(request.since <= Date.now() / 1000)) {
+    latest++;
+    return say(make("p", since.value ? "That is in the future. Give an earlier time." : "Give a date and a time."));
+  }
+  const takeBack = (undo) => (
+    button("button.quiet", `Take back the undo of ${when(undo.time)} (${counted(undo.lessons, "lesson")})`, () =>
+      ask("Restoring…", "redo", { undo: undo.id }, ({ restored }) => {
+        say(make("p", make("b", `${counted(restored, "lesson")} restored.`)));
+      }).then(onChanged),
+    )
   );
-  preview.replaceChildren(make("p", make("b", outcome)), make("ul", ...kinds));
-  if (too_old) preview.append(make("p", `Too old to undo: ${counted(too_old, "lesson")}.`));
-  confirm.disabled = !(dryRun && total);
+  const show = (answer, outcome) => {
+    say(make("p", make("b", `${counted(answer.listed.length, "lesson")} ${outcome}`)), make("ul", ...answer.listed.map(lessonRow)));
+    if (answer.too_old) preview.append(make("p", `Too old to undo: ${counted(answer.too_old, "lesson")}.`));
+    preview.append(...answer.undos.map(takeBack));
+  };
+  ask("Looking…", "undo", { ...request, dry_run: true }, (answer) => {
+    show(answer, "would be undone");
+    confirm.disabled = !answer.listed.length;
+    confirm.onclick = () => ask("Undoing…", "undo", { user, preview: answer.preview }, (done) => show(done, "undone")).then(onChanged);
+  });
+}
+
+function lessonRow({ time, kind, label, subject }) {
+  const about = make("span.line.muted", `${when(time)}, ${kind} as ${label}`);
+  return make("li.about", make("span.line", foreign("subject", subject, "No subject kept")), about);
 }
 
 dialog.onsubmit = (event) => event.preventDefault();
