@@ -13,7 +13,7 @@ from spamd.settings.loading import nearest
 
 COMMANDS = (
     *("setup", "run", "train", "classify", "filter", "explain", "evaluate", "campaigns"),
-    *("history", "allow", "block"),
+    *("history", "mend", "allow", "block"),
     *("status", "doctor", "undo", "forget", "rename", "resync", "backup", "restore"),
 )
 
