@@ -19,7 +19,7 @@ from spamd.store.tallies import DAY
 from spamd.store.verdicts import VerdictRow
 
 _MOST_READ = 20_000
-_OWN_CHOICE = re.compile(r"CORRECTED_|NEAR_COPY|BLOCK")
+_OWN_CHOICE = re.compile(r"CORRECTED_|BLOCK_LIST")
 """Rules by which a user or the administrator asked for mail to be junked. They give low scores too."""
 _LINKING = re.compile(r"(?<=\S)[.。．｡](?=[^\s.])|[@＠]|(?<!\d):(?=\S)|:(?=[^\s\d])|\\(?=\\)")
 """What a mail client needs in order to take text for a URL, a domain or an address."""
