@@ -12,6 +12,7 @@ import click
 
 from spamd.filter.plugins.guard import BUDGET_SECONDS
 from spamd.filter.plugins.host import Host
+from spamd.filter.plugins.waiting import complete
 from spamd.mail.message import Message
 from spamd.replay.corpus import open_corpus
 from spamd.verdict import Verdict
@@ -20,6 +21,10 @@ from tests.plugged import AUTHENTICATION, settings
 
 TABLES = {
     "lists": {"block": ["example.net"]},
+    "rules": {
+        "match": {"bulk": {"headers": {"Precedence": "bulk"}, "client": ["192.0.2.0/24"], "points": 1}}
+    },
+    "impersonation": {"names": {"Ada Byron": []}},
     "correspondents": {},
     "links": {"protected": ["example.org"]},
     "attachments": {},
@@ -37,6 +42,9 @@ def _slow_mail() -> list[bytes]:
             "".join(f'<a href="http://{h}">a{h}.org</a> http://b{h} ' for h in hosts), headers=html
         ),
         mailbag.compose("http:" * 100_000),
+        mailbag.compose("x", headers=["Received: from a (" + "([" * 900 + ") by b with LMTP"] * 30),
+        mailbag.compose("x", headers=["Received: from a ([127.0.0.1]) by b " + "(a) " * 300] * 50),
+        mailbag.compose("x", sender="é@ " * 20_000 + "<a@" + "a." * 200 + "org>"),
         mailbag.compose("x", headers=["Authentication-Results: mx.t.test" + ";()" * 3000] * 50),
         mailbag.compose("x", headers=["a:"] * 170_000),
         mailbag.compose("x", headers=["References: " + "<12345678@a> " * 30_000]),
@@ -52,8 +60,7 @@ def _costs(plugins: dict[str, object], mail: list[bytes]) -> list[float]:
         _ = message.content, message.sender  # The filter reads these anyway.
         began = time.thread_time()
         host.terms(message)
-        if host.adjusts:
-            host.adjust(host.case(message, "ada", Verdict(0), lambda note: False))
+        complete(host.adjust([host.case(message, "ada@example.org", Verdict(0), lambda note: False)]))
         costs.append(time.thread_time() - began)
     return costs
 
@@ -65,7 +72,7 @@ def main(path: Path, messages: int) -> None:
     with open_corpus(path) as corpus:
         mail = [corpus.read(entry.name) for entry in corpus.entries[:messages]]
     click.echo(f"{'':<16}{'mean':>9}{'slowest':>12}   (the budget is {BUDGET_SECONDS * 1e3:.0f} ms a call)")
-    for name, plugins in [("none", {}), *((name, {name: table}) for name, table in TABLES.items())]:
+    for name, plugins in [("no table", {}), *((name, {name: table}) for name, table in TABLES.items())]:
         usual, slowest = statistics.mean(_costs(plugins, mail)), max(_costs(plugins, _slow_mail()))
         click.echo(f"{name:<16}{usual * 1e6:6.1f} us{slowest * 1e3:9.1f} ms")
 

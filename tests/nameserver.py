@@ -4,6 +4,7 @@ with Nameserver({"example.org": ['TXT "v=spf1 -all"', "A 192.0.2.1"]}) as namese
     settings = {"dns": {"servers": [nameserver.address]}, "plugins": {"authentication": {"verify": True}}}
 """
 
+import contextlib
 import socketserver
 import threading
 
@@ -61,8 +62,9 @@ class Nameserver:
             sock.sendto(response.to_wire(max_size=max(query.payload, 512), prefer_truncation=True), peer)
 
     def _over_tcp(self, connection):
-        if response := self._respond(dns.query.receive_tcp(connection)[0]):
-            dns.query.send_tcp(connection, response.to_wire(max_size=65535))
+        with contextlib.suppress(EOFError):
+            if response := self._respond(dns.query.receive_tcp(connection)[0]):
+                dns.query.send_tcp(connection, response.to_wire(max_size=65535))
 
     def _respond(self, query):
         (question,) = query.question

@@ -63,11 +63,12 @@ def received(client, helo="out.example.org", by="mx.t.test", protocol="ESMTPS", 
 
 
 def deliver(filter, raw, way="milter", user=None, **envelope):
-    """Judge a message as it arrives. Returns the action, and the message with its findings."""
+    """Judge a message as it arrives, by a filter or a scanner. Returns the action and the message."""
     stand_in = received(envelope.get("client", "")).encode() + b"\n" if way == "milter" else b""
     message = Message(stand_in + raw)
     envelope = Envelope(way, **{"recipients": ("a@t.test",)} | envelope)
-    [[action]] = complete(Scanner(filter, b"a key").judge([Mail(message, envelope, [user])]))
+    scanner = filter if isinstance(filter, Scanner) else Scanner(filter, b"a key")
+    [[action]] = complete(scanner.judge([Mail(message, envelope, [user])]))
     return action, message
 
 

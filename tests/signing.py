@@ -23,6 +23,7 @@ KeyTable {folder}/keys
 SigningTable refile:{folder}/senders
 SenderHeaders X-Signer
 Canonicalization {form}
+SignatureAlgorithm {kind}-sha256
 RequireSafeKeys no
 Nameservers 127.0.0.1
 """
@@ -46,8 +47,8 @@ def crlf(raw):
     return raw.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
 
 
-def signed(raw, domain, form="relaxed/relaxed"):
-    """With CRLF line ends. OpenDKIM is a milter, so this plays the mail server."""
+def signed(raw, domain, form="relaxed/relaxed", key=None):
+    """With CRLF line ends; by RSA, or an Ed25519 `key`. This plays the mail server to the milter."""
     header, _, body = crlf(raw).partition(b"\r\n\r\n")
     fields = [b"X-Signer: a@" + domain.encode(), *re.split(rb"\r\n(?![ \t])", header)]
     packets = [b"Clocalhost\x004\0\x19127.0.0.1\0", b"M<>\0", b"R<a@t.test>\0"]
@@ -59,7 +60,7 @@ def signed(raw, domain, form="relaxed/relaxed"):
             milter.sendall(len(packet).to_bytes(4) + packet)
             return replies.read(int.from_bytes(replies.read(4)))
 
-        milter.connect(_opendkim(form))
+        milter.connect(_opendkim(form, key))
         ask(b"O" + b"".join(n.to_bytes(4) for n in (6, 0x1FF, _LEADING_SPACE | 0x7F)))
         for packet in packets:
             assert ask(packet) == b"c", packet
@@ -68,15 +69,15 @@ def signed(raw, domain, form="relaxed/relaxed"):
 
 
 @functools.cache
-def _opendkim(form):
+def _opendkim(form, ed25519_key):
     """The socket of one that signs for the domain in X-Signer. It runs as long as this process."""
     folder = Path(tempfile.mkdtemp())
     atexit.register(shutil.rmtree, folder)
     for name, text in (
-        ("key", _key()[0].decode()),
+        ("key", (ed25519_key or _key()[0]).decode()),
         ("keys", f"key %:s:{folder}/key\n"),
         ("senders", "* key\n"),
-        ("conf", _CONFIG.format(folder=folder, form=form)),
+        ("conf", _CONFIG.format(folder=folder, form=form, kind="ed25519" if ed25519_key else "rsa")),
     ):
         (folder / name).write_text(text)
     process = subprocess.Popen([needs.program("opendkim"), "-f", "-x", folder / "conf"])

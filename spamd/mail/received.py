@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable, Iterator
 from functools import lru_cache
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from itertools import chain, islice, pairwise
+from weakref import WeakKeyDictionary
 
 from msgspec import Struct
 
@@ -31,13 +32,17 @@ Address = IPv4Address | IPv6Address
 
 class Networks:
     def __init__(self, written: Iterable[str]) -> None:
-        self._networks = [ip_network(it.strip(), strict=False) for it in written]
+        networks = (ip_network(it.strip(), strict=False) for it in written)
+        self._ranges = [(it.version, int(it[0]), int(it[-1])) for it in networks]
 
     def __bool__(self) -> bool:
-        return bool(self._networks)
+        return bool(self._ranges)
 
     def __contains__(self, client: str) -> bool:
-        return (found := address(client)) is not None and any(found in it for it in self._networks)
+        if not self._ranges or (found := address(client)) is None:
+            return False
+        version, number = found.version, int(found)
+        return any(low <= number <= high and kind == version for kind, low, high in self._ranges)
 
 
 _PRIVATE = Networks(
@@ -95,9 +100,17 @@ class Perimeter:
     def __init__(self, own: Iterable[str] = (), relays: Iterable[str] = ()) -> None:
         self._own = Networks(["127.0.0.1", "::1", *own])
         self._relays = Networks(relays)
+        self._origins: WeakKeyDictionary[Message, tuple[object, Origin]] = WeakKeyDictionary()
 
     def origin(self, message: Message, names: Collection[str] = ()) -> Origin:
         """Where no relays are listed, a hop between two hosts with these `names` is taken as inside."""
+        asked, found = self._origins.get(message, (None, None))
+        if found is None or asked != (message.envelope, names):
+            found = self._trace(message, names)
+            self._origins[message] = (message.envelope, names), found
+        return found
+
+    def _trace(self, message: Message, names: Collection[str]) -> Origin:
         inside: list[Hop] = []
         unconfirmed: list[Hop] = []
         border, ours, fetched = None, False, False
@@ -129,7 +142,7 @@ class Perimeter:
         stand_in = next(hops, None) if envelope and envelope.way == "milter" else None
         if not envelope or not (envelope.client or envelope.login):
             return hops
-        client, protocol = str(address(envelope.client) or ""), "esmtpa" if envelope.login else ""
+        client, protocol = _spelt(envelope.client), "esmtpa" if envelope.login else ""
         place, by = (stand_in.place, stand_in.by) if stand_in else (-1, "")
         told = Hop(place, client, envelope.helo.lower(), by, protocol, envelope.queue_id.lower(), "from")
         if envelope.way in _WITH_OWN_RECEIVED and client and not envelope.login:
@@ -149,12 +162,18 @@ def address(text: str) -> Address | None:
     return getattr(found, "ipv4_mapped", None) or found
 
 
+@lru_cache(maxsize=1024)
 def network_of(client: str) -> str:
     """Its neighbourhood, where a sender's other servers usually are. "" for a private or unknown client."""
     found = address(client)
     if found is None or client in _PRIVATE:
         return ""
     return str(ip_network((found, 24 if found.version == 4 else 64), strict=False))
+
+
+@lru_cache(maxsize=1024)
+def _spelt(text: str) -> str:
+    return str(address(text) or "")
 
 
 def _is_between(hop: Hop, below: Hop, names: Collection[str]) -> bool:
@@ -179,7 +198,7 @@ def _client(name: str, comments: str) -> tuple[str, str]:
             helo, comment = said[1] or helo, comment[: said.start()]
         candidates += _LITERAL.findall(comment)[-1:] or [comment.strip()[:60]]
     candidates += _LITERAL.findall(name)[:1] or [name[:60]]
-    return str(next(filter(None, map(address, candidates)), "")), helo.rstrip(".")
+    return next(filter(None, map(_spelt, candidates)), ""), helo.rstrip(".")
 
 
 def _mail_from(message: Message, border: Hop | None, inside: list[Hop]) -> str | None:

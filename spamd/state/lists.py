@@ -15,6 +15,8 @@ from spamd.store.database import Database
 
 USUAL = "usual"
 """In place of a route: the one by which most of the sender's mail has come."""
+_FORGED = {"DMARC_FAIL", "FORGED_OWN_DOMAIN"}
+"""The route of mail with these reasons is never offered."""
 _FEWEST_FOR_A_RELAY = 10
 """So many sender domains by one network, and most of all mail, show it to be the site's own relay."""
 
@@ -116,7 +118,7 @@ class StoredLists:
 
 def _usual(seen: list[lists.Delivery]) -> str:
     """The route of most of these. Where two are as common, one may be a forger's, so neither is taken."""
-    routes = Counter(it.route for it in seen if it.route)
+    routes = Counter(it.route for it in seen if it.route and not _FORGED & set(it.reasons.split(",")))
     return next((route for route, count in routes.most_common(1) if 2 * count > routes.total()), "")
 
 

@@ -43,7 +43,7 @@ class Delivery(NamedTuple):
     sender: str
     proven: bool
     route: str
-    spam: bool
+    reasons: str
 
 
 def version(database: Database) -> int:
@@ -94,11 +94,11 @@ def deliveries(
     """The latest, newest first: all, or those to a user from the senders that an entry covers."""
     it = verdicts.c
     newest = select(func.max(it.seq)).correlate(None).scalar_subquery()
-    query = select(it.sender, it.proven, it.route, it.spam).where(it.seq > newest - _RECENT_VERDICTS)
+    query = select(it.sender, it.proven, it.route, it.reasons).where(it.seq > newest - _RECENT_VERDICTS)
     if user:
         query = query.where(or_(it.user == user, it.user.is_(None)))
     if "xn--" not in entry:  # A sender is kept as it was written, which may be in Unicode.
         query = query.where(it.sender.endswith(entry, autoescape=True))
     rows = database.select(query.where(it.sender.is_not(None)).order_by(it.seq.desc()).limit(most))
-    found = (Delivery(sender, bool(proven), route or "", spam) for sender, proven, route, spam in rows)
+    found = (Delivery(sender, bool(proven), route or "", reasons) for sender, proven, route, reasons in rows)
     return [one for one in found if not entry or entry in covering(one.sender)]

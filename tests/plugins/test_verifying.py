@@ -1,10 +1,13 @@
 """`verify = true`, against a nameserver of our own and mail signed by OpenDKIM."""
 
+import base64
 import random
 import time
 
 import dkim
 import pytest
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from spamd import troubles
 from spamd.lesson import Kind
@@ -325,3 +328,22 @@ def test_no_damage_to_a_signature_raises_or_makes_another_domain_pass(nameserver
         action = forged(filter, good[:at] + piece + good[at + chance.randrange(4) :])
         assert not any("pass" in it and "bank" in it for it in results(action))
     assert not caplog.messages
+
+
+def test_an_ed25519_signature_passes(nameserver):
+    key = Ed25519PrivateKey.generate()
+    public = base64.b64encode(key.public_key().public_bytes_raw()).decode()
+    nameserver.zone["s._domainkey.bank.test"] = [txt(f"v=DKIM1; k=ed25519; p={public}")]
+    raw = signed(
+        from_bank(), "bank.test", key=key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
+    )
+    filter = checker(nameserver)
+    assert "dkim=pass header.d=bank.test" in results(forged(filter, raw))
+    assert "dkim=fail header.d=bank.test" in results(forged(filter, raw.replace(b"To: a@", b"To: b@")))
+
+
+@pytest.mark.parametrize("record", ["v=DKIM1; p=", "v=DKIM1; p=AAAA", "v=DKIM1; k=ed25519; p=AAAA", "p;;="])
+def test_a_revoked_or_broken_key_proves_nothing(nameserver, record):
+    nameserver.zone["s._domainkey.bank.test"] = [txt(record)]
+    action = forged(checker(nameserver), signed(from_bank(), "bank.test"))
+    assert "dkim=permerror header.d=bank.test" in results(action)

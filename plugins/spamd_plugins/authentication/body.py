@@ -4,12 +4,16 @@ import hashlib
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
+
 from spamd.plugin import Message, in_pieces
 from spamd_plugins.resolver import UnansweredError
 
 _MOST_BYTES = 32 * 1024 * 1024
 """Once so much has been hashed for one message, no further form is begun."""
 _LINES_AT_ONCE = 65536
+_TAB_AS_SPACE = bytes.maketrans(b"\t", b" ")
+_CR, _LF, _SPACE = b"\r\n "
 
 
 class Hashed(NamedTuple):
@@ -49,9 +53,7 @@ class Body:
         """White space at the end of a piece is held back, since that at the end of the body is dropped."""
         lines, space, has_text = 0, b"", False
         for piece in in_pieces(self._raw, self._start):
-            piece = (space + piece).replace(b"\r\n", b"\n")
-            if relaxed:
-                piece = _single_spaced(piece)
+            piece = _with_line_feeds(space + piece, relaxed)
             if text := piece.rstrip(b" \n" if relaxed else b"\n"):
                 yield from (b"\r\n" * min(lines - n, _LINES_AT_ONCE) for n in range(0, lines, _LINES_AT_ONCE))
                 yield text.replace(b"\n", b"\r\n")
@@ -62,9 +64,12 @@ class Body:
             yield b"\r\n"
 
 
-def _single_spaced(text: bytes) -> bytes:
-    text = text.replace(b"\t", b" ")
-    for run in (b" " * 8, b"  "):
-        while run in text:
-            text = text.replace(run, b" ")
-    return text.replace(b" \n", b"\n")
+def _with_line_feeds(text: bytes, relaxed: bool) -> bytes:
+    """With LF for CRLF; and if `relaxed`, one space for each run of white space, and none at a line's end."""
+    codes = np.frombuffer(text.translate(_TAB_AS_SPACE) if relaxed else text, np.uint8)
+    feeds, dropped = codes == _LF, np.zeros(len(codes), bool)
+    dropped[:-1] = (codes[:-1] == _CR) & feeds[1:]
+    if relaxed:
+        spaces = codes == _SPACE
+        dropped[:-1] |= spaces[:-1] & (spaces | feeds | dropped)[1:]
+    return codes[~dropped].tobytes()

@@ -1,4 +1,4 @@
-"""DKIM (RFC 6376) and ARC (RFC 8617), by dkimpy.
+"""DKIM (RFC 6376) and ARC (RFC 8617), by dkimpy and cryptography.
 
 Several of dkimpy's patterns take quadratic time, so it is given only signatures of a sane size, and the
 fields that they name. For the same reason it is not given the body.
@@ -13,6 +13,14 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import dkim
+from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+from cryptography.hazmat.primitives.asymmetric.padding import PKCS1v15
+from cryptography.hazmat.primitives.asymmetric.rsa import RSAPublicKey
+from cryptography.hazmat.primitives.asymmetric.utils import Prehashed
+from cryptography.hazmat.primitives.hashes import SHA1, SHA256
+from cryptography.hazmat.primitives.serialization import load_der_public_key
+from dkim.canonicalization import CanonicalizationPolicy, InvalidCanonicalizationPolicyError
 from dkim.util import InvalidTagValueList, parse_tag_value
 
 from spamd.plugin import Message, domains
@@ -27,12 +35,16 @@ _LISTED_BYTES = 64 * 1024
 """`Message.first` has all the names in a header up to this size."""
 _MOST_HEADER_BYTES = 256 * 1024
 _MOST_SIGNATURE_BYTES = 4096
-_MOST_KEY_BITS, _MOST_EXPONENT_BITS = 8192, 64
+_KEY_BITS = range(1024, 8193)
+_RSA_HASHES = {b"rsa-sha256": SHA256(), b"rsa-sha1": SHA1()}
 _SIGNATURES = (b"dkim-signature", b"arc-message-signature", b"arc-seal")
 _FIELD = re.compile(rb"^([!-9;-~]++)([ \t]*+):(.*+(?>\n[ \t].*+)*+)", re.MULTILINE)
 _LONG_SPACE = re.compile(rb"\s{80}")
-_MALFORMED = (dkim.DKIMException, ValueError, LookupError, TypeError, AssertionError, ArithmeticError)
-"""dkimpy raises all of these on a malformed signature or key."""
+_MALFORMED = (
+    *(dkim.DKIMException, InvalidTagValueList, InvalidCanonicalizationPolicyError, UnsupportedAlgorithm),
+    *(ValueError, LookupError, TypeError, AssertionError),
+)
+"""The libraries raise all of these on a malformed signature or key."""
 
 _quiet = logging.Logger("dkimpy", logging.CRITICAL)
 
@@ -128,12 +140,15 @@ class _Verifier(dkim.DomainSigner):  # type: ignore[misc]
     lookups: Lookups
 
     def verify_sig(self, tags: dict[bytes, bytes], names: list[bytes], field: Any, _: object) -> bool:
-        records = self.lookups.known(_key_name(tags), "TXT")
-        self.pk, self.keysize, self.ktag, self.seqtlsrpt = _key(records)
-        if not tags[b"a"].startswith(self.ktag):
-            raise dkim.KeyFormatError("the key is for another algorithm")
-        rest = {name: value for name, value in tags.items() if name != b"bh"}
-        if not self.verify_sig_process(rest, names, field, None):
+        key = _key(self.lookups.known(_key_name(tags), "TXT"))
+        form = CanonicalizationPolicy.from_c_value(tags.get(b"c"))
+        hasher = dkim.HASH_ALGORITHMS[tags[b"a"]]()
+        # One more From than was signed, so that one added later breaks the signature (section 8.15).
+        names = [*names, b"from"] if b"from" in names else names
+        wanted = set(names)
+        fields = form.canonicalize_headers([it for it in self.headers if it[0].lower().rstrip() in wanted])
+        dkim.hash_headers(hasher, form, fields, names, field, tags)
+        if not _is_signed(key, tags[b"a"], hasher.digest(), base64.b64decode(tags[b"b"])):
             return False
         return b"bh" not in tags or self.body.hashed(tags).digest == base64.b64decode(tags[b"bh"])
 
@@ -164,10 +179,31 @@ def _key_name(tags: dict[bytes, bytes]) -> str:
 
 
 @lru_cache(maxsize=512)
-def _key(records: tuple[bytes, ...]) -> tuple[Any, int, bytes, bool]:
-    key, bits, kind, for_reports = dkim.evaluate_pk("", next((it for it in records if b"p=" in it), None))
-    if key is None:
-        raise dkim.KeyFormatError("the key is not for mail")
-    if kind == b"rsa" and (bits > _MOST_KEY_BITS or key["publicExponent"].bit_length() > _MOST_EXPONENT_BITS):
-        raise dkim.KeyFormatError("the key would take too long")
-    return key, bits, kind, for_reports
+def _key(records: tuple[bytes, ...]) -> RSAPublicKey | Ed25519PublicKey:
+    """Section 3.6.1. Raises ValueError for one that is missing, revoked, malformed or weak."""
+    tags = parse_tag_value(next((it for it in records if b"p=" in it), b"p="))
+    services = {it.strip() for it in tags.get(b"s", b"*").split(b":")}
+    if tags.get(b"v", b"DKIM1") != b"DKIM1" or not services & {b"*", b"email"}:
+        raise ValueError("not a key for mail")
+    if tags.get(b"k") == b"ed25519":
+        return Ed25519PublicKey.from_public_bytes(base64.b64decode(tags[b"p"]))
+    key = load_der_public_key(base64.b64decode(tags[b"p"]))
+    if not isinstance(key, RSAPublicKey) or key.key_size not in _KEY_BITS:
+        raise ValueError("not an RSA key of a fit size")
+    return key
+
+
+def _is_signed(
+    key: RSAPublicKey | Ed25519PublicKey, algorithm: bytes, digest: bytes, signature: bytes
+) -> bool:
+    """By OpenSSL, which takes a tenth of the time of dkimpy's own RSA."""
+    try:
+        if isinstance(key, RSAPublicKey):
+            key.verify(signature, digest, PKCS1v15(), Prehashed(_RSA_HASHES[algorithm]))
+        elif algorithm == b"ed25519-sha256":
+            key.verify(signature, digest)
+        else:
+            return False
+    except InvalidSignature:
+        return False
+    return True
