@@ -103,12 +103,15 @@ class Scanner:
         cases = [(it, user) for mail, it in zip(batch, documents, strict=True) for user in mail.users]
         verdicts = iter(await self.filter.verdicts(cases))
         times = count(time.time(), _APART_SECONDS)
+        tag = self.settings.tagging.subject_tag if self.settings.mode == "filter" else ""
         judged: list[Judged] = []
         actions = []
         for mail, document in zip(batch, documents, strict=True):
             own = list(islice(verdicts, len(mail.users)))
             when = dict(zip(own, times, strict=False))
-            stamps = {it: make_stamp(self.key, mail.message, it.spam, at) for it, at in when.items()}
+            stamps = {
+                it: make_stamp(self.key, mail.message, it.spam, at, tag * it.spam) for it, at in when.items()
+            }
             actions.append([action_for(it, self.settings, stamps[it], mail.findings) for it in own])
             judged += [
                 Judged(document, user, it, when[it], mail.envelope, verdict_id(stamps[it]))

@@ -14,6 +14,7 @@ from spamd.mail.digests import digest
 from spamd.mail.message import Message
 from spamd.mail.paths import Found, Skipped
 from spamd.mail.reports import attached_messages, is_report
+from spamd.state import corrections
 from spamd.state.state import State
 from spamd.store import journal
 from spamd.terms.document import Document
@@ -120,10 +121,5 @@ class Trainer:
 
 def correct(state: State, document: Document, user: str, spam: bool) -> bool:
     """Whether this taught anything: saying the same again does not, but the last word stands."""
-    identity = document.identity
-    said = journal.last_labels(state.database, [identity]).get((identity, user))
-    if said and said.kind is Kind.CORRECTION and said.spam == spam:
-        return False
-    last = journal.last_numbers(state.database, [identity]).get(identity, 0)
-    key = digest(b"tell", user.encode(), identity, b"%d %d" % (spam, last))
-    return bool(state.filter.teach(state.filter.lesson(document, user, Kind.CORRECTION, spam, key)))
+    lesson = state.filter.lesson(document, user, Kind.CORRECTION, spam, b"")
+    return bool(state.filter.teach(*corrections.news(state.database, [lesson])))
