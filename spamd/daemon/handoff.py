@@ -18,7 +18,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from spamd import __version__
-from spamd.daemon.sockets import SETTINGS, _bind_unix
+from spamd.daemon.sockets import SETTINGS, bind_unix
 from spamd.envelope import Envelope
 from spamd.errors import SpamdError
 from spamd.lesson import SITE
@@ -50,7 +50,7 @@ async def taking_filters_mail(state: State) -> AsyncIterator[None]:
             folder = os.open(state.settings.state_folder, os.O_RDONLY)
             stack.callback(os.close, folder)
             path = filter_socket(str(state.settings.state_folder), folder)
-            sock = stack.enter_context(_bind_unix(path, stack))
+            sock = stack.enter_context(bind_unix(path, stack))
             os.chmod(path, 0o600)
             await listener.start(sock)
         except OSError as error:  # The folder is read-only, or another daemon has the socket.

@@ -2,7 +2,7 @@
 
 import colorsys
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import islice
 from typing import Any, NamedTuple
@@ -16,12 +16,19 @@ Style = dict[str, Any]
 - `invisible`, which is inherited; `flat`, for no height; `narrow`, for no width; `clips`
 - each in UNDISPLAYED: true if it hides the element with all that it holds
 - any of those with "!" after it, which is important; and "!" alone, if there is such a key
+- for a quick search: `removes` and `fades`, if it may hide the element or its text on any page; `in` and
+  `on`, the ink and the paper if they are colours
 """
 
 CLEAR = (-1000, -1000, -1000)
 UNDISPLAYED = ("display", "opacity", "left", "right", "top", "text-indent", "clip", "clip-path", "transform")
+LINK_BLUE = (0, 0, 238)
+LEGIBLE_PIXELS = 3
 LONGEST_STYLE = 2000
 
+_NEAR = 20
+"""Colours that differ by no more in any channel cannot be told apart at a glance."""
+_CACHED_SHEET = 30_000
 _MOST_RULES = 2000
 _COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)", re.DOTALL)
 _DECLARATION = re.compile(
@@ -55,7 +62,24 @@ class Rule(NamedTuple):
     style: Style
 
 
-@lru_cache(maxsize=2048)
+class Sheet(NamedTuple):
+    rules: dict[str, list[Rule]]
+    """By their keys."""
+    tags: set[str]
+    """The keys that are tags, or "*"."""
+    marks: set[str]
+    """The first characters of the keys."""
+
+
+def is_near(colour: Colour, others: Iterable[Colour]) -> bool:
+    red, green, blue = colour
+    for it in others:
+        if abs(it[0] - red) <= _NEAR and abs(it[1] - green) <= _NEAR and abs(it[2] - blue) <= _NEAR:
+            return True
+    return False
+
+
+@lru_cache(maxsize=4096)
 def read_style(declarations: str) -> Style:
     style: Style = {}
     if "/*" in declarations:
@@ -67,13 +91,34 @@ def read_style(declarations: str) -> Style:
 
 @lru_cache(maxsize=2048)
 def _declared(name: str, value: str, important: str) -> Style:
-    style = {key + "!" if important else key: meaning for key, meaning in _meanings(name, value.strip())}
-    return style | {"!": True} if any(key[-1] == "!" for key in style) else style
+    style: Style = {}
+    for key, meaning in _meanings(name, value.strip()):
+        style[key + "!" if important and key[-1] != "!" else key] = meaning
+        if important or key[-1] == "!":
+            style["!"] = True
+        if meaning:
+            style |= _hints(key, meaning)
+    return style
 
 
-def read_sheet(sheet: str) -> list[Rule]:
+def _hints(key: str, meaning: Any) -> Style:
+    if key == "ink":
+        return {"fades": True} if meaning == CLEAR else {} if meaning == "inherit" else {"in": meaning}
+    if key == "paper":
+        hides_the_usual_ink = is_near(meaning, [(0, 0, 0), LINK_BLUE])
+        return {} if meaning == CLEAR else {"on": meaning} | ({"fades": True} if hides_the_usual_ink else {})
+    if key == "invisible" or (key == "size" and meaning[0] + meaning[1] * 8 < LEGIBLE_PIXELS):
+        return {"fades": True}
+    return {"removes": True} if key in (*UNDISPLAYED, "flat", "narrow") else {}
+
+
+def read_sheet(sheet: str) -> Sheet:
     """The rules that bear on visibility. One that holds only on some screens can show text, but hide none."""
-    rules: list[Rule] = []
+    return _read_template(sheet) if len(sheet) <= _CACHED_SHEET else _read_sheet(sheet)
+
+
+def _read_sheet(sheet: str) -> Sheet:
+    rules: dict[str, list[Rule]] = {}
     preludes: list[str] = []
     room = _MOST_RULES
     blocks = _BLOCK.finditer(_COMMENT.sub("", sheet) + "}")
@@ -89,8 +134,12 @@ def read_sheet(sheet: str) -> list[Rule]:
         for selector in selectors.split(",")[: max(0, room)] if style else ():
             room -= 1 + len(selector) // 20
             if read := _read_selector(selector):
-                rules.append(Rule(read[0], len(rules), *read[1:], style))
-    return rules
+                rules.setdefault(read[2], []).append(Rule(read[0], -room, *read[1:], style))
+    return Sheet(rules, {key for key in rules if key[0] not in ".#"}, {key[0] for key in rules})
+
+
+_read_template = lru_cache(maxsize=256)(_read_sheet)
+"""Bulk senders use the same sheet again and again."""
 
 
 @lru_cache(maxsize=1024)

@@ -4,30 +4,46 @@ Styles are worked out only within elements that may hide something. Where that i
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
 
 from turbohtml import Element, Node, Text
 
-from spamd.mail.css import CLEAR, LONGEST_STYLE, UNDISPLAYED, Colour, Rule, Style, read_sheet, read_style
+from spamd.mail.css import (
+    CLEAR,
+    LEGIBLE_PIXELS,
+    LINK_BLUE,
+    LONGEST_STYLE,
+    UNDISPLAYED,
+    Colour,
+    Rule,
+    Sheet,
+    Style,
+    is_near,
+    read_sheet,
+    read_style,
+)
 
 _Look = tuple[Colour | None, Colour | None, float, bool]
 """What text inherits: its ink, the paper behind it, its size, and whether it is invisible."""
 
-_WHITE, _BLACK, _LINK_BLUE = (255, 255, 255), (0, 0, 0), (0, 0, 238)
-_NEAR = 20
-"""Colours that differ by no more in any channel cannot be told apart at a glance."""
-_LEGIBLE_PIXELS = 3
+_WHITE, _BLACK = (255, 255, 255), (0, 0, 0)
 _MOST_PAPERS = 30
 _GROWING = ("html", "body", "table", "tbody", "tr", "td", "th")
 """These are as large as what they hold, whatever size they are given."""
-_RESIZED: Style = {"size": (16.0, 0.0)}
-_BY_TAG = dict.fromkeys(("h1", "h2", "h3", "h4", "h5", "h6", "button", "select", "textarea"), _RESIZED)
-_WITH_SUCH_ATTRIBUTES = "font[color],body[text],[bgcolor],[background],[hidden]"
-_NO_STYLE: Style = {}
-_BOX_KEYS = frozenset(key + mark for key in (*UNDISPLAYED, "flat", "narrow") for mark in ("", "!"))
-_MOST_STEPS = 150_000
+_RESIZED = ("h1", "h2", "h3", "h4", "h5", "h6", "button", "select", "textarea")
+_BY_TAG: dict[str, Style] = {"a": {"ink": LINK_BLUE}} | {tag: {"size": (16.0, 0.0)} for tag in _RESIZED}
+_BY_ATTRIBUTE = {
+    ("size", "font[size]"): "font-size:medium;",
+    ("color", "font[color]"): "color:",
+    ("text", "body[text]"): "color:",
+    ("bgcolor", f":is({','.join(_GROWING)})[bgcolor]"): "background:",
+    ("background", f":is({','.join(_GROWING)})[background]"): "background-image:",
+    ("hidden", "[hidden]"): "display:none;",
+    ("style", "[style]"): "",
+}
+_MOST_STEPS = 100_000
 _CHARACTERS_A_STEP = 100
 
 
@@ -41,7 +57,7 @@ def remove_hidden(root: Node) -> dict[str, int]:
     root.remove("style,script,title,template")
     hidden: dict[str, int] = {}
     with suppress(_SpentError):
-        for node, means in _Cascade(root, read_sheet(sheet) if sheet else []).hidden_nodes():
+        for node, means in _Cascade(root, read_sheet(sheet)).hidden_nodes():
             if characters := len("".join(node.text.split())):
                 hidden[means] = hidden.get(means, 0) + characters
             node.extract()
@@ -52,69 +68,84 @@ class _Cascade:
     """Counts its steps. A parser repeats an unclosed tag in each later paragraph, so a short page can have a
     vast number of elements and attributes."""
 
-    def __init__(self, root: Node, rules: list[Rule]) -> None:
-        self._root = root
+    def __init__(self, root: Node, sheet: Sheet) -> None:
+        self._root, self._sheet = root, sheet
         self._steps = _MOST_STEPS
-        self._rules: dict[str, list[Rule]] = defaultdict(list)
-        for rule in rules:
-            self._rules[rule.key].append(rule)
-        self._rules_by_names: dict[tuple[str, str | None, str | None], list[Rule]] = {}
         self._looks: dict[Node | None, _Look] = {root: (_BLACK, _WHITE, 16.0, False)}
+        self._invisible = False
+        self._inline: dict[Node, Style] = {}
+        self._presented: dict[Node, Style] = {}
+        """What attributes such as bgcolor declare."""
+        self._rules: dict[Node, list[Rule]] = {}
+        """Those that name an element's class or id."""
+        self._groups: list[tuple[Style, Iterable[Element]]] = []
+        """Each style, with the elements that it may apply to."""
+        for (name, selector), prefix in _BY_ATTRIBUTE.items():
+            for value, elements in self._by_value(name, selector):
+                self._groups.append((style := read_style(prefix + value), elements))
+                for element in elements if style else ():
+                    if prefix:
+                        self._presented[element] = self._presented.get(element, {}) | style
+                    else:
+                        self._inline[element] = style
+        for name, mark in (("class", "."), ("id", "#")):
+            for value, elements in self._by_value(name, f"[{name}]") if mark in sheet.marks else ():
+                if rules := [rule for it in set(value.split()) for rule in sheet.rules.get(mark + it, ())]:
+                    self._step(len(rules) + len(elements))
+                    self._groups += [(rule.style, elements) for rule in rules]
+                    self._rules |= {element: self._rules.get(element, []) + rules for element in elements}
+        for key in sheet.tags:
+            self._groups += [
+                (it.style, root.iter_elements(key.strip("*") or None)) for it in sheet.rules[key]
+            ]
 
     def hidden_nodes(self) -> Iterator[tuple[Node, str]]:
         """Each with the means that hides it. It may be taken out of the tree at once."""
         boxes, faint = self._suspects()
-        for element in self._in_order(boxes):
-            if element in boxes and _is_undisplayed(element.tag, self._style(element)):
-                for suspects in (boxes, faint):
-                    suspects.difference_update(element.iter_elements(include_self=True))
+        in_order = (
+            list(filter((boxes | faint).__contains__, self._root.iter_elements())) if boxes or faint else []
+        )
+        for element in filter(boxes.__contains__, in_order):
+            if _is_undisplayed(element.tag, self._style(element)):
+                within = list(element.iter_elements(include_self=True))
+                boxes.difference_update(within)
+                faint.difference_update(within)
                 yield element, "undisplayed"
-        for element in self._in_order(faint):
-            if element not in faint:
-                continue
+        for element in filter(faint.__contains__, in_order):
             within = list(element.descendants)
-            self._step(len(within) // 4)
             faint.difference_update(within)
             for text in [node for node in within if type(node) is Text and not node.data.isspace()]:
                 if means := _means(*self._look(text.parent)):
                     yield text, means
-            if (look := self._looks.get(element)) is None or look[3]:
-                images = [it for it in element.iter_elements("img", True) if it.attr("alt")]
+            if self._invisible:
+                images = list(element.iter_elements("img", True))
                 yield from ((it, "undisplayed") for it in images if self._look(it)[3])
 
-    def _in_order(self, elements: set[Node]) -> list[Element]:
-        return list(filter(elements.__contains__, self._root.iter_elements())) if elements else []
+    def _by_value(self, name: str, selector: str) -> Iterable[tuple[str, list[Element]]]:
+        groups: dict[str, list[Element]] = defaultdict(list)
+        for element in self._root.select(selector):
+            value = element.attr(name) or ""
+            self._steps -= 1 + len(value) // _CHARACTERS_A_STEP
+            if self._steps < 0:
+                raise _SpentError
+            groups[value[:LONGEST_STYLE]].append(element)
+        return groups.items()
 
     def _suspects(self) -> tuple[set[Node], set[Node]]:
         """The elements whose own style may hide them whole, and those whose style may hide text."""
-        groups: dict[str, list[Element]] = defaultdict(list)
-        for element in self._root.select("[style]"):
-            groups[self._counted(element.attr("style") or "")].append(element)
-        for element in self._root.select(_WITH_SUCH_ATTRIBUTES):
-            groups[self._by_attributes(element)].append(element)
-        styled = [(read_style(declarations), elements) for declarations, elements in groups.items()]
-        ruled = [(rule.style, rule.key) for rules in self._rules.values() for rule in rules]
-        papers = {
-            it for style, _ in chain(styled, ruled) if (it := style.get("paper!") or style.get("paper"))
-        }
-        papers = papers - {CLEAR} | {_WHITE}
+        papers = {_WHITE, *[style["on"] for style, _ in self._groups if "on" in style]}
+        inks = {style["in"] for style, _ in self._groups if "in" in style}
+        faint_inks = {ink for ink in inks if len(papers) > _MOST_PAPERS or is_near(ink, papers)}
         boxes: set[Node] = set()
         faint: set[Node] = set()
-        for suspects, may_hide in ((boxes, _may_remove), (faint, lambda it: _may_fade(it, papers))):
-            suspects.update(*[elements for style, elements in styled if style and may_hide(style)])
-            if keys := {key for style, key in ruled if may_hide(style)}:
-                suspects.update(self._named(keys))
+        for style, elements in self._groups:
+            fades = "fades" in style or style.get("in") in faint_inks
+            if fades or "removes" in style:
+                self._step(len(elements := list(elements)) // 10)
+                boxes.update(elements if "removes" in style else ())
+                faint.update(elements if fades else ())
+                self._invisible |= bool(style.get("invisible") or style.get("invisible!"))
         return boxes, faint
-
-    def _named(self, keys: set[str]) -> Iterable[Element]:
-        if "*" in keys:
-            return self._root.iter_elements()
-        found = list(self._root.iter_elements([key for key in keys if key[0] not in ".#"] or "-"))
-        for mark, name in ((".", "class"), ("#", "id")):
-            if names := {key[1:] for key in keys if key[0] == mark}:
-                having = self._root.select(f"[{name}]")
-                found += [it for it in having if not names.isdisjoint(self._counted(it.attr(name)).split())]
-        return found
 
     def _look(self, node: Node | None) -> _Look:
         unknown = []
@@ -122,6 +153,7 @@ class _Cascade:
             assert isinstance(node, Element)
             unknown.append(node)
             node = node.parent
+        self._step(3 * len(unknown))
         for element in reversed(unknown):
             if style := self._style(element):
                 ink, paper = style.get("ink", "inherit"), style.get("paper", CLEAR)
@@ -137,63 +169,33 @@ class _Cascade:
 
     def _style(self, element: Element) -> Style:
         """The element's declarations, of which the later and the important win."""
-        tag, attr = element.tag, element.attr
-        style = _BY_TAG.get(tag, _NO_STYLE)
-        if declarations := self._by_attributes(element):
-            style = style | read_style(declarations)
-        if self._rules:
-            for rule in self._rules_for(tag, attr("class"), attr("id")):
-                if rule.selector == rule.key or self._matches(element, rule.selector):
+        tag = element.tag
+        style = _BY_TAG.get(tag, {})
+        if element in self._presented:
+            style = style | self._presented[element]
+        if element in self._rules or tag in self._sheet.tags or "*" in self._sheet.tags:
+            by_key = self._sheet.rules
+            for rule in sorted(chain(self._rules.get(element, ()), by_key.get(tag, ()), by_key.get("*", ()))):
+                self._step(3)
+                if rule.selector == rule.key or _matches(element, rule.selector):
                     style = style | rule.style
-        if declarations := self._counted(attr("style")):
-            style = style | read_style(declarations)
+        if element in self._inline:
+            style = style | self._inline[element]
         if "!" in style:
             return style | {key[:-1]: meaning for key, meaning in style.items() if key[-1] == "!"}
         return style
-
-    def _by_attributes(self, element: Element) -> str:
-        """What its presentational attributes declare."""
-        tag, attr = element.tag, element.attr
-        if tag == "font":
-            declared = "font-size:medium;" if attr("size") else ""
-            declared += f"color:{colour};" if (colour := attr("color")) else ""
-        elif tag in _GROWING:
-            declared = "background-image:url();" if attr("background") else ""
-            declared += f"background:{colour};" if (colour := attr("bgcolor")) else ""
-            declared += f"color:{colour};" if tag == "body" and (colour := attr("text")) else ""
-        else:
-            declared = "color:#0000ee;" if tag == "a" and attr("href") else ""
-        if attr("hidden") is not None:
-            declared += "display:none"
-        return declared and self._counted(declared)
-
-    def _rules_for(self, tag: str, classes: str | None, name: str | None) -> list[Rule]:
-        names = tag, classes and self._counted(classes), name and self._counted(name)
-        if (rules := self._rules_by_names.get(names)) is None:
-            keys = {"*", tag, f"#{names[2] or ''}", *["." + it for it in (names[1] or "").split()]}
-            rules = self._rules_by_names[names] = sorted(
-                it for key in keys for it in self._rules.get(key, ())
-            )
-        self._step(4 + len(rules))
-        return rules
-
-    def _matches(self, element: Element, selector: str) -> bool:
-        self._step(5)
-        try:
-            return element.matches(selector)
-        except ValueError:
-            return False
-
-    def _counted(self, value: str | None) -> str:
-        self._steps -= 2 + len(value := value or "") // _CHARACTERS_A_STEP
-        if self._steps < 0:
-            raise _SpentError
-        return value[:LONGEST_STYLE]
 
     def _step(self, steps: int) -> None:
         self._steps -= steps
         if self._steps < 0:
             raise _SpentError
+
+
+def _matches(element: Element, selector: str) -> bool:
+    try:
+        return element.matches(selector)
+    except ValueError:
+        return False
 
 
 def _is_undisplayed(tag: str, style: Style) -> bool:
@@ -205,37 +207,6 @@ def _is_undisplayed(tag: str, style: Style) -> bool:
 def _means(ink: Colour | None, paper: Colour | None, size: float, invisible: bool) -> str:
     if invisible:
         return "undisplayed"
-    if size < _LEGIBLE_PIXELS:
+    if size < LEGIBLE_PIXELS:
         return "tiny"
-    return "colour" if ink and paper and (ink == CLEAR or _is_near(ink, [paper])) else ""
-
-
-def _may_remove(style: Style) -> bool:
-    return not _BOX_KEYS.isdisjoint(style) and any(map(style.get, _BOX_KEYS))
-
-
-def _may_fade(style: Style, papers: Collection[Colour]) -> bool:
-    for key, meaning in style.items():
-        if not meaning:
-            continue
-        if key.startswith("ink"):
-            fades = meaning != "inherit" and (
-                meaning == CLEAR or len(papers) > _MOST_PAPERS or _is_near(meaning, papers)
-            )
-        elif key.startswith("paper"):
-            fades = _is_near(meaning, (_BLACK, _LINK_BLUE))
-        elif key.startswith("size"):
-            fades = meaning[0] + meaning[1] * 8 < _LEGIBLE_PIXELS
-        else:
-            fades = key.startswith("invisible")
-        if fades:
-            return True
-    return False
-
-
-def _is_near(colour: Colour, others: Iterable[Colour]) -> bool:
-    red, green, blue = colour
-    for it in others:
-        if abs(it[0] - red) <= _NEAR and abs(it[1] - green) <= _NEAR and abs(it[2] - blue) <= _NEAR:
-            return True
-    return False
+    return "colour" if ink and paper and (ink == CLEAR or is_near(ink, [paper])) else ""

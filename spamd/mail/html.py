@@ -23,7 +23,7 @@ _BACKDROP = re.compile(r"""background[^;(]{0,100}+\(["'\s]*+([^"')\s]*+)""", re.
 def read_html(source: str, most_tags: int) -> tuple[str, list[tuple[str, str]], list[str], dict[str, int]]:
     """Tags past `most_tags` are only stripped."""
     rest = ""
-    if source.count("<") > most_tags:
+    if len(source) > most_tags and source.count("<") > most_tags:
         end = len(source) - len(source.split("<", most_tags + 1)[-1]) - 1
         source, rest = source[:end], unescape(_TAG.sub("", _BLOCK.sub(" <", source[end:])))
     # Clients show a message within a body of their own, where a frameset cannot take the text's place.

@@ -20,8 +20,6 @@ from spamd.errors import SpamdError
 from spamd.mail.markup import SVG, Page, Source, frame, read_markup
 
 _MOMENT_SECONDS = 0.02
-_PROMPT_TAGS = 3000
-"""More may take longer than a moment."""
 _STALLED_SECONDS = 10.0
 """A child ends itself when it has used too much CPU. One that is silent for this long is ended."""
 _IDLE_SECONDS = 10.0
@@ -115,7 +113,7 @@ class _Children:
 
     def parse_promptly(self, sources: list[Source]) -> list[Page]:
         """A thread tries again whatever fails here, since the child may have ended for another reason."""
-        if any(kind == SVG for kind, _ in sources) or sum(it.count("<") for _, it in sources) > _PROMPT_TAGS:
+        if any(kind == SVG for kind, _ in sources):  # Its library is imported when it is first needed.
             raise BusyError
         child = self._loops = self._loops or _Child(0)
         try:

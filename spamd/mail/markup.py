@@ -32,7 +32,8 @@ def read_markup(sources: list[Source]) -> list[Page]:
         else:
             from spamd.mail.html import read_html as read
         pages.append(read(text, tags))
-        tags -= min(tags, text.count("<"))
+        if len(pages) < len(sources):
+            tags -= min(tags, text.count("<"))
     return pages
 
 
