@@ -6,9 +6,9 @@ none of the site's hosts. That one is the border: all below it is the sender's o
 
 import re
 from collections.abc import Collection, Iterable, Iterator
-from functools import lru_cache
-from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
-from itertools import chain, islice, pairwise
+from ipaddress import ip_address, ip_network
+from itertools import chain, islice, pairwise, repeat
+from socket import AF_INET, AF_INET6, inet_ntop, inet_pton
 from weakref import WeakKeyDictionary
 
 from msgspec import Struct
@@ -24,25 +24,22 @@ _LITERAL = re.compile(r"\[(?:ipv6:)?([0-9a-f:.]+)\]")
 _LOGIN = re.compile(r"(?:e|utf8)smtps?a")
 _LOCAL = re.compile(r"from userid \d|^\(from \S+@localhost\)")
 _ENVELOPE_FROM = re.compile(r"\(envelope-from\s+<?([^\s<>()]*)")
+_IPV4_IN_IPV6 = bytes(10) + b"\xff\xff"
 _WITH_OWN_RECEIVED = ("smtp", "lmtp")
 """On these ways in, a mail server that names its client has already written its Received field."""
-
-Address = IPv4Address | IPv6Address
 
 
 class Networks:
     def __init__(self, written: Iterable[str]) -> None:
         networks = (ip_network(it.strip(), strict=False) for it in written)
-        self._ranges = [(it.version, int(it[0]), int(it[-1])) for it in networks]
+        self._ranges = [(it[0].packed, it[-1].packed) for it in networks]
 
     def __bool__(self) -> bool:
         return bool(self._ranges)
 
     def __contains__(self, client: str) -> bool:
-        if not self._ranges or (found := address(client)) is None:
-            return False
-        version, number = found.version, int(found)
-        return any(low <= number <= high and kind == version for kind, low, high in self._ranges)
+        packed = _packed(client)
+        return any(low <= packed <= high and len(low) == len(packed) for low, high in self._ranges)
 
 
 _PRIVATE = Networks(
@@ -68,6 +65,9 @@ class Hop(Struct, frozen=True):
         return self.client in _PRIVATE
 
 
+_NO_HOP = Hop(0)
+
+
 class Origin(Struct, frozen=True):
     border: Hop | None
     """Where it came in from outside, or from a login. None if no hop says."""
@@ -91,7 +91,7 @@ class Origin(Struct, frozen=True):
     @property
     def reversed(self) -> str:
         """The client's address as DNS lists spell it (RFC 5782 2.1 and 2.4)."""
-        return found.reverse_pointer.rsplit(".", 2)[0] if (found := address(self.client)) else ""
+        return ip_address(self.client).reverse_pointer.rsplit(".", 2)[0] if self.client else ""
 
 
 class Perimeter:
@@ -114,7 +114,8 @@ class Perimeter:
         inside: list[Hop] = []
         unconfirmed: list[Hop] = []
         border, ours, fetched = None, False, False
-        for hop, below in pairwise(chain(self._hops(message), [Hop(0)])):
+        hops = self._hops(message)
+        for hop, below in pairwise(chain(hops, [_NO_HOP])) if names else zip(hops, repeat(_NO_HOP)):
             if hop.protocol.startswith(("pop", "imap")):
                 ours, fetched = False, True
             elif hop.protocol.startswith(("lmtp", "utf8lmtp")) or hop.client in self._relays:
@@ -142,7 +143,7 @@ class Perimeter:
         stand_in = next(hops, None) if envelope and envelope.way == "milter" else None
         if not envelope or not (envelope.client or envelope.login):
             return hops
-        client, protocol = _spelt(envelope.client), "esmtpa" if envelope.login else ""
+        client, protocol = _spelt(_packed(envelope.client)), "esmtpa" if envelope.login else ""
         place, by = (stand_in.place, stand_in.by) if stand_in else (-1, "")
         told = Hop(place, client, envelope.helo.lower(), by, protocol, envelope.queue_id.lower(), "from")
         if envelope.way in _WITH_OWN_RECEIVED and client and not envelope.login:
@@ -152,28 +153,26 @@ class Perimeter:
         return chain([told], hops)
 
 
-@lru_cache(maxsize=1024)
-def address(text: str) -> Address | None:
-    """An IP address, as mail servers write it."""
-    try:
-        found = ip_address(text.strip("[]").lower().removeprefix("ipv6:"))
-    except ValueError:
-        return None
-    return getattr(found, "ipv4_mapped", None) or found
-
-
-@lru_cache(maxsize=1024)
 def network_of(client: str) -> str:
     """Its neighbourhood, where a sender's other servers usually are. "" for a private or unknown client."""
-    found = address(client)
-    if found is None or client in _PRIVATE:
+    packed = _packed(client)
+    if not packed or client in _PRIVATE:
         return ""
-    return str(ip_network((found, 24 if found.version == 4 else 64), strict=False))
+    return (
+        f"{_spelt(packed[:3] + bytes(1))}/24" if len(packed) == 4 else f"{_spelt(packed[:8] + bytes(8))}/64"
+    )
 
 
-@lru_cache(maxsize=1024)
-def _spelt(text: str) -> str:
-    return str(address(text) or "")
+def _packed(text: str) -> bytes:
+    """An IP address, or b"". `ipaddress` takes twenty times as long, and this is done for every message."""
+    try:
+        return inet_pton(AF_INET6 if ":" in text else AF_INET, text).removeprefix(_IPV4_IN_IPV6)
+    except (OSError, ValueError):
+        return b""
+
+
+def _spelt(packed: bytes) -> str:
+    return inet_ntop(AF_INET if len(packed) == 4 else AF_INET6, packed) if packed else ""
 
 
 def _is_between(hop: Hop, below: Hop, names: Collection[str]) -> bool:
@@ -198,7 +197,7 @@ def _client(name: str, comments: str) -> tuple[str, str]:
             helo, comment = said[1] or helo, comment[: said.start()]
         candidates += _LITERAL.findall(comment)[-1:] or [comment.strip()[:60]]
     candidates += _LITERAL.findall(name)[:1] or [name[:60]]
-    return next(filter(None, map(_spelt, candidates)), ""), helo.rstrip(".")
+    return _spelt(next(filter(None, map(_packed, candidates)), b"")), helo.rstrip(".")
 
 
 def _mail_from(message: Message, border: Hop | None, inside: list[Hop]) -> str | None:
