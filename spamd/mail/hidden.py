@@ -112,9 +112,9 @@ class _Cascade:
                 faint.difference_update(within)
                 yield element, "undisplayed"
         for element in filter(faint.__contains__, in_order):
-            within = list(element.descendants)
-            faint.difference_update(within)
-            for text in [node for node in within if type(node) is Text and not node.data.isspace()]:
+            nodes = list(element.descendants)
+            faint.difference_update(nodes)
+            for text in [node for node in nodes if type(node) is Text and not node.data.isspace()]:
                 if means := _means(*self._look(text.parent)):
                     yield text, means
             if self._invisible:

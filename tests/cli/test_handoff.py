@@ -26,7 +26,7 @@ def filtered(raw, *arguments):
     """The output without what differs from one verdict to the next, and whether the model was loaded."""
     command = [sys.executable, "-X", "importtime", *SPAMD[1:], "filter", *arguments]
     done = subprocess.run(command, input=raw, capture_output=True, check=True)
-    return re.sub(rb"\b(stamp|id)=[.\w]+", b"", done.stdout), b"numpy" in done.stderr
+    return re.sub(rb"\s(stamp|id)=[.\w]+", b"", done.stdout), b"numpy" in done.stderr
 
 
 @pytest.mark.parametrize("raw", [mailbag.spam(99).replace(b"\n", b"\r\n"), HTML], ids=["spam", "large"])
