@@ -8,9 +8,12 @@ _SOCKET = "filter.sock"
 _LONGEST_SOCKET_PATH = 100
 
 
+def own_file() -> str:
+    return os.path.expanduser(os.environ.get("XDG_CONFIG_HOME") or "~/.config") + "/spamd-3lm/config.toml"
+
+
 def usual_file() -> str | None:
-    own = os.path.expanduser(os.environ.get("XDG_CONFIG_HOME") or "~/.config") + "/spamd-3lm/config.toml"
-    return next((path for path in (own, SYSTEM_FILE) if os.path.exists(path)), None)
+    return next((path for path in (own_file(), SYSTEM_FILE) if os.path.exists(path)), None)
 
 
 def state_folder(state: str) -> str:
