@@ -65,7 +65,7 @@ class History:
         self._mailboxes = Mailboxes.of(filter.settings)
         self._waiting: deque[_Waiting] = deque()
         # An explanation costs as much as several verdicts. Complaints are mostly about junked mail.
-        self._allowances = {True: _Allowance(burst=60, rate=6.0), False: _Allowance(burst=20, rate=1.0)}
+        self._allowances = {True: _Allowance(burst=60, rate=6.0), False: _Allowance(burst=20, rate=6.0)}
         self._last_clues: dict[str, Callable[[], Why]] = {}
         """By id, since the users who share a verdict are announced one after the other."""
         self._dropped = 0

@@ -21,6 +21,12 @@ _FEW_ROWS = 20_000
 """A user who has no more verdicts than this is searched without the text index."""
 _MOST_COPIES = 1000
 _IDENTITY = re.compile("[0-9a-f]{32}")
+_ANY_SHARED = (
+    select(verdicts.c.time)
+    .where(verdicts.c.user.is_(None))
+    .order_by(verdicts.c.user, verdicts.c.time)
+    .limit(1)
+)
 
 
 class Position(NamedTuple):
@@ -45,7 +51,7 @@ def find(database: Database, query: Query, limit: int) -> list[VerdictRow]:
     text = text_index.fold(printable(query.text.strip()))
     texts = [text] if text else []
     found = _positions(database, query, texts, limit)
-    if query.user is not None:
+    if query.user is not None and database.select(_ANY_SHARED):
         found += _positions(database, replace(query, user=None), [*texts, recipient_mark(query.user)], limit)
     if _IDENTITY.fullmatch(text):
         named = select(verdicts).where(verdicts.c.identity == bytes.fromhex(text))
@@ -100,7 +106,9 @@ def _positions(database: Database, query: Query, texts: list[str], limit: int) -
     )
     if query.user is not None:
         own = verdicts.c.user == query.user
-        if not database.select(select(verdicts.c.time).where(own).offset(_FEW_ROWS).limit(1)):
+        if not database.select(
+            select(verdicts.c.time).where(own).order_by(verdicts.c.time).offset(_FEW_ROWS).limit(1)
+        ):
             return list(database.select(_newest(_apart(matching.where(own)), query, limit)))
     blocks = [
         (latest, block)

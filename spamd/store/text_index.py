@@ -1,6 +1,6 @@
 """An index that says which blocks of rows may hold a text, wherever in a word and in whatever script.
 
-Each block has a Bloom filter of the runs of one to four bytes in its rows. The filters of a segment's blocks
+Each block has a Bloom filter of the short runs of bytes in its rows. The filters of a segment's blocks
 are stored bit by bit, so a search reads only the few pages that hold its own bits. It is the same in SQLite
 and PostgreSQL, whose own trigram indexes cost more for each row and do not serve texts of two characters.
 """
@@ -8,6 +8,7 @@ and PostgreSQL, whose own trigram indexes cost more for each row and do not serv
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from hashlib import shake_128
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,18 +33,13 @@ _FILTER_BITS = 1 << 16
 _PAGE_BITS = 32
 _TIMES_PAGE = -1
 """This page holds the earliest and the latest time in each block."""
-_HASHES = [
-    (np.uint32((1 << 8 * length) - 1), length, np.uint32(multiplier))
-    for length, multipliers in {
-        1: (0x9E3779B1, 0x85EBCA77),
-        2: (0xC2B2AE3D, 0x27D4EB2F, 0x165667B1),
-        3: (0xCC9E2D51, 0x1B873593, 0x7FEB352D),
-        4: (0x846CA68B,),
-    }.items()
-    for multiplier in multipliers
-]
-"""A short text has few runs to be told by, so short runs set several bits."""
-_MOST_PAGES = 48
+_HASHES_BY_LENGTH = {1: 4, 2: 3, 3: 2, 4: 1, 7: 1}
+"""How many bits a run of each length sets. A short text has few runs to be told by, so those set several.
+
+Stored indexes depend on these and on `fold`: a change needs a migration that empties the table.
+"""
+_MULTIPLIERS = np.frombuffer(shake_128(b"text index").digest(8 * 16), "<u8") | 1
+_MOST_PAGES = 24
 _UNSEEN = re.compile("[\u00ad\u0307\u200b-\u200f\u2060\ufe0e\ufe0f]")
 """Invisible characters, and the dot that folding leaves of a Turkish İ."""
 
@@ -79,7 +75,7 @@ def build(blocks: Mapping[int, Sequence[Row]], pace: Callable[[], None]) -> dict
         place, (moments, texts) = block % SEGMENT_BLOCKS, zip(*rows, strict=True)
         times[place] = min(moments), max(moments)
         bits = np.zeros(_FILTER_BITS, np.uint8)
-        bits[_bits("\n".join(texts))] = 0x80 >> place % 8
+        bits[np.concatenate(_bits("\n".join(texts))).view(np.int64)] = 0x80 >> place % 8
         filters[place // 8] |= bits
         pace()
     by_page = filters.T.reshape(_FILTER_BITS // _PAGE_BITS, -1)
@@ -103,7 +99,7 @@ def drop_before(connection: Connection, first: int | None) -> None:
 
 def candidates(database: Database, texts: Sequence[str], blocks: range) -> list[tuple[float, float, int]]:
     """The blocks that may hold all the texts: the latest and earliest time, and the number. Latest first."""
-    bits = np.unique(np.concatenate([_bits(text) for text in texts]))[:_MOST_PAGES]
+    bits = np.concatenate([_telling_bits(text) for text in texts])
     wanted = [_TIMES_PAGE, *(bits // _PAGE_BITS).tolist()]
     found = database.select(select(pages).where(pages.c.page.in_(wanted)))
     data = {(page, segment): it for page, segment, it in found}
@@ -123,9 +119,21 @@ def candidates(database: Database, texts: Sequence[str], blocks: range) -> list[
     return sorted(possible, reverse=True)
 
 
-def _bits(text: str) -> NDArray[np.uint32]:
-    data = text.encode()
-    runs = np.ndarray(len(data), "<u4", data + bytes(3), strides=1).copy()
-    return np.concatenate(
-        [(runs[: max(0, len(data) - length + 1)] & mask) * factor >> 16 for mask, length, factor in _HASHES]
-    )
+def _bits(text: str) -> list[NDArray[np.uint64]]:
+    """For each hash, from the shortest runs to the longest, the bit of each run."""
+    data, multipliers = text.encode(), iter(_MULTIPLIERS)
+    windows = np.ndarray(len(data), "<u8", data + bytes(7), strides=1).copy()
+    found = []
+    for length, hashes in _HASHES_BY_LENGTH.items():
+        runs = windows[: max(0, len(data) - length + 1)] & (1 << 8 * length) - 1
+        found += [runs * next(multipliers) >> 48 for _ in range(hashes)]
+    return found
+
+
+def _telling_bits(text: str) -> NDArray[np.uint64]:
+    """Those of the longest runs, which are the rarest; of a long text, a sample from all along it."""
+    chosen = np.zeros(0, np.uint64)
+    for bits in reversed(_bits(text)):
+        wanted = min(len(bits), _MOST_PAGES - len(chosen))
+        chosen = np.concatenate([chosen, bits[np.linspace(0, len(bits) - 1, wanted, dtype=int)]])
+    return chosen
