@@ -53,3 +53,13 @@ def test_a_worker_is_serving_by_the_time_that_the_daemon_is_ready(daemon):
         main.resume()
     assert [b"X-Spam-Status: No" in file.read_bytes() for file in daemon.inbox("", box)] == [True] * 3
     assert "ERROR" not in daemon.log.upper()
+
+
+def test_a_mailbox_that_a_group_shares_gets_mail_that_the_group_can_read(daemon):
+    box = mailbox(daemon, "bo", 0o2770)
+    daemon.send(mailbag.ham(1), "bo@t.test")
+    [file] = daemon.inbox("", box)
+    assert [(it.stat().st_gid, it.stat().st_mode & 0o777) for it in (file.parent, file)] == [
+        (GROUP, 0o770),
+        (GROUP, 0o660),
+    ]
