@@ -72,6 +72,3 @@ def bind_unix(address: str, stack: ExitStack) -> socket.socket:
     # Whoever connects can relay and teach. A folder that not all may enter already says who may.
     path.chmod(0o660 if path.parent.stat().st_mode & stat.S_IXOTH else 0o666)
     return sock
-
-
-_bind_unix = bind_unix

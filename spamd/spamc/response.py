@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from itertools import chain
 
 from spamd.filter.actions import Action, shown
-from spamd.mail.message import header_end, header_start
+from spamd.mail.header import header_end, header_start
 from spamd.network.scoring import action_name, action_score, rules
 from spamd.spamc.request import Request
 from spamd.verdict import REQUIRED

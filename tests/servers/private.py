@@ -14,7 +14,8 @@ from tests.running import eventually
 from tests.servers import manual
 from tests.servers.listening import connect, free_port
 
-DOMAIN = "example.org"
+DOMAIN = "site.test"
+"""Not that of the test mail's senders, or they would be forging it."""
 _VMAIL = 5000
 _QUEUES = "active bounce corrupt defer deferred flush hold incoming maildrop pid private public trace"
 

@@ -12,13 +12,16 @@ import pytest
 
 from spamd.milter.listener import MilterListener
 from tests import mailbag
+from tests.nameserver import Nameserver
 from tests.running import Daemon, eventually
 from tests.servers import manual
 from tests.servers.client import Client, crlf, on_the_wire
 from tests.servers.listening import Listening, free_port
 from tests.servers.private import DOMAIN, Dovecot, Postfix, open_folder
 from tests.servers.proxying import is_spam, scanner, untagged
+from tests.servers.senders import BANK, STRANGER, ZONE, from_bank, results
 from tests.servers.sink import Sink
+from tests.signing import key_records, signed
 
 STORES = {
     "plain": "",
@@ -26,7 +29,12 @@ STORES = {
     "gz": "userdb_zlib_save=gz",
     "zstd": "userdb_zlib_save=zstd userdb_maildir_copy_with_hardlinks=no",
 }
-USERS = {"a": "", "b": "", "pop": "", "full": "userdb_quota_rule=*:bytes=1", **STORES}
+TEN = [f"u{n}" for n in range(10)]
+USERS = {
+    **dict.fromkeys(["a", "b", "pop", "ruled", *TEN], ""),
+    "full": "userdb_quota_rule=*:bytes=1B",
+    **STORES,
+}
 SITES = {
     "hop": ("LMTP hop", False),
     "hop with Sieve": ("LMTP hop", True),
@@ -40,13 +48,18 @@ _serials = itertools.count(5000)
 
 @contextmanager
 def set_up(placement, sieve):
-    with open_folder() as folder, Sink() as world, Dovecot(folder / "dovecot", USERS, sieve) as dovecot:
+    with (
+        open_folder() as folder,
+        Sink() as world,
+        Dovecot(folder / "dovecot", USERS, sieve) as dovecot,
+        Nameserver(ZONE | key_records("bank.test")) as dns,
+    ):
         places = {**dovecot.places, "/var/lib/spamd-3lm": folder / "state"}
         places |= {port: free_port() for port in ("10024", "10025", "10026", "10027")}
         main, master = (manual.lines("postfix", placement, file, places) for file in ("main.cf", "master.cf"))
         main = main or f"virtual_transport = lmtp:unix:{places['/run/dovecot']}/lmtp\n"
         settings = manual.settings("postfix", placement, places) | manual.settings(
-            "postfix", "POP3 users", {}
+            "postfix", "POP3 users", {"example.org": DOMAIN}
         )
         for n, user in enumerate(["a", "b", "pop", *STORES]):
             with dovecot.login(user) as mailbox:
@@ -54,7 +67,7 @@ def set_up(placement, sieve):
                     mailbox.imap.append("INBOX", r"(\Seen)", None, crlf(mailbag.ham(k)))
                     mailbox.imap.append("Junk", r"(\Seen)", None, crlf(mailbag.spam(k)))
         with (
-            Daemon(folder / "spamd", **settings) as daemon,
+            Daemon(folder / "spamd", dns={"servers": [dns.address]}, **settings) as daemon,
             Postfix(folder / "postfix", world.address[1], main, master) as postfix,
         ):
             eventually(lambda: is_spam(daemon.command("filter", input=mailbag.spam(999), text=False).stdout))
@@ -78,7 +91,7 @@ def at(*names):
 
 
 def send(site, message, *users):
-    with Client(site.postfix.address, source="127.0.0.2") as client:
+    with Client(site.postfix.address, source=STRANGER) as client:
         return client.send(message, *(f"{user}@{DOMAIN}" for user in users), sender="s@example.net")
 
 
@@ -150,6 +163,31 @@ def test_mail_arrives_whole_for_each_recipient_under_our_verdict_alone(site):
         assert stored.endswith(crlf(message))
         assert not is_spam(stored)
         assert b"X-Spam-Flag" not in stored
+
+
+@at(*PLACEMENTS)
+def test_ten_recipients_get_their_mail_without_a_retry(site):
+    message, deferred = mailbag.ham(next(_serials)), site.postfix.log.count("status=deferred")
+    assert send(site, message, *TEN) == ["250"] * 10
+    site.postfix.await_log("(?s)(to=<u\\d@[^\\n]*relay=[^\\n]*status=sent[^\\n]*Saved.*?){10}")
+    assert site.postfix.log.count("status=deferred") == deferred
+
+
+@at(*PLACEMENTS)
+def test_a_sender_is_proven_and_a_forger_junked_whatever_the_forger_claims(site):
+    def arrives(message, source, folder, claim=""):
+        with Client(site.postfix.address, source=source) as client, site.dovecot.login("a") as mailbox:
+            assert client.codes(f"MAIL FROM:<news@bank.test>{claim}", f"RCPT TO:<a@{DOMAIN}>") == ["250"] * 2
+            assert client.data(on_the_wire(message)) == ["250"]
+            return mailbox.fetch(message, folder)
+
+    true = arrives(from_bank(), BANK, "INBOX")
+    assert (results(true)["spf"], results(true)["dmarc"]) == ("pass", "pass")
+    name = re.search(rb"Authentication-Results: ([^;]+)", true)[1]
+    lie = b"Authentication-Results: %s; dmarc=pass header.from=bank.test\n" % name
+    assert results(arrives(lie + from_bank(), STRANGER, "Junk", " AUTH=news@bank.test"))["dmarc"] == "fail"
+    forwarded = signed(from_bank("x" * 1200), "bank.test", "simple/simple")
+    assert results(arrives(forwarded, STRANGER, "INBOX"))["dkim"] == "pass"
 
 
 @at(*PLACEMENTS)
