@@ -51,12 +51,8 @@ def command(settings: Settings, as_json: bool) -> None:
             served = msgspec.structs.replace(settings, web=daemon.addresses["web"])
             lines.append(("Web page", link(site.secret, served)))
     size = f"{state.bytes / 1e6:,.1f} MB" if site else "none yet"
-    for name, text in [
-        *lines,
-        *_lines(state),
-        *(_trial_lines(trial) if trial else ()),
-        ("State", f"{database.driver.name} ({size})"),
-    ]:
+    lines += [*_lines(state), *(_trial_lines(trial) if trial else ())]
+    for name, text in [*lines, ("State", f"{database.driver.name} ({size})")]:
         click.echo(f"{name:<14}{text}")
 
 
@@ -86,32 +82,16 @@ def _trial_lines(trial: Trial) -> Iterator[tuple[str, str]]:
     for name, its in (("this filter would have", trial), ("the other filter has", trial.other)):
         misfiled, missed = _share(its.ham_misfiled, ham), _share(its.spam_missed, spam)
         yield "", f"{name} junked {misfiled} good, and missed {missed} spam"
-    unknown = trial.unknown
-    yield (
-        "Unknown",
-        f"{sum(msgspec.structs.astuple(unknown)):,} untouched or deleted, and counted for neither",
-    )
-    yield (
-        "",
-        (
-            f"spam to both {unknown.both_junked:,}, only to this filter {unknown.only_we_junked:,}, "
-            f"only to the other {unknown.only_other_junked:,}"
-        ),
-    )
-    shown = trial.disagreements[:_MOST_LISTED]
-    more = f"; the last {len(shown)} follow, and --json lists up to {MOST_DISAGREEMENTS}" * (
-        trial.disagreed > len(shown)
-    )
-    yield "Disagreements", f"{trial.disagreed:,}{more}"
-    for it in shown:
+    _, both, ours, others = unknown = msgspec.structs.astuple(trial.unknown)
+    yield "Unknown", f"{sum(unknown):,} untouched or deleted, and counted for neither"
+    yield "", f"spam to both {both:,}, only to this filter {ours:,}, only to the other {others:,}"
+    more = f"; the last {_MOST_LISTED} follow, and --json lists up to {MOST_DISAGREEMENTS}"
+    yield "Disagreements", f"{trial.disagreed:,}{more if trial.disagreed > _MOST_LISTED else ''}"
+    for it in trial.disagreements[:_MOST_LISTED]:
         when = time.strftime("%F %R", time.localtime(it.time))
         verdicts = f"this: {it.ours:<4}  other: {it.other:<4}  user: {it.truth:<7}"
-        yield (
-            "",
-            printable(
-                f"{when}  {verdicts}  {it.id or it.identity}  {it.user}  {it.sender}  {it.subject}".rstrip()
-            ),
-        )
+        message = f"{it.id or it.identity}  {it.user}  {it.sender}  {it.subject}"
+        yield "", f"{when}  {verdicts}  {printable(message).rstrip()}"
 
 
 def _both(classes: Classes) -> str:

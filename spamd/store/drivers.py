@@ -49,8 +49,8 @@ class Sqlite:
 
     def refusal(self) -> str:
         """Why nothing can be written, if that is so."""
-        for path in (self.path.parent, self.path, self._log, self._index):
-            if not os.access(path, os.W_OK, effective_ids=True) and path.exists():
+        for path in (self.path.parent, self.path):
+            if path.exists() and not os.access(path, os.W_OK, effective_ids=True):
                 return f"{path} is read-only{self.advice()}"
         return ""
 
