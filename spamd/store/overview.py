@@ -30,7 +30,7 @@ class Overview(Struct):
     """By what the user said that the message is."""
 
 
-def overview(database: Database, now: float, observing: bool = False) -> Overview:
+def overview(database: Database, now: float) -> Overview:
     ever, lately = (
         tallies.totals(database),
         tallies.totals(database, tallies.period_start(now, RECENT_DAYS * 24)),

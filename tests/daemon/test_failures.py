@@ -2,6 +2,7 @@
 
 import json
 import resource
+import smtplib
 import sqlite3
 from contextlib import closing, contextmanager
 
@@ -97,3 +98,13 @@ def test_it_starts_without_its_database_and_catches_up_when_that_comes(tmp_path)
             teach_by_dragging(daemon, 77)
             daemon.await_log("as=spam")
     assert daemon.log.count(_OUTAGE) == daemon.log.count("works again") == 1, daemon.log
+
+
+def test_status_tells_of_a_trouble_in_the_daemon_until_that_is_killed(tmp_path):
+    with Daemon(tmp_path, relay=f"lmtp://{tmp_path}/nobody-listens") as daemon:
+        with pytest.raises(smtplib.SMTPException):
+            daemon.send(mailbag.ham(1))
+        (problem,) = eventually(lambda: status(daemon)["problems"])
+        assert "nobody-listens" in problem
+        daemon.kill()
+        assert status(daemon)["problems"] == []
