@@ -54,8 +54,20 @@ class Client:
     def rename(self, folder, name):
         (self.maildir / folder).rename(self.maildir / name)
 
+    def has(self, folder):
+        return (self.maildir / folder).exists()
+
     def flag(self, path, flags):
+        """`flags` are letters, or a list of letters and keywords."""
+        flags = "".join(sorted(it if len(it) == 1 else self._letter(path.parent.parent, it) for it in flags))
         return path.rename(path.parent.parent / "cur" / f"{path.name.partition(':')[0]}:2,{flags}")
+
+    def _letter(self, folder, keyword):
+        listing = folder / "dovecot-keywords"
+        names = listing.read_text().split()[1::2] if listing.exists() else []
+        names += [keyword] * (keyword not in names)
+        listing.write_text("".join(f"{n} {name}\n" for n, name in enumerate(names)))
+        return chr(ord("a") + names.index(keyword))
 
     def _draft(self, folder):
         if not (self.maildir / folder / "tmp").exists():

@@ -1,19 +1,18 @@
-"""What teaches the filter: one pure function, for the watcher and the replay alike.
+"""What teaches the filter: pure functions, for the watcher and the replay alike.
 
 `decide` compares a message's record with where its copies now are. It may be called at any time and any
 number of times: when nothing has changed and nothing has settled, it returns the record as it was.
 """
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from spamd.feedback.record import Habits, Record
+from spamd.feedback.whereabouts import Whereabouts
 from spamd.lesson import Kind
-from spamd.mailstore.roles import GOOD, HOME, Role
-from spamd.mailstore.store import TOUCHED, Flag
+from spamd.mailstore.roles import Role
+from spamd.mailstore.store import Flag
 from spamd.settings.learning import Learning
 
 DAY = 86400.0
@@ -23,50 +22,10 @@ PASSED_OVER_SECONDS = DAY
 """A correction speaks for the mail that arrived this long before it, and was left alone."""
 PASSED_OVER_MESSAGES = 20
 """At most this many messages are passed over by one correction."""
-
-
-class Whereabouts(Struct, frozen=True):
-    """The live copies of one delivery in one mailbox. None in Trash, Sent or Drafts, or flagged T."""
-
-    junk: bool = False
-    good_copies: int = 0
-    home: bool = False
-    """A good copy is in Inbox or Archive."""
-    read: bool = False
-    marked: bool = False
-    """Answered or flagged."""
-    arrived: bool = False
-    """A good copy has only just come. Another may have left meanwhile, so their number need not show it."""
-    inbox: bool = False
-    new: bool = False
-    """A copy lies untouched in the Inbox."""
-    opened_in_junk: bool = False
-    """The user has just read it there."""
-
-
-class Standing(NamedTuple):
-    """One copy of a message."""
-
-    role: Role
-    flags: Flag = Flag.NONE
-    was: Flag | None = None
-    """Its flags when it was last seen in this folder; None if it has only just come."""
-
-
-def whereabouts(copies: Iterable[Standing]) -> Whereabouts:
-    live = [copy for copy in copies if Flag.DELETED not in copy.flags]
-    good, junk = [it for it in live if it.role in GOOD], [it for it in live if it.role is Role.JUNK]
-    return Whereabouts(
-        junk=bool(junk),
-        good_copies=len(good),
-        home=any(copy.role in HOME for copy in good),
-        read=any(Flag.SEEN in copy.flags for copy in good),
-        marked=any(copy.flags & (Flag.ANSWERED | Flag.FLAGGED) for copy in good),
-        arrived=any(copy.was is None for copy in good),
-        inbox=any(copy.role is Role.INBOX for copy in good),
-        new=any(copy.role is Role.INBOX and not copy.flags & TOUCHED for copy in good),
-        opened_in_junk=any(it.was is not None and Flag.SEEN in it.flags & ~it.was for it in junk),
-    )
+RULE_SECONDS = 10.0
+"""A keyword that is set on unread mail this soon after its arrival is the work of a client's own filter."""
+WANTED = Flag.ANSWERED | Flag.FLAGGED | Flag.FORWARDED | Flag.NOT_JUNK
+"""With any of these, lying in Junk is no sign that a message is spam."""
 
 
 class Teaching(NamedTuple):
@@ -85,43 +44,53 @@ def decide(
     record: Record, where: Whereabouts, habits: Habits, now: float, rules: Learning, by_rule: bool = True
 ) -> Decision:
     """What follows from a message's being `where` it is. Without `by_rule`, a user may have put it there."""
-    if where.opened_in_junk:
-        habits = replace(habits, visited_junk=now)
     arrived_in_good = where.arrived or where.good_copies > record.good_copies
     if where.good_copies != record.good_copies:
         record = replace(record, good_copies=where.good_copies)
+    if Flag.SEEN in where.gained_in_junk:
+        habits = replace(habits, visited_junk=now)
     settle = rules.settle_hours * 3600
+    # Deleting a message does not take back the drag before it.
+    came_to_junk = where.junk or (where.passed_junk and not where.good_copies)
 
     if record.junked is None:
         if where.good_copies:
             record = replace(record, junked=False, since=now)
-        elif where.junk and record.filed_as_spam:
+        elif came_to_junk and record.filed_as_spam:
             record = replace(record, junked=True, since=now)
-        elif where.junk:
+        elif came_to_junk and not where.in_junk & WANTED and (where.junk or record.judged_spam is False):
             # Had the user dragged it, we would have seen it in a good folder: this may be a rule's work.
-            return _corrected(record, habits, now, spam=True, personal=by_rule)
+            return _moved(record, habits, now, spam=True, personal=by_rule)
+        elif where.junk:
+            record = replace(record, junked=True, since=now)
         else:
             return Decision(record, habits, None)
+    elif not record.junked and where.passed_home and not where.junk:
+        came_to_junk = False  # There and back, or back and there: the order is not known.
 
     if not record.junked:
-        if where.junk:
-            return _corrected(record, habits, now, spam=True)
-        return _taught(record, habits, _left_in_good(record, where, habits, now, settle, rules))
+        if came_to_junk:
+            return _moved(record, habits, now, spam=True)
+        confirmation = _left_in_good(record, where, habits, now, settle, rules)
+        return _said(record, where, habits, now) or _taught(record, habits, confirmation)
 
     if arrived_in_good and record.returned is None:
         record = replace(record, returned=now)
     elif not where.good_copies and record.returned is not None:
         record = replace(record, returned=None)
-    if record.returned is not None:
-        # Another good folder may be a Trash that we failed to recognise, so there it must settle first.
-        if not where.junk and (where.home or now - record.returned >= settle):
-            return _corrected(record, replace(habits, visited_junk=now), now, spam=False)
-        return Decision(record, habits, None)
+    # Another good folder may be a Trash that we failed to recognise, so there it must settle first.
+    returned = record.returned is not None and (where.home or now - record.returned >= settle)
+    if not where.junk and (returned or (where.passed_home and not where.passed_junk)):
+        return _moved(record, replace(habits, visited_junk=now), now, spam=False)
+    # People fetch codes and password resets from Junk and leave them there.
+    if where.in_junk & (Flag.SEEN | WANTED) and not record.opened:
+        record = replace(record, opened=True)
     seen_by_user = habits.visited_junk is not None and habits.visited_junk >= record.since
-    untaught = where.junk and record.filed_as_spam and not record.taught
-    if untaught and rules.confirmations and seen_by_user and now - record.since >= settle:
-        return _taught(record, habits, Teaching(Kind.CONFIRMATION, True))
-    return Decision(record, habits, None)
+    left = waits_in(record, where) is Role.JUNK and record.returned is None and now - record.since >= settle
+    confirmation = (
+        Teaching(Kind.CONFIRMATION, True) if left and seen_by_user and rules.confirmations else None
+    )
+    return _said(record, where, habits, now) or _taught(record, habits, confirmation)
 
 
 def pass_over(record: Record, where: Whereabouts, habits: Habits) -> Decision:
@@ -135,16 +104,9 @@ def waits_in(record: Record, where: Whereabouts) -> Role | None:
     """Inbox or Junk, while what the user does with other mail may yet make a lesson of its being there."""
     if record.judged_spam is None or record.taught not in (None, Kind.READING):
         return None
-    if where.junk and record.filed_as_spam:
-        return Role.JUNK
+    if where.junk:
+        return Role.JUNK if record.filed_as_spam and not record.opened else None
     return Role.INBOX if where.inbox and not record.judged_spam else None
-
-
-def shown(record: Record, where: Whereabouts) -> bool | None:
-    """Whether the user's acts show a message to be spam, whatever any filter said."""
-    if record.taught is Kind.CORRECTION or (record.junked and record.taught is Kind.CONFIRMATION):
-        return record.junked
-    return False if (where.read or where.marked) and not record.junked else None
 
 
 def settles(record: Record, now: float, rules: Learning) -> float | None:
@@ -153,6 +115,13 @@ def settles(record: Record, now: float, rules: Learning) -> float | None:
     # The extra moment keeps rounding from making a message due before it has settled.
     ends = (start + rules.settle_hours * 3600 + 0.001 for start in starts if start is not None)
     return min((end for end in ends if end > now), default=None)
+
+
+def shown(record: Record, where: Whereabouts) -> bool | None:
+    """Whether the user's acts show a message to be spam, whatever any filter said."""
+    if record.taught is Kind.CORRECTION or (record.junked and record.taught is Kind.CONFIRMATION):
+        return record.junked if record.said is None else record.said
+    return False if (where.read or where.marked) and not record.junked else None
 
 
 def filed(record: Record, now: float, good_copies: int = 0) -> Record:
@@ -178,13 +147,32 @@ def _left_in_good(
     attentive = habits.corrected is not None and now - habits.corrected <= ATTENTIVE_SECONDS
     if rules.confirmations and (where.marked or (where.read and attentive and now - record.since >= settle)):
         return Teaching(Kind.CONFIRMATION, False)
-    if where.read and record.taught is None:
-        return Teaching(Kind.READING, False)
-    return None
+    return Teaching(Kind.READING, False) if where.read and record.taught is None else None
 
 
-def _corrected(record: Record, habits: Habits, now: float, spam: bool, personal: bool = False) -> Decision:
-    record = replace(record, junked=spam, since=now, returned=None)
+def _said(record: Record, where: Whereabouts, habits: Habits, now: float) -> Decision | None:
+    """The correction in a keyword, or in an answer to a message in Junk."""
+    answered = Flag.ANSWERED in where.gained_in_junk
+    spam, read = False if answered else where.keyword, answered or where.read or Flag.SEEN in where.in_junk
+    # Some clients mark all that they pass as not junk, so that counts in the Inbox only once it is read.
+    left_in_inbox = bool(record.judged_spam) and record.taught is not Kind.CORRECTION and read
+    stands = record.said if record.said is not None else record.junked or (left_in_inbox and not spam)
+    if spam is None or spam == stands:
+        return None
+    by_rule = not read and now - record.since <= RULE_SECONDS
+    return _corrected(replace(record, said=spam), habits, now, spam, by_rule)
+
+
+def _moved(record: Record, habits: Habits, now: float, spam: bool, personal: bool = False) -> Decision:
+    moved = replace(record, junked=spam, since=now, returned=None, said=None)
+    return (
+        Decision(moved, habits, None)
+        if record.said == spam
+        else _corrected(moved, habits, now, spam, personal)
+    )
+
+
+def _corrected(record: Record, habits: Habits, now: float, spam: bool, personal: bool) -> Decision:
     habits = habits if personal else replace(habits, corrected=now)
     return _taught(record, habits, Teaching(Kind.CORRECTION, spam, personal))
 

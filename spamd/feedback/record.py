@@ -22,6 +22,12 @@ class Record(Struct, frozen=True):
     """The weightiest lesson given since it came to stand where it does."""
     lessons: int = 0
     """How many lessons it has given. This numbers their keys."""
+    said: bool | None = None
+    """Whether it is spam by a keyword or an answer, if there has been one since it was last moved."""
+    opened: bool = False
+    """It has been read or marked in Junk."""
+    rescuer: str = ""
+    """The user who moved it here from their own Junk folder, if this is a mailbox that they share."""
     other: bool | None = None
     """In observe mode, the verdict of the filter that is in use."""
 

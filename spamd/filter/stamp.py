@@ -6,6 +6,7 @@ them and a subject tag changes one.
 
 import hmac
 import re
+from collections.abc import Iterator
 from hashlib import blake2b
 from typing import NamedTuple
 
@@ -21,6 +22,7 @@ class Stamp(NamedTuple):
     time: float
     delivered: bool
     """We delivered it ourselves, so we know the folder in which it began."""
+    id: str
 
 
 def make_stamp(key: bytes, message: Message, spam: bool, when: float, subject_tag: str = "") -> str:
@@ -34,12 +36,22 @@ def verdict_id(stamp: str) -> str:
 
 def read_stamp(key: bytes, message: Message) -> Stamp | None:
     """The stamp that was made with `key` for this message, if it has one."""
+    for text, stamp in _claims(message):
+        if hmac.compare_digest(text, _signed(key, message, stamp.spam, int(text.split(".")[1], 16))):
+            return stamp
+    return None
+
+
+def claimed_stamp(message: Message) -> Stamp | None:
+    """Whatever its header claims."""
+    return next((stamp for _, stamp in _claims(message)), None)
+
+
+def _claims(message: Message) -> Iterator[tuple[str, Stamp]]:
     for name, value in message.fields:
         if name in (b"x-spam-status", b"x-3lm-status") and (found := _STAMP.search(value)):
-            spam, microseconds = found[1] == b"s", int(found[2], 16)
-            if hmac.compare_digest(found[0], _signed(key, message, spam, microseconds).encode()):
-                return Stamp(spam, microseconds / 1e6, is_marked(message))
-    return None
+            text = found[0].decode()
+            yield text, Stamp(found[1] == b"s", int(found[2], 16) / 1e6, is_marked(message), verdict_id(text))
 
 
 def _signed(key: bytes, message: Message, spam: bool, microseconds: int) -> str:

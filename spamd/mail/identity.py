@@ -5,6 +5,8 @@ import re
 from spamd.mail.digests import UNSTABLE, digest
 from spamd.mail.message import Message
 
+_TEXT_BYTES = 4096
+_STAMP = re.compile(rb"stamp=[sh]\.[0-9a-f]+\.[0-9a-f]{16}")
 _TAG = re.compile(rb"\stag=(\d{1,4})\s+stamp=")
 
 
@@ -31,6 +33,20 @@ def content_digest(message: Message) -> bytes:
 def delivery(message: Message) -> bytes:
     """Equal for the files of one delivery, however they were moved; different if it is delivered again."""
     return digest(identity(message), *_fields(message, b"received", b"x-spam-status", b"x-3lm-status"))
+
+
+def fingerprint(message: Message) -> bytes:
+    """Like `delivery`, but equal even after a client has stored its own rendering of the message.
+
+    That can have other boundaries and encodings, and more fields. Our stamp tells one delivery from another;
+    without it the topmost Received and the Message-ID do. The text counts, so copying those is not enough.
+    """
+    stamps = _STAMP.findall(b" ".join(_fields(message, b"x-spam-status", b"x-3lm-status")))
+    first = next((part for part in message.structure.parts if part.shown and not part.is_blank), None)
+    text = (first and first.decoded(4 * _TEXT_BYTES)) or b""
+    said = "".join(f"{message.sender}\0{message.subject}".split()).encode(errors="replace")
+    trace = stamps or _fields(message, b"received", b"message-id")
+    return digest(said, text.translate(None, UNSTABLE)[:_TEXT_BYTES], *trace)[:8]
 
 
 def _tag_length(message: Message) -> int:

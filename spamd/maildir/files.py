@@ -4,7 +4,9 @@ import itertools
 import os
 import re
 import socket
+import string
 import time
+from collections.abc import Callable
 from functools import lru_cache
 
 from spamd.mailstore.store import Copy, Flag
@@ -14,10 +16,16 @@ _LETTERS = {"S": Flag.SEEN, "R": Flag.ANSWERED, "F": Flag.FLAGGED, "P": Flag.FOR
 _deliveries = itertools.count(1)
 
 
-def copy_at(folder: str, holder: str, name: str) -> Copy:
-    """The id is the part of the name that lasts. The locator is the holder (new or cur) and the rest."""
+def copy_at(
+    folder: str, holder: str, name: str, keywords: Callable[[str], tuple[Flag, ...]] = lambda _: ()
+) -> Copy:
+    """The id is the part of the name that lasts. The locator is the holder (new or cur) and the rest.
+
+    `keywords` gives what the letters from a to z stand for in a folder.
+    """
     unique, colon, info = name.partition(":")
-    return Copy(folder, unique, _flags(info), holder + colon + info)
+    flags = _flags(info, keywords(folder) if info != info.upper() else ())
+    return Copy(folder, unique, flags, holder + colon + info)
 
 
 def holder_of(copy: Copy) -> str:
@@ -34,8 +42,9 @@ def moved_name(copy: Copy) -> str:
 
 
 @lru_cache(maxsize=1024)
-def _flags(info: str) -> Flag:
-    return Flag(sum(flag for letter, flag in _LETTERS.items() if letter in info.partition("2,")[2]))
+def _flags(info: str, keywords: tuple[Flag, ...]) -> Flag:
+    meanings = _LETTERS | dict(zip(string.ascii_lowercase, keywords, strict=False))
+    return Flag(sum({flag for letter, flag in meanings.items() if letter in info.partition("2,")[2]}))
 
 
 def fresh_name(size: int) -> str:

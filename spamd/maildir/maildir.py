@@ -16,7 +16,7 @@ from typing import Self
 from spamd.mail.compression import decompress
 from spamd.maildir.files import copy_at, holder_of, moved_name, name_of
 from spamd.mailstore.roles import Roles
-from spamd.mailstore.store import Copy, Fetched, Flag, Folder
+from spamd.mailstore.store import FLAGS, Copy, Fetched, Flag, Folder
 from spamd.settings.folders import Folders
 
 HOLDERS = ("new", "cur")
@@ -51,6 +51,7 @@ class Maildir:
         self.path = path
         self._followed: dict[str, dict[str, Copy]] = {}
         """Each folder as it was listed to follow a file. Files are often renamed or moved by the thousand."""
+        self._keywords: dict[str, tuple[Flag, ...]] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -107,7 +108,7 @@ class Maildir:
             with contextlib.suppress(*ABSENT), self.directory(folder, holder) as directory:
                 for entry in os.scandir(directory):
                     if entry.is_file(follow_symlinks=False) and not entry.name.startswith("."):
-                        yield copy_at(folder, holder, entry.name), entry
+                        yield copy_at(folder, holder, entry.name, self.keywords), entry
 
     def identity(self, folder: str) -> str | None:
         with contextlib.suppress(*ABSENT), self.directory(folder) as directory:
@@ -129,13 +130,13 @@ class Maildir:
     def fetch(self, copy: Copy, limit: int) -> Fetched:
         """The start of a message. Clients rename files at any time, so it is followed within its folder."""
         try:
-            return self._read(copy, limit)
+            return self.read(copy, limit)
         except FileNotFoundError:
             if (listed := self._followed.get(copy.folder)) is not None and copy.id not in listed:
                 raise
         if not listed or not self.has(listed[copy.id]):
             listed = self._followed[copy.folder] = self.files(copy.folder)
-        return self._read(listed.get(copy.id, copy), limit)
+        return self.read(listed.get(copy.id, copy), limit)
 
     def move(self, copy: Copy, folder: str, unless: Flag, copied: Copy | None = None) -> Copy:
         """A rename, which replaces no file. It is never half done, so what is `copied` is the user's work."""
@@ -183,17 +184,34 @@ class Maildir:
             os.rename(name_of(copy), name, src_dir_fd=source, dst_dir_fd=target)
         return copy_at(folder, holder, name)
 
-    def _read(self, copy: Copy, limit: int) -> Fetched:
+    def keywords(self, folder: str) -> tuple[Flag, ...]:
+        """Dovecot numbers each folder's keywords in a file there. Number 0 is the letter a in a name."""
+        if folder not in self._keywords:
+            text = b""
+            with contextlib.suppress(OSError), self.directory(folder) as directory:
+                text, _ = _start_of(directory, "dovecot-keywords", 65536)
+            named = dict(re.findall(r"(?m)^(\d+) (\S+)", text.decode("latin-1").lower()))
+            self._keywords[folder] = tuple(FLAGS.get(named.get(str(n), ""), Flag.NONE) for n in range(26))
+        return self._keywords[folder]
+
+    def read(self, copy: Copy, limit: int) -> Fetched:
+        """The start of the file that has this very name."""
         with self.directory(copy.folder, holder_of(copy)) as directory:
-            descriptor = os.open(name_of(copy), os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=directory)
-        try:
-            status = os.fstat(descriptor)
-            if not stat.S_ISREG(status.st_mode):
-                raise FileNotFoundError(errno.ENOENT, "not a regular file", name_of(copy))
-            raw = decompress(os.read(descriptor, min(status.st_size, limit + _BLOCK_BYTES)), limit)[:limit]
-            return Fetched(raw, status.st_mtime, status.st_ctime, bool(_OPAQUE.match(raw)))
-        finally:
-            os.close(descriptor)
+            raw, status = _start_of(directory, name_of(copy), limit + _BLOCK_BYTES)
+        raw = decompress(raw, limit)[:limit]
+        # mbsync and OfflineIMAP keep the server's UID in the name.
+        return Fetched(raw, status.st_mtime, status.st_ctime, bool(_OPAQUE.match(raw)), ",U=" in copy.id)
+
+
+def _start_of(directory: int, name: str, limit: int) -> tuple[bytes, os.stat_result]:
+    descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=directory)
+    try:
+        status = os.fstat(descriptor)
+        if not stat.S_ISREG(status.st_mode):
+            raise FileNotFoundError(errno.ENOENT, "not a regular file", name)
+        return os.read(descriptor, min(status.st_size, limit)), status
+    finally:
+        os.close(descriptor)
 
 
 def _holders(folder: int) -> list[os.stat_result]:

@@ -12,15 +12,16 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from spamd.mail.digests import IDENTITY_BYTES
 from spamd.maildir.delivery import junk_folder, make_visible, store
-from spamd.maildir.files import copy_at
+from spamd.maildir.files import copy_at, holder_of, name_of
 from spamd.maildir.inotify import Inotify
 from spamd.maildir.maildir import ABSENT, HOLDERS, Maildir, is_folder_name
 from spamd.maildir.mounts import remote_devices
 from spamd.maildir.tree import find_users, open_mailbox, root_status
 from spamd.mailstore.mailboxes import Mailboxes
 from spamd.mailstore.roles import Role, Roles
-from spamd.mailstore.store import Copy, Flag, Key, Listing, Mailbox, MailStore, Notice, Subscriber
+from spamd.mailstore.store import Copy, Fetched, Flag, Key, Listing, Mailbox, MailStore, Notice, Subscriber
 from spamd.settings.watching import Watching
 
 if TYPE_CHECKING:
@@ -30,6 +31,9 @@ log = logging.getLogger(__name__)
 
 MOST_HINTS = 3000
 """Past this many waiting names, a mailbox is scanned instead. So memory stays flat."""
+
+MOST_HELD = 16
+"""So many of the latest messages that came to Junk are kept in memory."""
 
 _Directory = tuple[str | None, str, str]
 """A user (None above the mailboxes), a folder, and a holder or ""."""
@@ -45,6 +49,9 @@ class Hints:
     """The first half of a rename, after the cookie by which the second will be known."""
     scan: bool = False
     """A folder came or went."""
+    urgent: bool = False
+    """There is more among them than deliveries."""
+    to_hold: list[Copy] = field(default_factory=list)
 
     def add(self, copy: Copy, event: "Event") -> None:
         self.names.append(copy)
@@ -61,9 +68,15 @@ class Hints:
 
 
 class MaildirMailbox(Maildir, Mailbox):
-    def __init__(self, opened: Maildir, roles: Roles, take_hints: Callable[[], Hints]) -> None:
+    def __init__(
+        self,
+        opened: Maildir,
+        roles: Roles,
+        take_hints: Callable[[], Hints],
+        held: Callable[[Key], Fetched | None] = lambda _: None,
+    ) -> None:
         super().__init__(opened.descriptor, opened.path)
-        self.roles, self._take_hints = roles, take_hints
+        self.roles, self._take_hints, self._held = roles, take_hints, held
 
     def role(self, folder: str) -> Role:
         return self.roles.of(folder)
@@ -89,7 +102,15 @@ class MaildirMailbox(Maildir, Mailbox):
         return heapq.nlargest(most, dated)
 
     def unchanged(self, copies: Collection[Copy]) -> set[Copy]:
-        return set(filter(self.has, copies))
+        return {it for it in copies if self.has(it) or (it.flags == Flag.DELETED and self._held(it.key))}
+
+    def fetch(self, copy: Copy, limit: int) -> Fetched:
+        try:
+            return super().fetch(copy, limit)
+        except FileNotFoundError:
+            if held := self._held(copy.key):
+                return held
+            raise
 
     def append(self, folder: str, raw: bytes) -> None:
         store(self, folder, [raw])
@@ -105,6 +126,11 @@ class MaildirMailbox(Maildir, Mailbox):
         for folder in {folder for folder, _ in sought}:
             ids = {id for within, id in sought if within == folder}
             found |= {copy.key: copy for copy in self.files(folder, ids).values()}
+        for key, file in found.items():
+            if file:
+                found[key] = copy_at(file.folder, holder_of(file), name_of(file), self.keywords)
+            elif key in hints.created and self._held(key):
+                found[key] = next(iter(named[key]))._replace(flags=Flag.DELETED)
         identities = {folder: self.identity(folder) for folder in {folder for folder, _ in named}}
         return Notice(found, hints.created, None if hints.scan else identities)
 
@@ -118,6 +144,8 @@ class MaildirStore(MailStore):
         self._subscriber: Subscriber | None = None
         self._inotify = Inotify(self._on_event, self._lose)
         self._hints: dict[str, Hints] = {}
+        self._held: dict[tuple[str, Key], Fetched] = {}
+        self._roles = Maildir.roles
         self._lock = threading.Lock()
         self._remote: dict[int, str] = {}
         self._root: tuple[int, int] | None = None
@@ -139,7 +167,10 @@ class MaildirStore(MailStore):
     @contextlib.contextmanager
     def open(self, user: str, roles: Roles) -> Iterator[Mailbox]:
         with open_mailbox(self._mailboxes, user) as maildir:
-            yield MaildirMailbox(maildir, roles, lambda: self._take_hints(user))
+            self._roles = roles
+            yield MaildirMailbox(
+                maildir, roles, lambda: self._take_hints(user), lambda key: self._held.get((user, key))
+            )
 
     def subscribe(self, subscriber: Subscriber) -> None:
         self._subscriber = subscriber
@@ -200,8 +231,22 @@ class MaildirStore(MailStore):
                 del self._hints[user]
                 self._lose(user)
             elif not name.startswith("."):
-                hints.add(copy_at(folder, holder, name), event)
-        self._subscriber.changed(user, urgent=holder != "new" or not (event.is_create or event.is_moved_to))
+                copy, known = copy_at(folder, holder, name), len(hints.created)
+                renamed = hints.leaving is not None and hints.leaving[1].key == copy.key
+                hints.add(copy, event)
+                if len(hints.created) > known and not renamed and self._roles.of(folder) is Role.JUNK:
+                    hints.to_hold.append(copy)
+            hints.urgent |= holder != "new" or not (event.is_create or event.is_moved_to)
+        while hints.urgent and hints.to_hold and len(hints.names) <= 4 * MOST_HELD:
+            self._hold(user, hints.to_hold.pop())
+        self._subscriber.changed(user, hints.urgent)
+
+    def _hold(self, user: str, copy: Copy) -> None:
+        """Read what is dragged to Junk at once: some clients delete it within milliseconds."""
+        with contextlib.suppress(OSError), open_mailbox(self._mailboxes, user) as maildir:
+            self._held[user, copy.key] = maildir.read(copy, IDENTITY_BYTES)
+        if len(self._held) > MOST_HELD:
+            del self._held[next(iter(self._held))]
 
     def _take_hints(self, user: str) -> Hints:
         with self._lock:

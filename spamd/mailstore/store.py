@@ -95,6 +95,8 @@ class Fetched(NamedTuple):
     """When this copy was last moved or changed. The same as `received` if the store cannot tell."""
     opaque: bool = False
     """It is not mail that we can read: it is encrypted, for example."""
+    synced: bool = False
+    """A program has copied it here from a server."""
 
 
 class Mailbox(ABC):
@@ -142,6 +144,10 @@ class Mailbox(ABC):
     def prefetch(self, copies: Collection[Copy], limit: int) -> None:  # noqa: B027
         """These are about to be fetched, so a store may get them in one request."""
 
+    def changed(self, folder: str) -> float:
+        """When a copy last came, went or changed. 0 if the store cannot tell, and gives `Listing.missed`."""
+        return 0.0
+
     def notice(self) -> Notice | None:
         """What has changed since the last call. None if it takes a scan to tell."""
         return None
@@ -167,6 +173,8 @@ class MailStore(ABC):
     """Shown in the status, so it holds no secret. Under a new name, a user's mail is taken as found there."""
     shared: bool
     """It holds the mailboxes of a site, and not one person's. Then no Junk folder is made for anyone."""
+    way: str = "maildir"
+    """The way in, for the verdicts on its mail."""
     threads: int = 1
     """How many mailboxes may be open at once."""
 

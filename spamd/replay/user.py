@@ -11,8 +11,9 @@ from typing import Literal
 from msgspec import Struct
 
 from spamd.feedback import policy
-from spamd.feedback.policy import DAY, PASSED_OVER_MESSAGES, Decision, Standing
+from spamd.feedback.policy import DAY, PASSED_OVER_MESSAGES, Decision
 from spamd.feedback.record import Habits, Record
+from spamd.feedback.whereabouts import Standing, whereabouts
 from spamd.lesson import Kind
 from spamd.mailstore.roles import Role
 from spamd.mailstore.store import Flag
@@ -23,7 +24,7 @@ from spamd.terms.document import Document
 SECONDS_A_MESSAGE = DAY / 800
 
 _ANSWERED = Flag.SEEN | Flag.ANSWERED
-_whereabouts = cache(lambda copy: policy.whereabouts([copy]))
+_whereabouts = cache(lambda copy: whereabouts([copy], first=False))
 
 
 class Behaviour(Struct, frozen=True):

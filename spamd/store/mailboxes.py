@@ -11,6 +11,7 @@ import msgspec
 from sqlalchemy import Column, Connection, Executable, LargeBinary, Table, Text, bindparam, func, select
 from sqlalchemy.dialects import postgresql, sqlite
 
+from spamd.feedback.arrival import lately, site_files
 from spamd.feedback.record import Habits
 from spamd.mail.digests import digest
 from spamd.store.database import Database
@@ -43,6 +44,8 @@ class MailboxRow(msgspec.Struct, rename={"stores": "templates", "bootstrapped": 
     """The mail that it held when it was found has its records."""
     resync: bool = False
     """Until the next whole scan is done, nothing teaches."""
+    files_new: bool = False
+    """Even during a resync, mail that nobody has judged or moved is judged and filed."""
     bootstrapped: int = 0
     """Not 0 once the mail that it held when it was found has been taught."""
     taught_sent: bool = False
@@ -50,7 +53,13 @@ class MailboxRow(msgspec.Struct, rename={"stores": "templates", "bootstrapped": 
     clock: float = 0.0
     delivery_filed: float | None = None
     """When delivery was last seen to put spam into Junk."""
+    delivery_passed: float | None = None
+    """When tagged spam was last seen to arrive in the Inbox."""
     missing: float | None = None
+
+    def spam_is_filed(self, now: float) -> bool | None:
+        """Whether delivery files this user's spam; None if they have had none lately."""
+        return lately(self.delivery_filed, now) or (False if lately(self.delivery_passed, now) else None)
 
 
 def read_mailbox(database: Database, user: str) -> MailboxRow | None:
@@ -61,6 +70,13 @@ def read_mailbox(database: Database, user: str) -> MailboxRow | None:
 def all_mailboxes(database: Database) -> dict[str, MailboxRow]:
     rows = database.select(select(mailboxes))
     return {user: msgspec.msgpack.decode(body, type=MailboxRow) for user, body in rows}
+
+
+def delivery_files(database: Database) -> bool:
+    """Whether a rule for everyone is known to file spam, so that what stays in an Inbox is a user's choice."""
+    rows = all_mailboxes(database).values()
+    now = max((row.clock for row in rows), default=0.0)
+    return site_files([vote for row in rows if (vote := row.spam_is_filed(now)) is not None])
 
 
 def save_mailbox(connection: Connection, user: str, row: MailboxRow) -> None:
@@ -78,11 +94,11 @@ def add_mailboxes(database: Database, new: Mapping[str, MailboxRow], silent: boo
         connection.execute(upsert(connection, mailboxes).on_conflict_do_nothing(), rows)
 
 
-def silence_all(database: Database) -> None:
+def silence_all(database: Database, files_new: bool = False) -> None:
     """Have every mailbox recorded as it is at its next scan, with nothing learned from it."""
     for user in all_mailboxes(database):
         with editing(database, user) as row:
-            row.resync = True
+            row.resync, row.files_new = True, files_new
 
 
 @contextmanager

@@ -79,6 +79,8 @@ records = Table(
     Column("moving", Boolean, nullable=False),
     Column("untaught_in", Text),
     Column("due", Double),
+    Column("fingerprint", LargeBinary),
+    Index("records_by_fingerprint", "fingerprint"),
     Index("records_by_identity", "identity"),
     _partial("records_due", "due", where="due IS NOT NULL"),
     _partial("records_untaught", "user", "untaught_in", "since", where="untaught_in IS NOT NULL"),
@@ -92,6 +94,9 @@ _IN_FOLDER = _COPIES.where(copies.c.folder == bindparam("folder"))
 _PAGE = _IN_FOLDER.where(copies.c.id > bindparam("after")).order_by(copies.c.id).limit(2000)
 _AT, _OF = _IN_FOLDER.where(copies.c.id.in_(AMONG)), _COPIES.where(copies.c.delivery.in_(AMONG))
 _ROWS = select(records).where(records.c.user == _USER, records.c.delivery.in_(AMONG))
+_ALIKE = select(records.c.fingerprint, records.c.user, records.c.delivery).where(
+    records.c.fingerprint.in_(AMONG)
+)
 _OF_MESSAGES = select(records).where(records.c.identity.in_(AMONG))
 _PLACES = (
     select(
@@ -119,6 +124,7 @@ class RecordRow(NamedTuple):
     waits_in: Role | None = None
     due: float | None = None
     """When to decide again, even if nothing happens."""
+    fingerprint: bytes | None = None
 
 
 class CopyRow(NamedTuple):
@@ -170,6 +176,11 @@ class Records:
     def rows(self, deliveries: Collection[bytes]) -> dict[bytes, RecordRow]:
         found = self.database.select_among(_ROWS, deliveries, user=self.user)
         return {row.delivery: _record_row(row) for row in found}
+
+    def renderings(self, fingerprints: Collection[bytes]) -> dict[bytes, bytes]:
+        """The delivery that has each of some fingerprints."""
+        found = self.database.select_among(_ALIKE, fingerprints)
+        return {fingerprint: delivery for fingerprint, user, delivery in found if user == self.user}
 
     def deliveries(self, identity: bytes) -> list[bytes]:
         return [it for user, it in of_messages(self.database, [identity]) if user == self.user]
@@ -287,7 +298,7 @@ def _copy_row(row: Any) -> CopyRow:
 
 def _record_row(row: Any) -> RecordRow:
     record, waits_in = msgspec.msgpack.decode(row.body, type=Record), row.untaught_in
-    return RecordRow(row.identity, record, row.moving, waits_in and Role(waits_in), row.due)
+    return RecordRow(row.identity, record, row.moving, waits_in and Role(waits_in), row.due, row.fingerprint)
 
 
 def _of_copy(row: CopyRow) -> dict[str, object]:
@@ -296,5 +307,9 @@ def _of_copy(row: CopyRow) -> dict[str, object]:
 
 def _of_row(row: RecordRow) -> dict[str, object]:
     repeated = {name: getattr(row.record, name) for name in ("judged_spam", "junked", "since")}
-    body = {"identity": row.identity, "body": msgspec.msgpack.encode(row.record)}
+    body = {
+        "identity": row.identity,
+        "fingerprint": row.fingerprint,
+        "body": msgspec.msgpack.encode(row.record),
+    }
     return body | repeated | {"moving": row.moving, "untaught_in": row.waits_in, "due": row.due}

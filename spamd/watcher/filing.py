@@ -15,7 +15,7 @@ from spamd.lesson import Kind
 from spamd.mailstore.roles import Role
 from spamd.mailstore.store import TOUCHED, Copy, Flag
 from spamd.store.records import CopyRow
-from spamd.watcher.mailboxes import OpenMailbox, skipping_unreadable
+from spamd.watcher.mailboxes import READ_BYTES, OpenMailbox, skipping_unreadable
 from spamd.watcher.reconcile import RETRY_SECONDS, Changes, Step
 
 log = logging.getLogger(__name__)
@@ -36,7 +36,9 @@ def file_spam(box: OpenMailbox, sources: Collection[tuple[CopyRow, Copy | None]]
         for source, copied in sources:
             with contextlib.suppress(FileNotFoundError):
                 if junk and (
-                    moved := box.mail.move(source.copy, junk, Flag.NONE if copied else TOUCHED, copied)
+                    moved := box.mail.move(
+                        source.copy, junk, Flag.NONE if copied else TOUCHED | Flag.NOT_JUNK, copied
+                    )
                 ):
                     step.conclude_filing(source, moved)
                 elif junk:
@@ -58,6 +60,7 @@ def sweep(box: OpenMailbox, dragged: Collection[Copy]) -> None:
     recent = [copy.key for when, copy in dated if box.is_new(copy) and time.time() - when < NEW_SECONDS]
     copies = box.records.copies_at(recent).values()
     rows = box.records.rows([found.delivery for found in copies])
+    box.mail.prefetch([found.copy for found in copies], READ_BYTES)
     unread = {}
     for found in copies:
         record = rows[found.delivery].record if found.delivery in rows else None

@@ -79,6 +79,8 @@ class OpenMailbox:
     records: Records
     row: MailboxRow
     now: float
+    spam_is_filed: dict[str, bool]
+    """By delivery, for each of the store's users who has had some lately."""
 
     @property
     def files_spam(self) -> bool:
@@ -91,12 +93,16 @@ class OpenMailbox:
     def is_new(self, copy: Copy) -> bool:
         return self.role(copy) is Role.INBOX and not copy.flags & TOUCHED
 
-    def document(self, copy: Copy) -> Document:
+    def message(self, copy: Copy) -> Message:
         fetched = self.mail.fetch(copy, READ_BYTES)
         if fetched.opaque:
             raise OSError(errno.EBADMSG, "encrypted, or compressed in an unknown way")
+        return Message(fetched.raw)
+
+    def document(self, copy: Copy) -> Document:
+        message = self.message(copy)
         try:
-            return self.state.filter.read(Message(fetched.raw))
+            return self.state.filter.read(message)
         except StoreError:
             raise
         except Exception as error:
@@ -109,6 +115,7 @@ class StoreMailboxes:
         self.state = state
         self.store = store
         self.clock = Clock()
+        self._spam_is_filed: dict[str, bool] = {}
 
     @contextmanager
     def open(self, user: str) -> Iterator[OpenMailbox]:
@@ -118,7 +125,8 @@ class StoreMailboxes:
                 raise UnregisteredError(user)
             self.clock.catch_up(row.clock)
             row.clock = self.clock.tick()
-            yield OpenMailbox(self.state, self.store, user, mail, Records(database, user), row, row.clock)
+            records = Records(database, user)
+            yield OpenMailbox(self.state, self.store, user, mail, records, row, row.clock, self._spam_is_filed)
 
     def set_clock(self) -> None:
         own = (report for report in reports(self.state.database) if report.template == self.store.name)
@@ -133,6 +141,8 @@ class StoreMailboxes:
         """
         database, name, found = self.state.database, self.store.name, since or time.time()
         known = mailboxes.all_mailboxes(database)
+        votes = {user: known[user].spam_is_filed(self.clock.now) for user in users if user in known}
+        self._spam_is_filed = {user: vote for user, vote in votes.items() if vote is not None}
         late = self.store.shared and (not since or any(row.found < since for row in known.values()))
         if new := {user: MailboxRow(found, (name,), late) for user in users if user not in known}:
             mailboxes.add_mailboxes(database, new, silent)

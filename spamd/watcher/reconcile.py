@@ -4,43 +4,32 @@ Lessons are committed first, under keys that follow from the records. So after a
 again, and teaches nothing twice.
 """
 
-import logging
 import time
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import partial
 
-from spamd.envelope import Envelope
-from spamd.errors import NoModelError
+from msgspec.structs import replace
+
 from spamd.feedback import policy
-from spamd.feedback.arrival import NEW_SECONDS, Arrival, first_record
-from spamd.feedback.policy import Standing, Teaching, Whereabouts
+from spamd.feedback.arrival import Arrival, first_record, observed_record, site_files
+from spamd.feedback.policy import Teaching
 from spamd.feedback.record import Record
-from spamd.filter.plugins.waiting import complete
-from spamd.filter.scanner import Mail
-from spamd.filter.stamp import Stamp, read_stamp
+from spamd.feedback.whereabouts import Standing, Whereabouts, whereabouts
 from spamd.lesson import Kind, Lesson
-from spamd.mail.digests import IDENTITY_BYTES, digest, suffices
-from spamd.mail.identity import delivery, identity
-from spamd.mail.message import Message
-from spamd.mail.printable import printable
+from spamd.mail.digests import digest
 from spamd.mailstore.roles import GOOD, Role
 from spamd.mailstore.store import Copy, Flag, Key
 from spamd.state import corrections
-from spamd.state.trial import other_verdict
-from spamd.store import digests, trial
-from spamd.store.database import StoreError
-from spamd.store.records import CopyRow, RecordRow
-from spamd.watcher.mailboxes import OpenMailbox, skipping_unreadable
-
-log = logging.getLogger(__name__)
+from spamd.store import trial
+from spamd.store.records import CopyRow, RecordRow, of_messages, places
+from spamd.watcher.mailboxes import READ_BYTES, OpenMailbox, skipping_unreadable
+from spamd.watcher.sighting import GLANCE_BYTES, Sighting, judge, sight, tagged, was_there
 
 LINGER_SECONDS = policy.DAY
 """How long a record outlasts its last copy. A client may delete a message before it stores the moved copy."""
 RETRY_SECONDS = 30.0
 """The wait before deciding again where a message could not be read, or its move was cut short."""
-_GLANCE_BYTES = 32 * 1024
-"""Nearly always enough to know a message again."""
 
 
 @dataclass
@@ -55,50 +44,17 @@ class Changes:
     """Deliveries whose folder has lost its name, role or identity. No user moved them to `new_folders`."""
     missed: frozenset[Role] = frozenset()
     """Where a copy has lately come and gone before we could read it."""
+    fleeting: int = 0
+    """How many did so in Junk just now."""
+    junk_changed: float = 0.0
+    junk_as_recorded: bool = False
+    """These two are as in `Arrival`."""
+    restoring: bool = False
+    """Known messages are coming back during a resync, so more may follow."""
     unread: set[str] = field(default_factory=set)
     """The folders in which something could not be read."""
     rest: Callable[[], None] = lambda: None
     """Called for each message that is read, to give way to delivery."""
-
-
-class Sighting(NamedTuple):
-    copy: Copy
-    received: float
-    placed: float
-    delivery: bytes = b""
-    """Empty if the copy cannot be read as mail."""
-    identity: bytes = b""
-    stamp: Stamp | None = None
-    empty: bool = False
-    marked_by_other: bool | None = None
-
-    @property
-    def recent(self) -> bool:
-        return (
-            time.time() - min(self.received, self.stamp.time if self.stamp else self.received) < NEW_SECONDS
-        )
-
-
-def sight(box: OpenMailbox, copy: Copy) -> Sighting:
-    raw, received, placed, opaque = box.mail.fetch(copy, _GLANCE_BYTES)
-    if opaque:
-        return Sighting(copy, received, placed)
-    message = Message(raw)
-    if len(raw) >= _GLANCE_BYTES and not suffices(raw, message.body_start):
-        message = Message(box.mail.fetch(copy, IDENTITY_BYTES).raw)
-    stamp = read_stamp(box.state.scanner.key, message)
-    return Sighting(
-        copy, received, placed, delivery(message), identity(message), stamp, not raw, other_verdict(message)
-    )
-
-
-def was_there(box: OpenMailbox, seen: Sighting) -> bool:
-    """Whether a message is part of the history that its mailbox was found with. Mail flows meanwhile."""
-    if box.row.late:
-        return not (box.is_new(seen.copy) or (seen.stamp and seen.recent))
-    return (
-        min(seen.placed, seen.placed if box.role(seen.copy) is Role.JUNK else seen.received) < box.row.found
-    )
 
 
 def sent_lesson(box: OpenMailbox, copy: Copy) -> Lesson | None:
@@ -122,6 +78,7 @@ class Step:
         """A copy of each message that the user corrected, and whether to spam."""
         self.concluded: set[bytes] = set()
         """Deliveries whose filing is over, however it went."""
+        self.new_mail = False
         self._copies: dict[Key, CopyRow | None] = {}
         self._before: dict[Key, Flag | None] = {}
         self._touched: dict[bytes, bool] = {}
@@ -141,17 +98,17 @@ class Step:
         """Changes may be stale by now, so the store is asked again whether each is true."""
         box, visited = self.box, self.box.row.habits.visited_junk
         known = box.records.copies_at([*(copy.key for copy in present), *gone])
-        box.mail.prefetch([copy for copy in present if copy.key not in known], _GLANCE_BYTES)
-        current = box.mail.unchanged([copy for copy in present if copy.key in known])
-        for copy in present:
-            if copy.key not in known or copy in current:
-                self._note(copy, known.get(copy.key))
+        for copy in sorted(box.mail.unchanged([copy for copy in present if copy.key in known])):
+            self._note(copy, known[copy.key].delivery, known[copy.key].copy.flags)
+        self._note_arrivals([copy for copy in present if copy.key not in known])
         for it in (*(known[key].delivery for key in gone if key in known), *due, *passed_over):
             self._touched.setdefault(it, False)
         self._touched.pop(b"", None)
         rows = box.records.rows(self._touched)
-        for it, copies in self._copies_of_touched([known[key] for key in gone if key in known]).items():
-            self._decide(it, rows.get(it), copies, it in due, it in passed_over)
+        copies = self._copies_of_touched([known[key] for key in gone if key in known])
+        box.mail.prefetch([copy for it in passed_over for copy in copies[it][:1]], READ_BYTES)
+        for it in copies:
+            self._decide(it, rows.get(it), copies[it], it in due, it in passed_over)
         if self._copies or self._rows:
             moves = corrections.news(box.state.database, [it for it in self._lessons if not it.key])
             box.state.filter.teach(*moves, *(it for it in self._lessons if it.key))
@@ -169,25 +126,37 @@ class Step:
         if moved:
             self._copies |= {source.copy.key: None, moved.key: CopyRow(moved, source.delivery)}
 
-    def _note(self, copy: Copy, was: CopyRow | None) -> None:
-        box, quiet = self.box, False
-        if was:
-            it = was.delivery
-        elif seen := self._sight(copy):
-            it, quiet = seen.delivery, not box.row.recorded and was_there(box, seen) and not self._early(seen)
-            if it not in self._sightings or box.role(copy) in GOOD:
-                self._sightings[it] = seen
-        else:
-            return
-        quiet = (
-            quiet
-            or box.row.resync
-            or (copy.folder in self.changes.new_folders and it in self.changes.unseated)
-        )
-        if it and not was and not quiet and (lesson := sent_lesson(box, copy)):
-            self._lessons.append(lesson)
-        self._copies[copy.key], self._before[copy.key] = CopyRow(copy, it), was.copy.flags if was else None
+    def _note(self, copy: Copy, it: bytes, was: Flag | None, quiet: bool = False) -> None:
+        quiet = quiet or (copy.folder in self.changes.new_folders and it in self.changes.unseated)
+        self._copies[copy.key], self._before[copy.key] = CopyRow(copy, it), was
         self._touched[it] = quiet and self._touched.get(it, True)
+
+    def _note_arrivals(self, copies: list[Copy]) -> None:
+        box = self.box
+        box.mail.prefetch(copies, GLANCE_BYTES)
+        sightings = list(filter(None, map(self._sight, copies)))
+        renderings = box.records.renderings([seen.fingerprint for seen in sightings])
+        exact = box.records.rows([it.delivery for it in sightings if it.fingerprint in renderings])
+        carried = self._carried_over(sightings) if box.row.late and not box.row.recorded else set()
+        for seen in sightings:
+            if seen.delivery and seen.delivery not in exact:
+                seen = seen._replace(delivery=renderings.setdefault(seen.fingerprint, seen.delivery))
+            history = not box.row.recorded and was_there(box, seen) and not self._early(seen)
+            self._note(seen.copy, seen.delivery, None, history or seen.delivery in carried)
+            if seen.delivery not in self._sightings or box.role(seen.copy) in GOOD:
+                self._sightings[seen.delivery] = seen
+            if seen.delivery and not (self._touched[seen.delivery] or box.row.resync):
+                self._lessons += filter(None, [sent_lesson(box, seen.copy)])
+
+    def _carried_over(self, sightings: list[Sighting]) -> set[bytes]:
+        """A mailbox may be another's under a new name. But new spam to several users is filed for each."""
+        others = of_messages(self.box.state.database, [seen.identity for seen in sightings])
+        new = {seen.delivery for seen in sightings if self.box.is_new(seen.copy)}
+        return {
+            it
+            for (user, it), row in others.items()
+            if user != self.box.user and not (it in new and (row.moving or row.record.junked))
+        }
 
     def _sight(self, copy: Copy) -> Sighting | None:
         with skipping_unreadable():
@@ -214,9 +183,7 @@ class Step:
     def _copies_of_touched(self, gone: list[CopyRow]) -> dict[bytes, list[Copy]]:
         """Both ends of a move are always seen in one step."""
         rows = {row.copy.key: row for row in (*gone, *self.box.records.copies_of(self._touched))}
-        leaving = {
-            row.copy for key, row in rows.items() if key in self.changes.gone and key not in self._copies
-        }
+        leaving = {rows[key].copy for key in rows if key in self.changes.gone and key not in self._copies}
         self._copies |= {copy.key: None for copy in leaving - self.box.mail.unchanged(leaving)}
         copies: dict[bytes, list[Copy]] = {it: [] for it in self._touched}
         for row in (rows | self._copies).values():
@@ -224,29 +191,43 @@ class Step:
                 copies[row.delivery].append(row.copy)
         return copies
 
+    def _whereabouts(self, copies: list[Copy], first: bool) -> Whereabouts:
+        standings = [
+            Standing(self.box.role(it), it.flags, self._before.get(it.key, it.flags)) for it in copies
+        ]
+        if self.changes.fleeting and any(it.role is Role.TRASH and it.was is None for it in standings):
+            # If as many came and went in Junk as have come to Trash, they went by way of Junk.
+            trashed = sum(self.box.role(copy) is Role.TRASH for copy in self.changes.present)
+            standings += [Standing(Role.JUNK, Flag.DELETED)] * (trashed <= self.changes.fleeting)
+        return whereabouts(standings, first)
+
     def _decide(self, it: bytes, was: RecordRow | None, copies: list[Copy], due: bool, passed: bool) -> None:
         box, seen, rules = self.box, self._sightings.get(it), self.box.state.settings.learning
-        standings = [Standing(box.role(c), c.flags, self._before.get(c.key, c.flags)) for c in copies]
-        where, quiet = policy.whereabouts(standings), box.row.resync or self._touched[it]
+        where, quiet = self._whereabouts(copies, not was), self._touched[it] or box.row.resync
+        by_rule, retry = self.changes.watched and self.changes.missed.isdisjoint(GOOD), False
         if was and not copies and due and (was.due or 0) <= box.now:
             self._rows[it] = None
             return
-        by_rule, retry = self.changes.watched and self.changes.missed.isdisjoint(GOOD), False
         if was:
             row = self._resumed(it, was, copies, where, due) if was.moving else was
+            self.changes.restoring |= bool(seen) and box.row.resync
         elif seen:
-            row = RecordRow(seen.identity, Record()) if quiet else self._first_row(seen, where)
-            by_rule |= box.row.recorded and not seen.stamp and not seen.recent  # A migration.
+            quiet = self._touched[it] or (quiet and not (box.row.files_new and where.new and not seen.stamp))
+            record, moving = (Record(), False) if quiet else self._first_record(seen, where)
+            row = RecordRow(seen.identity, record, moving, fingerprint=seen.fingerprint)
+            self.to_file += [(CopyRow(seen.copy, it), None)] * moving
+            self.new_mail = True
+            by_rule |= box.row.recorded and not seen.recent  # A migration, or a restore.
         else:
             return
         record = row.record
         if quiet:
-            record = policy.recorded(record, where, box.now, box.row.resync)
+            record = policy.recorded(record, where, box.now, box.row.resync and it not in self.concluded)
         else:
             decision = policy.decide(record, where, box.row.habits, box.now, rules, by_rule)
             if passed and not decision.teaching:
                 decision = policy.pass_over(decision.record, where, decision.habits)
-            if not decision.teaching or self._teach(it, decision.record, decision.teaching, copies):
+            if not decision.teaching or self._teach(it, row, decision.teaching, copies):
                 record, box.row.habits = decision.record, decision.habits
             else:
                 retry = True
@@ -258,29 +239,41 @@ class Step:
         if row != was:
             self._rows[it] = row
 
-    def _first_row(self, seen: Sighting, where: Whereabouts) -> RecordRow:
-        box, stamp, changes = self.box, seen.stamp, self.changes
-        # Where spamc only asked for our verdict there is no stamp, but the history has it.
-        verdict = stamp or box.state.history.verdict_for(seen.identity, box.user)
-        tagged = (
-            verdict.spam if verdict and (stamp or abs(seen.received - verdict.time) < NEW_SECONDS) else None
-        )
+    def _first_record(self, seen: Sighting, where: Whereabouts) -> tuple[Record, bool]:
+        box, stamp, changes, spam = self.box, seen.stamp, self.changes, tagged(self.box, seen)
         if self._early(seen):
-            return RecordRow(seen.identity, policy.filed(Record(tagged), box.now))
+            return policy.filed(Record(spam), box.now), False
+        if where.good_copies and (spam or not where.inbox) and (rescuer := self._rescuer(seen)):
+            return policy.filed(Record(spam, rescuer=rescuer), box.now), False
         # Our own delivery puts spam into Junk, unless a symlink is in the place of that.
-        ours = stamp.spam and box.mail.junk(False) is not None if stamp and stamp.delivered else None
-        observing = box.state.settings.mode == "observe"
+        ours = (
+            stamp.spam and (where.junk or bool(box.mail.junk(False))) if stamp and stamp.delivered else None
+        )
         arrival = Arrival(
-            where, tagged, ours, seen.recent, changes.watched, changes.missed, seen.marked_by_other, observing
+            *(where, spam, seen.recent, seen.received, seen.placed),
+            *(changes.watched, changes.missed, changes.junk_changed, changes.junk_as_recorded),
+            *(ours, seen.synced, seen.marked_by_other),
+            site_files=bool(spam) and where.new and site_files(list(box.spam_is_filed.values())),
         )
+        if box.state.settings.mode == "observe":
+            return observed_record(arrival, partial(judge, box, seen), box.now), False
         if arrival.shows_delivery_filing and box.files_spam:
-            box.row.delivery_filed = box.now
-        record, moving = first_record(
-            arrival, lambda: self._judge(seen), box.files_spam, box.row.delivery_filed, box.now
+            box.row.delivery_filed, box.spam_is_filed[box.user] = box.now, True
+        elif spam and where.new and ours is None and box.files_spam:
+            box.row.delivery_passed = box.now
+            box.spam_is_filed.setdefault(box.user, False)
+        filed = box.row.delivery_filed
+        record, moving = first_record(arrival, partial(judge, box, seen), box.files_spam, filed, box.now)
+        return record, moving and not corrections.was_rescued(box.state.database, seen.identity, box.user)
+
+    def _rescuer(self, seen: Sighting) -> str:
+        """The user out of whose Junk folder a message must have come, since it was never sent to this one."""
+        box = self.box
+        rows = of_messages(box.state.database, [seen.identity]) if box.store.shared else {}
+        users = [user for (user, it), row in rows.items() if it == seen.delivery and row.record.junked]
+        return (
+            users[0] if len(users) == 1 and not box.state.history.verdict_for(seen.identity, box.user) else ""
         )
-        moving = moving and not corrections.was_rescued(box.state.database, seen.identity, box.user)
-        self.to_file += [(CopyRow(seen.copy, seen.delivery), None)] * moving
-        return RecordRow(seen.identity, record, moving)
 
     def _resumed(
         self, it: bytes, was: RecordRow, copies: list[Copy], where: Whereabouts, due: bool
@@ -293,38 +286,30 @@ class Step:
         if source and it not in self.concluded and (moved or due):
             self.to_file.append((CopyRow(source, it), moved))
         moving = it not in self.concluded and not where.arrived and bool(source or not copies)
-        record = policy.filed(was.record, box.now, where.good_copies) if moved else was.record
-        return was._replace(record=record, moving=moving)
+        if moved or (where.arrived and where.inbox and not source):
+            return was._replace(record=policy.filed(was.record, box.now, where.good_copies), moving=moving)
+        return was._replace(moving=moving)
 
-    def _judge(self, seen: Sighting) -> bool | None:
-        if digests.is_digest(self.box.state.database, seen.identity):
-            return None
-        with skipping_unreadable():
-            mail = Mail(self.box.document(seen.copy).message, Envelope("maildir"), [self.box.user])
-            try:
-                [[action]] = complete(self.box.state.scanner.judge([mail]))
-                return action.verdict.spam if action.verdict else None
-            except (NoModelError, StoreError):
-                raise  # It is judged once the model is back.
-            except Exception as error:
-                reason = printable(repr(error), 200)
-                log.error("judging failed, so a message of %s stays unjudged: %s", self.box.user, reason)
-        return None
-
-    def _teach(self, it: bytes, record: Record, teaching: Teaching, copies: list[Copy]) -> bool:
-        """False if the message cannot be read just now."""
-        box, (kind, spam, personal) = self.box, teaching
+    def _teach(self, it: bytes, row: RecordRow, teaching: Teaching, copies: list[Copy]) -> bool:
+        """False if it cannot be done just now."""
+        box, (kind, spam, personal), user = self.box, teaching, self.box.user
         self.changes.rest()
+        if row.record.rescuer and not row.record.lessons:
+            user = row.record.rescuer
+            if any(
+                p.user == user and p.role is Role.JUNK for p in places(box.state.database, [row.identity])
+            ):
+                return (
+                    it not in self._sightings
+                )  # It is only a copy, unless their records are a moment behind.
         # With the kind in the key, a lesson whose record was lost in a crash cannot block a different one.
-        key = digest(box.user.encode(), it, f"{record.lessons} {kind} {spam}".encode())
+        key = digest(user.encode(), it, f"{row.record.lessons + 1} {kind} {spam}".encode())
         key = b"" if kind is Kind.CORRECTION else key  # A correction may also come by another way.
         # A copy that has lately been moved away would be searched for in its whole folder.
         for copy in sorted(copies, key=lambda copy: copy.key not in self._copies):
             with skipping_unreadable():
-                document = box.document(copy)
-                self._lessons.append(
-                    box.state.filter.lesson(document, box.user, kind, spam, key, personal=personal)
-                )
+                lesson = box.state.filter.lesson(box.document(copy), user, kind, spam, key, personal=personal)
+                self._lessons.append(replace(lesson, identity=row.identity))
                 self.corrections += [(copy, spam)] * (kind is Kind.CORRECTION and not personal)
                 return True
         return False

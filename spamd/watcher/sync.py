@@ -17,13 +17,15 @@ from spamd.watcher.reconcile import Changes, Step
 from spamd.watcher.scheduler import Job
 
 STEP_COPIES = 100
-STEP_LESSONS = 25
+STEP_LESSONS = 50
 """A step that may teach with each copy is shorter, since other users' drags may wait for its end."""
 MISSED_SECONDS = 2.0
 """The other end of a move whose first copy we missed comes within this time."""
 LULL_SECONDS = 0.2
 """After several corrections at once more may be on their way, so what follows from them waits this long."""
 MOST_SWEEPS = 20
+RESTORE_SECONDS = 1.0
+"""A restore has ended when no more known messages come back for this long."""
 
 
 class Sync:
@@ -34,6 +36,8 @@ class Sync:
         """Whether everything could be read last time."""
         self.follow_up_at: float | None = None
         """When to sweep, and to learn from the mail that the user's latest corrections passed over."""
+        self.again_at: float | None = None
+        """When to look whether a restore has ended."""
         self._corrected_at = 0.0
         self._dragged: list[Copy] = []
         self._missed: tuple[float, frozenset[Role]] = 0.0, frozenset()
@@ -51,6 +55,7 @@ class Sync:
                     changes.gone.add(key)
                 elif not copy and (key in notice.created or not box.row.recorded):
                     changes.missed |= {box.mail.role(key[0])}
+                    changes.fleeting += box.mail.role(key[0]) is Role.JUNK
             self._recall_missed(changes)
             if not box.row.recorded or box.row.resync or notice.identities is None:
                 return None
@@ -64,6 +69,10 @@ class Sync:
         with self.mailboxes.open(self.user) as box:
             began, known = box.row, box.records.folders()
             found = _compare_folders(box, known, changes)
+            inboxes = [path for path in known.keys() & found.keys() if found[path].role is Role.INBOX]
+            if not began.resync and any(found[path].identity != known[path].identity for path in inboxes):
+                with box.records.saving(box.row):  # It has been restored from a backup, or rebuilt.
+                    began.resync = began.files_new = True
         self._recall_missed(changes)
         yield from self.apply(changes)
         if found != known or not began.recorded or began.resync or began.missing is not None:
@@ -71,7 +80,8 @@ class Sync:
             with self.mailboxes.open(self.user) as box, box.records.saving(box.row) as connection:
                 box.records.save_folders(connection, found)
                 box.row.missing, box.row.recorded = None, True
-                box.row.resync &= not began.resync
+                box.row.resync &= not began.resync or changes.restoring
+        self.again_at = time.monotonic() + RESTORE_SECONDS if changes.restoring else None
 
     def apply(self, changes: Changes) -> Job:
         present, gone = changes.present, list(changes.gone)
@@ -122,8 +132,8 @@ class Sync:
         if step.corrections:
             now = time.monotonic()
             self._corrected_at = self._corrected_at if self.follow_up_at else now
-            # A user who never pauses is followed up all the same.
-            lull = now + LULL_SECONDS * (len(step.corrections) > 1)
+            # While mail arrives, a young model misjudges it for want of what follows. So that ends the wait.
+            lull = now + LULL_SECONDS * (len(step.corrections) > 1 and not step.new_mail)
             self.follow_up_at = min(lull, self._corrected_at + 25 * LULL_SECONDS)
             self._dragged = [*self._dragged, *(it for it, spam in step.corrections if spam)][-MOST_SWEEPS:]
 
@@ -165,6 +175,8 @@ def _compare(box: OpenMailbox, path: str, was: Folder | None, folder: Folder, ch
         changes.new_folders.add(path)
     if listing.missed:
         changes.missed |= {folder.role}
+        changes.fleeting += changes.watched and folder.role is Role.JUNK
+    count = len(changes.gone)
     if listing.gone is None:
         rows: Iterable[tuple[Copy, bytes]] = box.records.copies_in(path)
     else:
@@ -177,19 +189,25 @@ def _compare(box: OpenMailbox, path: str, was: Folder | None, folder: Folder, ch
         elif listed.get(copy.id) == copy:
             del listed[copy.id]
     changes.present += listed.values()
+    if folder.role is Role.JUNK and not changes.watched and box.row.recorded:
+        changes.junk_changed = max(changes.junk_changed, box.mail.changed(path))
+        changes.junk_as_recorded = same and not listed and len(changes.gone) == count
 
 
-def resync(state: State, progress: Callable[[list[str]], Iterable[str]] = iter) -> tuple[int, list[str]]:
+def resync(
+    state: State, progress: Callable[[list[str]], Iterable[str]] = iter, files_new: bool = False
+) -> tuple[int, list[str]]:
     """Record where all mail now is, without learning from it: for after mail is restored from a backup.
 
     Returns how many mailboxes were recorded, and the users whose mail could not be read. Those stay marked,
-    and the watcher records them in the same way once it can read them.
+    and the watcher records them in the same way once it can read them. With `files_new`, mail that passed
+    untagged is still judged and filed.
     """
     stores, done = mail_stores(state), set()
     if not stores:
         return 0, []
     state.database.open(create=True)
-    silence_all(state.database)
+    silence_all(state.database, files_new)
     for store in stores:
         mailboxes = StoreMailboxes(state, store)
         mailboxes.set_clock()
@@ -198,6 +216,9 @@ def resync(state: State, progress: Callable[[list[str]], Iterable[str]] = iter) 
             mailboxes.register(users, None, silent=True)
             for user in progress(users):
                 with suppress(OSError):
-                    list(Sync(mailboxes, user).scan(watched=False))
+                    sync = Sync(mailboxes, user)
+                    for _ in range(2):  # Only a scan that finds nothing more ends a resync.
+                        list(sync.scan(watched=False))
                     done.add(user)
+    state.history.flush()
     return len(done), sorted(all_mailboxes(state.database).keys() - done)

@@ -164,7 +164,10 @@ class StoreWatcher:
             self._observed.add(user)
             self.mailboxes.clock.running = True
             yield from sync.scan(watched)
-            yield from bootstrap.teach_sent(self.mailboxes, user)
+            if sync.again_at:
+                self.scheduler.wake(user, sync.again_at - time.monotonic())
+            if user in self._behind or not watched:
+                yield from bootstrap.teach_sent(self.mailboxes, user)
         if sync.follow_up_at and (wait := sync.follow_up_at - time.monotonic()) > 0:
             self.scheduler.wake(user, wait)
         elif sync.follow_up_at:
@@ -188,6 +191,7 @@ class StoreWatcher:
             del self._syncs[user]
             self._failed.pop(user, None)
         self._syncs |= {user: Sync(self.mailboxes, user) for user in users if user not in self._syncs}
+        taught = {user for user, row in rows.items() if row.bootstrapped or len(row.stores) > 1}
         untaught = [user for user in users if not rows[user].bootstrapped]
         for user in untaught:
             with contextlib.suppress(OSError):
@@ -195,10 +199,10 @@ class StoreWatcher:
             yield
         self._scan([user for user in new if rows[user].bootstrapped])
         first = [user for user in untaught if not rows[user].late]
-        yield from bootstrap.bootstrap(self.mailboxes, first, self._share, personal=False)
+        yield from bootstrap.bootstrap(self.mailboxes, first, taught, self._share, personal=False)
         for user in (user for user in untaught if rows[user].late):
             yield from bootstrap.bootstrap(
-                self.mailboxes, [user], bootstrap.MOST_LATE_MESSAGES, personal=True
+                self.mailboxes, [user], taught, bootstrap.MOST_LATE_MESSAGES, personal=True
             )
         self._scan(untaught)
         # An empty root is more likely an unmounted one.

@@ -3,8 +3,9 @@ from itertools import pairwise
 
 import pytest
 
-from spamd.feedback.policy import DAY, Whereabouts, decide, filed, pass_over, recorded
+from spamd.feedback.policy import DAY, decide, filed, pass_over, recorded
 from spamd.feedback.record import Habits, Record
+from spamd.feedback.whereabouts import Whereabouts
 from spamd.lesson import Kind
 from spamd.settings.learning import Learning
 

@@ -173,6 +173,7 @@ def rig(tmp_path, monkeypatch, mail):
     monkeypatch.setattr(watcher, "TICK_SECONDS", 0.05)
     monkeypatch.setattr(watcher, "ARRIVAL_SECONDS", 0.005)
     monkeypatch.setattr(sync, "LULL_SECONDS", 0.01)
+    monkeypatch.setattr(sync, "RESTORE_SECONDS", 0.05)
     rig = Rig(tmp_path, mail)
     yield rig
     rig.stop()

@@ -43,7 +43,7 @@ def test_read_and_settled_mail_is_confirmed_for_a_user_who_corrects(rig, days_si
 @pytest.mark.parametrize("rescue", [False, True])
 def test_spam_is_confirmed_only_after_the_user_has_been_in_junk(rig, rescue):
     ada = rig.client()
-    ada.append(rig.start().tagged(spam(1), True), ".Junk", "S")
+    ada.append(rig.start().tagged(spam(1), True), ".Junk")
     rig.wait(2 * DAY)
     other = ada.append(rig.tagged(spam(2), True), ".Junk")
     assert rig.taught() == []
@@ -72,9 +72,10 @@ def test_a_correction_makes_the_latest_twenty_passed_over_provisional_ham(rig):
 
 def test_downtime_and_a_jump_of_the_calendar_settle_nothing(rig, monkeypatch):
     ada = rig.client()
-    ada.flag(ada.append(rig.start().tagged(spam(1), True), ".Junk"), "")
+    ada.append(rig.start().tagged(spam(1), True), ".Junk")
+    other = ada.append(rig.tagged(spam(2), True), ".Junk")
     rig.settle()
-    ada.flag(ada.files(".Junk")[0], "S")
+    ada.flag(other, "S")
     rig.wait(DAY - 600)
     rig.stop()
     monkeypatch.setattr(time, "time", lambda real=time.time: real() + 30 * DAY)

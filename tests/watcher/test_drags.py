@@ -138,9 +138,8 @@ def test_giving_a_folder_a_role_teaches_nothing(rig, ada):
 
 
 @maildir_only
-def test_keywords_and_dovecots_own_files_teach_nothing(rig, ada):
-    ada.flag(arrive(rig, ada, ham(1), False), "ab")
-    (ada.maildir / "dovecot-keywords").write_text("0 $Junk\n")
+def test_other_keywords_and_dovecots_own_files_teach_nothing(rig, ada):
+    ada.flag(arrive(rig, ada, ham(1), False), ["$label1", "$NotJunk", "z"])
     (ada.maildir / ".Junk/tmp/1").write_bytes(spam(1))
     ada.append(spam(2), "..DOVECOT-TRASHED")
     assert rig.taught() == []

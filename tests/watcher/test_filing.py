@@ -9,6 +9,7 @@ from spamd.lesson import Kind
 from spamd.mail.message import Message
 from spamd.maildir.maildir import Maildir
 from spamd.mailstore.store import Flag
+from spamd.store.mailboxes import delivery_files
 from spamd.watcher import filing
 from tests.mailbag import compose, ham, spam
 from tests.mailclient import Client
@@ -77,6 +78,19 @@ def test_tagged_spam_is_left_alone_while_delivery_is_known_to_file_it(rig, ada):
     assert ada.files() == [allowed]
 
 
+@maildir_only
+@pytest.mark.parametrize("with_rule", [["bo"], ["bo", "cy"]])
+def test_where_delivery_files_most_users_spam_a_users_own_rule_wins_from_the_first(rig, ada, with_rule):
+    for user in with_rule:
+        client = rig.client(user)
+        rig.settle(user)
+        client.append(rig.tagged(spam(1), True, user), ".Junk")
+        rig.settle(user)
+    allowed = ada.append(rig.tagged(spam(2), True))
+    assert rig.taught() == []
+    assert allowed.exists() == delivery_files(rig.state.database) == (len(with_rule) > 1)
+
+
 @pytest.mark.parametrize("settings", [{"mode": "observe"}, {"folders": {"tag_only": ["ada"]}}])
 def test_observing_and_tag_only_move_nothing_but_learn(rig, settings):
     ada = rig.client()
@@ -109,7 +123,7 @@ def test_in_a_tree_no_junk_folder_is_made(rig):
     path = ada.append(spam(1))
     rig.settle()
     assert path.exists()
-    assert not (ada.maildir / ".Junk").exists()
+    assert not ada.has(".Junk")
 
 
 @maildir_only

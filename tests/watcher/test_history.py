@@ -38,7 +38,7 @@ def test_junk_is_spam_and_read_mail_is_ham_and_nothing_is_moved(rig):
     assert unread.exists()
     rig.stop()
     assert rig.start().taught() == []
-    ada.move(ada.files(".Junk")[-1], "")
+    ada.move(ada.find(spam(29), ".Junk"), "")
     assert rig.taught() == [TO_HAM]
 
 
@@ -52,6 +52,15 @@ def test_the_most_recent_mail_is_taken_and_spread_over_the_users(rig, monkeypatc
     wanted = identities(make(n) for n in range(135, 140) for make in (ham, spam))
     assert {lesson.identity for lesson in rig.lessons if lesson.user == "ada"} == wanted
     assert all(a.spam != b.spam for a, b in itertools.pairwise(rig.lessons))
+
+
+@maildir_only
+def test_a_user_with_much_more_junk_than_the_others_gives_no_more_than_they_do(rig, monkeypatch):
+    monkeypatch.setattr(bootstrap, "_SMALL_SITE", 10)
+    for start, (user, count) in enumerate({"ada": 60, "bo": 4, "cy": 4, "di": 4}.items()):
+        fill(rig.client(user), range(100 * start, 100 * start + count))
+    rig.start()
+    assert set(Counter((lesson.user, lesson.spam) for lesson in rig.lessons).values()) == {4}
 
 
 @maildir_only
@@ -105,7 +114,9 @@ def test_drags_made_while_the_history_is_still_being_learned_count(rig, monkeypa
 def test_a_message_that_cannot_be_read_does_not_stop_the_first_start(rig, monkeypatch):
     fill(rig.client(), range(2))
     read = Filter.read
-    monkeypatch.setattr(Filter, "read", lambda self, m: 1 / 0 if m.raw == spam(0) else read(self, m))
+    monkeypatch.setattr(
+        Filter, "read", lambda self, m: 1 / 0 if identity(m) in identities([spam(0)]) else read(self, m)
+    )
     assert len(rig.start().taught()) == 3
 
 

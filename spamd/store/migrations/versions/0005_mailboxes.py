@@ -7,6 +7,7 @@ revision = "0005"
 down_revision = "0004"
 
 _FLAGS = {"S": 1, "R": 2, "F": 4, "P": 8, "T": 16}
+_KEYWORDS = 32 | 64
 
 
 def upgrade() -> None:
@@ -26,10 +27,14 @@ def upgrade() -> None:
     op.create_index("files_by_name", "files", ["holder", "info"])
     for holder, info in op.get_bind().execute(select(files.c.holder, files.c.info).distinct()).all():
         flags = sum(flag for letter, flag in _FLAGS.items() if letter.encode() in info.partition(b":2,")[2])
+        # What its keyword letters stand for is not known here. None of them is to seem newly set.
+        flags |= _KEYWORDS * (info != info.upper())
         new = literal(flags), literal(holder.encode() + info)
         alike = select(files.c.user, files.c.folder, files.c.stem, *new, files.c.delivery)
         alike = alike.where(files.c.holder == holder, files.c.info == info)
         op.execute(copies.insert().from_select(copies.columns.keys(), alike))
     op.drop_table("files")
     op.create_index("copies_by_delivery", "copies", ["user", "delivery", "flags", "locator"])
+    op.add_column("records", Column("fingerprint", LargeBinary))
+    op.create_index("records_by_fingerprint", "records", ["fingerprint"])
     op.create_index("records_by_identity", "records", ["identity"])

@@ -1,0 +1,103 @@
+"""A copy that the records do not know: which message it is, and what was said of that on its way in."""
+
+import logging
+import time
+from typing import NamedTuple
+
+from spamd.envelope import Envelope
+from spamd.errors import NoModelError
+from spamd.feedback.arrival import NEW_SECONDS
+from spamd.filter.plugins.waiting import complete
+from spamd.filter.scanner import Mail
+from spamd.filter.stamp import Stamp, claimed_stamp, read_stamp
+from spamd.mail.digests import IDENTITY_BYTES, suffices
+from spamd.mail.identity import delivery, fingerprint, identity
+from spamd.mail.message import Message
+from spamd.mail.printable import printable
+from spamd.mailstore.roles import Role
+from spamd.mailstore.store import Copy
+from spamd.state.trial import other_verdict
+from spamd.store import search
+from spamd.store.database import StoreError
+from spamd.store.digests import is_digest
+from spamd.watcher.mailboxes import OpenMailbox, skipping_unreadable
+
+log = logging.getLogger(__name__)
+
+GLANCE_BYTES = 32 * 1024
+"""Nearly always enough to know a message again."""
+
+
+class Sighting(NamedTuple):
+    copy: Copy
+    received: float
+    placed: float
+    empty: bool = False
+    delivery: bytes = b""
+    """Empty if the copy cannot be read as mail."""
+    identity: bytes = b""
+    fingerprint: bytes = b""
+    stamp: Stamp | None = None
+    marked_by_other: bool | None = None
+    synced: bool = False
+
+    @property
+    def recent(self) -> bool:
+        earliest = min(self.received, self.stamp.time) if self.stamp else self.received
+        return time.time() - earliest < NEW_SECONDS
+
+
+def sight(box: OpenMailbox, copy: Copy) -> Sighting:
+    fetched = box.mail.fetch(copy, GLANCE_BYTES)
+    if fetched.opaque:
+        return Sighting(copy, fetched.received, fetched.placed)
+    message = Message(fetched.raw)
+    if len(fetched.raw) >= GLANCE_BYTES and not suffices(fetched.raw, message.body_start):
+        message = Message(box.mail.fetch(copy, IDENTITY_BYTES).raw)
+    stamp = read_stamp(box.state.scanner.key, message) or _rendered_stamp(box, message)
+    digests = delivery(message), identity(message), fingerprint(message)
+    synced = fetched.synced or b"x-tuid" in message.first  # mbsync adds that field.
+    times = fetched.received, fetched.placed
+    return Sighting(copy, *times, not fetched.raw, *digests, stamp, other_verdict(message), synced)
+
+
+def was_there(box: OpenMailbox, seen: Sighting) -> bool:
+    """Whether a message is part of the history that its mailbox was found with. Mail flows meanwhile."""
+    if box.row.late:
+        return not (box.is_new(seen.copy) or (seen.stamp and seen.recent))
+    came = seen.placed if box.role(seen.copy) is Role.JUNK else min(seen.placed, seen.received)
+    return came < box.row.found
+
+
+def tagged(box: OpenMailbox, seen: Sighting) -> bool | None:
+    """Our verdict on the way in. Where spamc only asked for it, there is no stamp, but the history has it."""
+    if seen.stamp:
+        return seen.stamp.spam
+    verdict = box.state.history.verdict_for(seen.identity, box.user)
+    return verdict.spam if verdict and abs(seen.received - verdict.time) < NEW_SECONDS else None
+
+
+def judge(box: OpenMailbox, seen: Sighting) -> bool | None:
+    """None if it cannot or must not be judged. Without a model this raises, so that it is tried again."""
+    if is_digest(box.state.database, seen.identity):
+        return None
+    with skipping_unreadable():
+        mail = Mail(box.message(seen.copy), Envelope(box.store.way), [box.user])
+        try:
+            [[action]] = complete(box.state.scanner.judge([mail]))
+            return action.verdict.spam if action.verdict else None
+        except (NoModelError, StoreError):
+            raise
+        except Exception as error:
+            reason = printable(repr(error), 200)
+            log.error("judging failed, so a message of %s stays unjudged: %s", box.user, reason)
+    return None
+
+
+def _rendered_stamp(box: OpenMailbox, message: Message) -> Stamp | None:
+    """A client that renders junked mail anew breaks its stamp. The history still has the verdict it names."""
+    claim = claimed_stamp(message)
+    if not (claim and claim.spam and time.time() - claim.time < NEW_SECONDS):
+        return None
+    named = (it for it in search.by_id(box.state.database, claim.id) if it.id == claim.id and it.spam)
+    return claim if any(it.sender == printable(message.sender, 200) for it in named) else None
