@@ -61,7 +61,7 @@ def lately(when: float | None, now: float) -> bool:
 
 
 def site_files(votes: Collection[bool]) -> bool:
-    """Whether a rule for everyone files spam, given for each user with tagged spam whether theirs was filed."""
+    """Whether a rule for everyone files spam, given whether each user who had some had it filed."""
     return sum(votes) >= max(2, len(votes) / 2)
 
 

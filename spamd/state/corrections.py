@@ -6,17 +6,28 @@ from msgspec.structs import replace
 
 from spamd.lesson import SITE, Kind, Lesson
 from spamd.mail.digests import digest
+from spamd.state.state import State
 from spamd.store import journal
 from spamd.store.database import Database
+from spamd.store.mailboxes import locked
 
 _ECHO_SECONDS = 300
 """A script may name no user. Its lesson and a user's are one and the same if they come within this time."""
 
 
+def teach(state: State, lessons: Sequence[Lesson]) -> int:
+    """As `Filter.teach`. Corrections need no key, and are left out if they repeat the last word."""
+    corrections = [it for it in lessons if it.kind is Kind.CORRECTION]
+    others = [it for it in lessons if it.kind is not Kind.CORRECTION]
+    if not corrections:
+        return state.filter.teach(*others)
+    state.database.open(create=True)
+    with locked(state.database, "/corrections"):
+        return state.filter.teach(*news(state.database, corrections), *others)
+
+
 def news(database: Database, corrections: Sequence[Lesson]) -> list[Lesson]:
-    """Those that do not repeat the last word on their message, under keys that are equal if two ways race."""
     identities = [it.identity for it in corrections]
-    # In this order, a rival that commits between the two reads has our key or shows in the labels.
     numbers = journal.last_numbers(database, identities)
     labels: dict[bytes, list[journal.LessonRow]] = {}
     for row in sorted(journal.last_labels(database, list(numbers)).values()):

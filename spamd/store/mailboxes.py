@@ -73,7 +73,7 @@ def all_mailboxes(database: Database) -> dict[str, MailboxRow]:
 
 
 def delivery_files(database: Database) -> bool:
-    """Whether a rule for everyone is known to file spam, so that what stays in an Inbox is a user's choice."""
+    """Whether a rule for everyone files spam, so that what stays in an Inbox is a user's choice."""
     rows = all_mailboxes(database).values()
     now = max((row.clock for row in rows), default=0.0)
     return site_files([vote for row in rows if (vote := row.spam_is_filed(now)) is not None])

@@ -126,7 +126,9 @@ class StoreMailboxes:
             self.clock.catch_up(row.clock)
             row.clock = self.clock.tick()
             records = Records(database, user)
-            yield OpenMailbox(self.state, self.store, user, mail, records, row, row.clock, self._spam_is_filed)
+            yield OpenMailbox(
+                self.state, self.store, user, mail, records, row, row.clock, self._spam_is_filed
+            )
 
     def set_clock(self) -> None:
         own = (report for report in reports(self.state.database) if report.template == self.store.name)

@@ -110,8 +110,7 @@ class Step:
         for it in copies:
             self._decide(it, rows.get(it), copies[it], it in due, it in passed_over)
         if self._copies or self._rows:
-            moves = corrections.news(box.state.database, [it for it in self._lessons if not it.key])
-            box.state.filter.teach(*moves, *(it for it in self._lessons if it.key))
+            corrections.teach(box.state, self._lessons)
             with box.records.saving(box.row) as connection:
                 box.records.save(connection, self._copies, self._rows)
                 for facts in self._trials:
@@ -304,7 +303,6 @@ class Step:
                 )  # It is only a copy, unless their records are a moment behind.
         # With the kind in the key, a lesson whose record was lost in a crash cannot block a different one.
         key = digest(user.encode(), it, f"{row.record.lessons + 1} {kind} {spam}".encode())
-        key = b"" if kind is Kind.CORRECTION else key  # A correction may also come by another way.
         # A copy that has lately been moved away would be searched for in its whole folder.
         for copy in sorted(copies, key=lambda copy: copy.key not in self._copies):
             with skipping_unreadable():

@@ -1,5 +1,8 @@
 """The watcher beside the other ways of teaching and moving mail, and beside another filter."""
 
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
 import pytest
 
 from spamd.errors import SpamdError
@@ -18,7 +21,7 @@ from tests.watcher.rig import DAY, TO_HAM, TO_SPAM
 def tell(rig, raw, is_spam, user="ada"):
     filter = rig.state.filter
     lesson = filter.lesson(filter.read(Message(raw)), user, Kind.CORRECTION, is_spam, b"")
-    return filter.teach(*corrections.news(rig.state.database, [lesson]))
+    return corrections.teach(rig.state, [lesson])
 
 
 @pytest.mark.parametrize("user", ["ada", SITE])
@@ -34,6 +37,13 @@ def test_a_drag_that_a_script_reports_too_counts_once(rig, user, script_first):
         rig.settle()
         assert not tell(rig, spam(1), bool(folder), user)
         assert rig.taught() == [lesson]
+
+
+def test_two_ways_that_race_count_once(rig):
+    rig.open()
+    with ThreadPoolExecutor(2) as pool:
+        for n in range(20):
+            assert sum(pool.map(partial(tell, rig, spam(n), True), ["ada", SITE])) == 1
 
 
 @pytest.mark.parametrize("daemon", ["running", "stopped", "stopped before it came"])
