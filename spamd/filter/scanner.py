@@ -66,7 +66,7 @@ class Scanner:
         self.mailboxes = Mailboxes.of(filter.settings)
         self.observers: list[Callable[[Judged], None]] = []
         """Told of every verdict, in whichever thread reached it. They must not wait."""
-        self._batcher = Batcher(self.judge)
+        self._batcher = Batcher(self._judge_promptly)
         # Costly messages must take neither the loop's own threads, nor those of ordinary ones.
         self._for_large, self._for_small = (ThreadPoolExecutor(_THREADS, "scanner") for _ in range(2))
 
@@ -82,11 +82,12 @@ class Scanner:
                 return await self._judge_aside(raw, envelope, users, self._for_large)
             mail = Mail(Message(raw), envelope, users)
             try:
-                mail.message.content = Content(mail.message.structure, parse_promptly)
+                if self.filter.plugins.checks:  # They may wait, so they come before the batch.
+                    _read_promptly([mail])
+                    await self._check(mail)
+                return await self._batcher.add(mail)
             except BusyError:
                 return await self._judge_aside(raw, envelope, users, self._for_small)
-            await self._check(mail)  # This may wait, so it is done before the batch.
-            return await self._batcher.add(mail)
         except NoModelError:
             pass  # The outage has been logged. The watcher judges this message once the model is back.
         except Exception as error:
@@ -127,6 +128,10 @@ class Scanner:
         for it in judged:
             self.filter.plugins.announce_verdict(it.document.message, it.user, it.verdict)
 
+    async def _judge_promptly(self, batch: Sequence[Mail]) -> list[list[Action]]:
+        _read_promptly([mail for mail in batch if mail.findings is None])
+        return await self.judge(batch)
+
     async def _judge_aside(
         self, raw: bytes, envelope: Envelope, users: Sequence[str | None], threads: Executor
     ) -> list[Action]:
@@ -147,3 +152,12 @@ class Scanner:
         if mail.findings is None:
             mail.findings = await self.filter.plugins.check(mail.message, mail.envelope)
             mail.message.findings = mail.findings.facts
+
+
+def _read_promptly(batch: Sequence[Mail]) -> None:
+    """Read the messages' content on the event loop. Raises BusyError if that would hold it up."""
+    contents = list(map(Content, [mail.message.structure for mail in batch]))
+    markup = [content.markup for content in contents if content.markup]
+    pages = iter(parse_promptly(markup) if markup else ())
+    for mail, content in zip(batch, contents, strict=True):
+        mail.message.content = content.complete(next(pages) if content.markup else ())

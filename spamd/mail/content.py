@@ -1,8 +1,8 @@
 """What a mail client would show of a message's body: its text, links, images and attachments."""
 
 import re
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple, Self
 
 from spamd.mail import isolation
 from spamd.mail.charsets import decode
@@ -44,9 +44,8 @@ class Attachment(NamedTuple):
 
 
 class Content:
-    def __init__(
-        self, structure: Structure, parse: Callable[[list[Source]], list[Page]] | None = None
-    ) -> None:
+    def __init__(self, structure: Structure) -> None:
+        """It is whole once `markup` has been parsed and given to `complete`, as `read_content` does."""
         self.texts: list[str] = []
         """The visible text of each part. Of alternatives, only that of the one which a client shows."""
         self.links: list[Link] = []
@@ -58,20 +57,24 @@ class Content:
         self.has_html = False
         self.attachments: list[Attachment] = []
         self._room = MAX_TEXT_BYTES
-        read = [source for part in structure.parts if (source := self._read(part))]
-        marked_up = [source for source in read if source[0] in (HTML, SVG)]
-        pages = iter((parse or isolation.parse)(marked_up) if marked_up else ())
-        for kind, text in read:
+        self._sources = [source for part in structure.parts if (source := self._read(part))]
+        self.markup = [source for source in self._sources if source[0] in (HTML, SVG)]
+
+    def complete(self, pages: Iterable[Page]) -> Self:
+        sources, self._sources, self.markup, pages = self._sources, [], [], iter(pages)
+        for kind, text in sources:
             if kind in (HTML, SVG):
                 text, links, images, hidden = next(pages)
                 self.links += map(Link._make, links)
                 self.images += images
-                self.hidden |= {means: self.hidden.get(means, 0) + n for means, n in hidden.items()}
+                for means, characters in hidden.items():
+                    self.hidden[means] = self.hidden.get(means, 0) + characters
                 self.has_html |= kind == HTML
             elif kind == _CALENDAR:
                 text = _event_text(text)
             if text and not text.isspace():
                 self.texts.append(text)
+        return self
 
     def _read(self, part: Part) -> Source | None:
         """Its type and its text, if it has any that is shown."""
@@ -91,6 +94,11 @@ class Content:
             data = decompress(data, self._room)
         self._room -= max(size, len(data))
         return kind, decode(data, charset)
+
+
+def read_content(structure: Structure) -> Content:
+    content = Content(structure)
+    return content.complete(isolation.parse(content.markup) if content.markup else ())
 
 
 def _type_of_text(part: Part) -> str | None:

@@ -4,9 +4,10 @@ Styles are worked out only within elements that may hide something. Where that i
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
+from operator import methodcaller
 
 from turbohtml import Element, Node, Text
 
@@ -34,15 +35,8 @@ _GROWING = ("html", "body", "table", "tbody", "tr", "td", "th")
 """These are as large as what they hold, whatever size they are given."""
 _RESIZED = ("h1", "h2", "h3", "h4", "h5", "h6", "button", "select", "textarea")
 _BY_TAG: dict[str, Style] = {"a": {"ink": LINK_BLUE}} | {tag: {"size": (16.0, 0.0)} for tag in _RESIZED}
-_BY_ATTRIBUTE = {
-    ("size", "font[size]"): "font-size:medium;",
-    ("color", "font[color]"): "color:",
-    ("text", "body[text]"): "color:",
-    ("bgcolor", f":is({','.join(_GROWING)})[bgcolor]"): "background:",
-    ("background", f":is({','.join(_GROWING)})[background]"): "background-image:",
-    ("hidden", "[hidden]"): "display:none;",
-    ("style", "[style]"): "",
-}
+_NEVER_SHOWN = ("style", "script", "title", "template")
+_PRESENTING = "font,body[text],[bgcolor],[background],[hidden]"
 _MOST_STEPS = 100_000
 _CHARACTERS_A_STEP = 100
 
@@ -53,8 +47,11 @@ class _SpentError(Exception):
 
 def remove_hidden(root: Node) -> dict[str, int]:
     """Returns how many characters were hidden by each means."""
-    sheet = " ".join([style.text for style in root.select("style:not(style *)")])
-    root.remove("style,script,title,template")
+    sheet = ""
+    for element in list(root.iter_elements(_NEVER_SHOWN)):
+        if element.tag == "style" and not element.find("style"):
+            sheet += element.text
+        element.extract()
     hidden: dict[str, int] = {}
     with suppress(_SpentError):
         for node, means in _Cascade(root, read_sheet(sheet)).hidden_nodes():
@@ -80,16 +77,13 @@ class _Cascade:
         """Those that name an element's class or id."""
         self._groups: list[tuple[Style, Iterable[Element]]] = []
         """Each style, with the elements that it may apply to."""
-        for (name, selector), prefix in _BY_ATTRIBUTE.items():
-            for value, elements in self._by_value(name, selector):
-                self._groups.append((style := read_style(prefix + value), elements))
-                for element in elements if style else ():
-                    if prefix:
-                        self._presented[element] = self._presented.get(element, {}) | style
-                    else:
-                        self._inline[element] = style
+        for declared, elements in self._grouped(root.select(_PRESENTING), _presentation):
+            self._add(self._presented, read_style(declared), elements)
+        for declared, elements in self._grouped(root.select("[style]"), methodcaller("attr", "style")):
+            self._add(self._inline, read_style(declared), elements)
         for name, mark in (("class", "."), ("id", "#")):
-            for value, elements in self._by_value(name, f"[{name}]") if mark in sheet.marks else ():
+            having = root.select(f"[{name}]") if mark in sheet.marks else []
+            for value, elements in self._grouped(having, methodcaller("attr", name)):
                 if rules := [rule for it in set(value.split()) for rule in sheet.rules.get(mark + it, ())]:
                     self._step(len(rules) + len(elements))
                     self._groups += [(rule.style, elements) for rule in rules]
@@ -102,9 +96,9 @@ class _Cascade:
     def hidden_nodes(self) -> Iterator[tuple[Node, str]]:
         """Each with the means that hides it. It may be taken out of the tree at once."""
         boxes, faint = self._suspects()
-        in_order = (
-            list(filter((boxes | faint).__contains__, self._root.iter_elements())) if boxes or faint else []
-        )
+        if not boxes and not faint:
+            return
+        in_order = list(filter((boxes | faint).__contains__, self._root.iter_elements()))
         for element in filter(boxes.__contains__, in_order):
             if _is_undisplayed(element.tag, self._style(element)):
                 within = list(element.iter_elements(include_self=True))
@@ -121,10 +115,17 @@ class _Cascade:
                 images = list(element.iter_elements("img", True))
                 yield from ((it, "undisplayed") for it in images if self._look(it)[3])
 
-    def _by_value(self, name: str, selector: str) -> Iterable[tuple[str, list[Element]]]:
+    def _add(self, styles: dict[Node, Style], style: Style, elements: list[Element]) -> None:
+        if style:
+            self._groups.append((style, elements))
+            styles |= dict.fromkeys(elements, style)
+
+    def _grouped(
+        self, elements: list[Element], value_of: Callable[[Element], str | None]
+    ) -> Iterable[tuple[str, list[Element]]]:
         groups: dict[str, list[Element]] = defaultdict(list)
-        for element in self._root.select(selector):
-            value = element.attr(name) or ""
+        for element in elements:
+            value = value_of(element) or ""
             self._steps -= 1 + len(value) // _CHARACTERS_A_STEP
             if self._steps < 0:
                 raise _SpentError
@@ -189,6 +190,19 @@ class _Cascade:
         self._steps -= steps
         if self._steps < 0:
             raise _SpentError
+
+
+def _presentation(element: Element) -> str:
+    """What its presentational attributes declare."""
+    tag, attr = element.tag, element.attr
+    declared = "" if attr("hidden") is None else "display:none;"
+    if tag == "font" and attr("size"):
+        declared += "font-size:medium;"
+    if tag in ("font", "body") and (ink := attr("color" if tag == "font" else "text")):
+        declared += f"color:{ink};"
+    if tag in _GROWING:
+        declared += "background-image:url();" if attr("background") else f"background:{attr('bgcolor') or ''}"
+    return declared
 
 
 def _matches(element: Element, selector: str) -> bool:

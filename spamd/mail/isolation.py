@@ -19,7 +19,7 @@ from contextlib import contextmanager, suppress
 from spamd.errors import SpamdError
 from spamd.mail.markup import SVG, Page, Source, frame, read_markup
 
-_MOMENT_SECONDS = 0.02
+_MOMENT_SECONDS, _SECONDS_A_MESSAGE = 0.02, 0.002
 _STALLED_SECONDS = 10.0
 """A child ends itself when it has used too much CPU. One that is silent for this long is ended."""
 _IDLE_SECONDS = 10.0
@@ -57,11 +57,11 @@ class _Child:
         """For one that owes nothing."""
         return not self._poll.poll(0)
 
-    def ask(self, sources: list[Source], seconds: float) -> list[Page] | None:
-        self._unsent, self.owes, self.asked = memoryview(frame(sources)), True, time.monotonic()
+    def ask(self, batch: list[list[Source]], seconds: float) -> list[list[Page]] | None:
+        self._unsent, self.owes, self.asked = memoryview(frame(batch)), True, time.monotonic()
         return self.wait(seconds)
 
-    def wait(self, seconds: float) -> list[Page] | None:
+    def wait(self, seconds: float) -> list[list[Page]] | None:
         """The reply, or None if it has not come by then. Raises ParserError, once the child has ended."""
         deadline = time.monotonic() + seconds
         while len(self._received) < 4 + int.from_bytes(self._received[:4]):
@@ -80,7 +80,7 @@ class _Child:
                 if not (data := self._replies.read(_PIPE_BYTES)):
                     raise ParserError(f"the HTML parser failed: {self.end()}")
                 self._received += data
-        pages: list[Page] = marshal.loads(self._received[4:])
+        pages: list[list[Page]] = marshal.loads(self._received[4:])
         self._received, self.owes = b"", False
         return pages
 
@@ -106,20 +106,21 @@ class _Children:
 
     def parse(self, sources: list[Source]) -> list[Page]:
         child = self._take()
-        pages = child.ask(sources, _STALLED_SECONDS)
+        pages = child.ask([sources], _STALLED_SECONDS)
         assert pages is not None
         self._idle.put(child)
-        return pages
+        return pages[0]
 
-    def parse_promptly(self, sources: list[Source]) -> list[Page]:
+    def parse_promptly(self, batch: list[list[Source]]) -> list[list[Page]]:
         """A thread tries again whatever fails here, since the child may have ended for another reason."""
-        if any(kind == SVG for kind, _ in sources):  # Its library is imported when it is first needed.
+        if any(kind == SVG for sources in batch for kind, _ in sources):  # Its library is slow to import.
             raise BusyError
+        patience = _MOMENT_SECONDS + len(batch) * _SECONDS_A_MESSAGE
         child = self._loops = self._loops or _Child(0)
         try:
             if child.owes:
                 child.wait(0)
-            if not child.owes and (pages := child.ask(sources, _MOMENT_SECONDS)) is not None:
+            if not child.owes and (pages := child.ask(batch, patience)) is not None:
                 return pages
         except ParserError:
             self._loops = None
@@ -164,6 +165,6 @@ def parse(sources: list[Source]) -> list[Page]:
     return _children.parse(sources) if _children else read_markup(sources)
 
 
-def parse_promptly(sources: list[Source]) -> list[Page]:
-    """For the event loop. Raises BusyError."""
-    return _children.parse_promptly(sources) if _children else read_markup(sources)
+def parse_promptly(batch: list[list[Source]]) -> list[list[Page]]:
+    """For the event loop: the markup of several messages, in one exchange. Raises BusyError."""
+    return _children.parse_promptly(batch) if _children else list(map(read_markup, batch))

@@ -37,17 +37,20 @@ def read_markup(sources: list[Source]) -> list[Page]:
     return pages
 
 
-def frame(value: list[Source] | list[Page]) -> bytes:
+def frame(value: list[list[Source]] | list[list[Page]]) -> bytes:
     data = marshal.dumps(value)
     return len(data).to_bytes(4) + data
 
 
 def _serve(requests: BinaryIO, replies: BinaryIO, idle_seconds: float) -> None:
-    """Answer until the pipe closes or, if `idle_seconds` is not 0, stays silent. Any failure ends it."""
+    """Answer until the pipe closes or, if `idle_seconds` is not 0, stays silent. Any failure ends it.
+
+    A request has the sources of each of several messages.
+    """
     for limit, most in ((resource.RLIMIT_CORE, 0), (resource.RLIMIT_DATA, MAX_MEMORY_BYTES)):
         with suppress(ValueError, OSError):  # It is lower already.
             resource.setrlimit(limit, (most, most))
-    pages = read_markup([(HTML, "")])
+    pages = [read_markup([(HTML, "")])]
     while True:
         replies.write(frame(pages))
         replies.flush()
@@ -56,7 +59,7 @@ def _serve(requests: BinaryIO, replies: BinaryIO, idle_seconds: float) -> None:
         if not (size := int.from_bytes(requests.read(4))):
             return
         signal.setitimer(signal.ITIMER_PROF, MAX_CPU_SECONDS)  # Its signal kills, also in native code.
-        pages = read_markup(marshal.loads(requests.read(size)))
+        pages = list(map(read_markup, marshal.loads(requests.read(size))))
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ import re
 
 from spamd.envelope import Envelope
 from spamd.mail.charsets import MAX_FIELD_BYTES, decode_header
-from spamd.mail.content import Content
+from spamd.mail.content import Content, read_content
 from spamd.mail.digests import body_digest
 from spamd.mail.header import body_fields, has_cr_line_ends, header_end, header_start, read_fields
 from spamd.mail.lazy import lazy
@@ -90,7 +90,7 @@ class Message:
     @lazy
     def content(self) -> Content:
         """Raises ParserError if the parser of its markup crashes or overruns."""
-        return Content(self.structure)
+        return read_content(self.structure)
 
     def _text(self, value: bytes) -> str:
         if value.isascii():

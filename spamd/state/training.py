@@ -122,4 +122,4 @@ class Trainer:
 def correct(state: State, document: Document, user: str, spam: bool) -> bool:
     """Whether this taught anything: saying the same again does not, but the last word stands."""
     lesson = state.filter.lesson(document, user, Kind.CORRECTION, spam, b"")
-    return bool(state.filter.teach(*corrections.news(state.database, [lesson])))
+    return bool(corrections.teach(state, [lesson]))
