@@ -80,6 +80,9 @@ class DomainSet:
 
     def imitated_by(self, host: str) -> bool:
         """Whether its registered domain is none of these, but looks like one, or like one mistyped."""
+        # All looks end as their domain does, which rules out most strangers at little cost.
+        if host.isascii() and "xn--" not in host and _ending(host.rpartition(".")[2]) not in self._endings:
+            return False
         domain = registered(host)
         return domain not in self._registered and not self._looks.isdisjoint(_looks(domain))
 
@@ -88,8 +91,17 @@ class DomainSet:
         return frozenset(map(registered, self._domains))
 
     @cached_property
+    def _endings(self) -> frozenset[str]:
+        return frozenset(_ending(domain.rpartition(".")[2]) for domain in self._domains)
+
+    @cached_property
     def _looks(self) -> frozenset[str]:
         return frozenset().union(*map(_looks, self._registered))
+
+
+@lru_cache(maxsize=256)
+def _ending(label: str) -> str:
+    return shape(label).replace("-", "")
 
 
 @lru_cache(maxsize=1024)

@@ -16,7 +16,9 @@ _MOST_ADJUSTMENTS = 50
 
 def checked(answer: object) -> list[Adjustment]:
     """What a plugin returned, with reasons that are fit for a header."""
-    answers = [] if answer is None else answer if isinstance(answer, list | tuple) else [answer]
+    if answer is None or answer == []:
+        return []
+    answers = answer if isinstance(answer, list | tuple) else [answer]
     return [_fit(it) for it in answers[:_MOST_ADJUSTMENTS]]
 
 

@@ -71,6 +71,8 @@ class Host:
 
     def proof(self, message: Message) -> Proof:
         """What is known of who sent the message, from its header and its findings."""
+        if not self.site.proves_senders:
+            return _NO_PROOF
         found = (guard.call(lambda plugin: plugin.proof(message)) for guard in self._proofs)
         proof = next((it for it in found if isinstance(it, Proof)), _NO_PROOF)
         if not proof.domain and any(

@@ -19,6 +19,7 @@ class OwnDomains:
         templates = (settings.mail_template, *(entry.login for entry in settings.imap))
         self._users_have_domains = any("{domain}" in template for template in templates)
         self._with = lru_cache(maxsize=64)(lambda more: DomainSet(self.known | more))
+        self._with_addresses = lru_cache(maxsize=256)(self._for)
 
     @cached_property
     def known(self) -> frozenset[str]:
@@ -30,7 +31,9 @@ class OwnDomains:
         return frozenset(canonical(name.strip()) for name in names)
 
     def __call__(self, message: Message, user: str | None) -> DomainSet:
-        addresses = [user] if user and self._users_have_domains else []
-        if message.envelope and not self.known:
-            addresses += message.envelope.recipients[:_MOST_RECIPIENTS]
+        users = (user,) if user and self._users_have_domains else ()
+        recipients = message.envelope.recipients if message.envelope and not self.known else ()
+        return self._with_addresses(users + recipients[:_MOST_RECIPIENTS])
+
+    def _for(self, addresses: tuple[str, ...]) -> DomainSet:
         return self._with(frozenset(it for it in map(domain_of, addresses) if "." in it) - self.known)
