@@ -15,6 +15,8 @@ MAX_FIELD_BYTES = 4096
 """A header field is read as text up to here."""
 
 _GUESSING_BYTES = 512
+_FAULTY_BYTES = 256 * 1024
+"""Text with stray bytes is read up to here. Most codecs are slow over each, and block other threads."""
 _LONGEST_LABEL = 50
 _MOST_ENCODED_WORDS = 100
 
@@ -42,7 +44,10 @@ _TELLING = bytes(c > 127 or c == 0x1B for c in range(256))
 def decode(data: bytes, charset: str) -> str:
     """`data` as text. Stray bytes become U+FFFD; with no usable charset, one is guessed."""
     codec = _codec(charset[:_LONGEST_LABEL]) or _guess(data)
-    text = data.decode(codec, "replace")
+    try:
+        text = data.decode(codec)
+    except UnicodeDecodeError:
+        text = (data if codec == "utf-8" else data[:_FAULTY_BYTES]).decode(codec, "replace")
     # UTF-7 alone can spell half a surrogate pair, which could never be encoded again.
     return text.encode(errors="replace").decode() if codec == "utf-7" else text
 

@@ -148,7 +148,10 @@ PLACES = [
     (_MIXED + b'--b\nContent-Type: a/b; name="%s\n\nHi', _FIELD),
     *[(place, _LINES) for place in (b"%s", b"From: a@b\n%s\n\nHi", _MIXED + b"--b\n%s")],
     *[(_MIXED + b"--b\n%s", _PARTS), (b"%s", _PARTS)] * 4,
-    *((b"Content-Type: text/plain; charset=%s\n\n%%s" % it, _TEXT) for it in (b"utf-8", b"utf-7", b"none")),
+    *(
+        (b"Content-Type: text/plain; charset=%s\n\n%%s" % it, _TEXT)
+        for it in (b"utf-8", b"utf-7", b"utf-16", b"cp1253", b"none")
+    ),
     *((b"Content-Transfer-Encoding: %s\n\n%%s" % it, _TEXT) for it in (b"base64", b"quoted-printable")),
     *((b"Content-Type: %s\n\n%%s" % it, _TEXT) for it in (b"text/calendar", b"multipart/mixed")),
     (b"Content-Type: application/pkcs7-mime\n\n" + _SIGNED + b"%s", _TEXT),
