@@ -51,9 +51,8 @@ class SweptUser(User):
 
     def _sweep(self, dragged: Held) -> None:
         unread = [held for held in self._passed if held.role is Role.INBOX and not held.flags]
-        documents = [held.document for held in unread]
-        for n in followers(dragged.document, documents, self._suspected):
-            held = unread[n]
+        suspects = {held: held.document for held in unread if self._suspected(held.document)}
+        for held in followers(dragged.document, suspects):
             held.record = filed(held.record, self.now)
             self.place(held, Role.JUNK, held.flags)
             self.counts["Spam swept" if held.believed_spam else "Ham swept"] += 1

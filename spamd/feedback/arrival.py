@@ -53,7 +53,7 @@ class Arrival(NamedTuple):
     @property
     def shows_delivery_filing(self) -> bool:
         by_others = self.delivered_to_junk is None and self.came_straight
-        return bool(self.tagged) and self.where.junk and not self.where.good_copies and by_others
+        return bool(self.tagged) and self.where.junk and not self.where.good and by_others
 
 
 def lately(when: float | None, now: float) -> bool:
@@ -70,7 +70,7 @@ def observed_record(arrival: Arrival, judge: Callable[[], bool | None], now: flo
     where, other = arrival.where, arrival.marked_by_other
     spam = judge() if arrival.tagged is None and arrival.recent else arrival.tagged
     record = Record(spam, other=where.junk and arrival.came_straight if other is None else other)
-    return filed(record, now) if other and where.good_copies and where.passed_junk else record
+    return filed(record, now) if other and where.good and where.passed_junk else record
 
 
 def first_record(
@@ -81,11 +81,11 @@ def first_record(
     delivery_files = lately(delivery_filed, now)
     if arrival.delivered_to_junk is not None and not tagged and (where.junk or where.passed_junk):
         return Record(False, junked=False, since=now), False
-    if where.good_copies and where.passed_junk and tagged is not False:
+    if where.good and where.passed_junk and tagged is not False:
         return filed(Record(tagged), now), False
-    if where.good_copies and tagged and files and _was_rescued(arrival, delivery_files):
+    if where.good and tagged and files and _was_rescued(arrival, delivery_files):
         return filed(Record(True), now), False
-    worth_judging = arrival.recent and (where.good_copies or (where.junk and arrival.came_straight))
+    worth_judging = arrival.recent and (where.good or (where.junk and arrival.came_straight))
     record = Record(judge() if tagged is None and worth_judging else tagged)
     fileable = files and where.new and arrival.recent and not where.junk and where.keyword is not False
     # Where delivery files spam, what it leaves in the Inbox was let through by a rule of the user's.

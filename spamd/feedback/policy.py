@@ -44,17 +44,14 @@ def decide(
     record: Record, where: Whereabouts, habits: Habits, now: float, rules: Learning, by_rule: bool = True
 ) -> Decision:
     """What follows from a message's being `where` it is. Without `by_rule`, a user may have put it there."""
-    arrived_in_good = where.arrived or where.good_copies > record.good_copies
-    if where.good_copies != record.good_copies:
-        record = replace(record, good_copies=where.good_copies)
     if Flag.SEEN in where.gained_in_junk:
         habits = replace(habits, visited_junk=now)
     settle = rules.settle_hours * 3600
     # Deleting a message does not take back the drag before it.
-    came_to_junk = where.junk or (where.passed_junk and not where.good_copies)
+    came_to_junk = where.junk or (where.passed_junk and not where.good)
 
     if record.junked is None:
-        if where.good_copies:
+        if where.good:
             record = replace(record, junked=False, since=now)
         elif came_to_junk and record.filed_as_spam:
             record = replace(record, junked=True, since=now)
@@ -74,9 +71,9 @@ def decide(
         confirmation = _left_in_good(record, where, habits, now, settle, rules)
         return _said(record, where, habits, now) or _taught(record, habits, confirmation)
 
-    if arrived_in_good and record.returned is None:
+    if where.arrived and record.returned is None:
         record = replace(record, returned=now)
-    elif not where.good_copies and record.returned is not None:
+    elif not where.good and record.returned is not None:
         record = replace(record, returned=None)
     # Another good folder may be a Trash that we failed to recognise, so there it must settle first.
     returned = record.returned is not None and (where.home or now - record.returned >= settle)
@@ -124,23 +121,23 @@ def shown(record: Record, where: Whereabouts) -> bool | None:
     return False if (where.read or where.marked) and not record.junked else None
 
 
-def filed(record: Record, now: float, good_copies: int = 0) -> Record:
+def filed(record: Record, now: float) -> Record:
     """The record of a message that we, or delivery, put into Junk. That teaches nothing."""
-    return replace(record, junked=True, since=now, good_copies=good_copies)
+    return replace(record, junked=True, since=now)
 
 
 def recorded(record: Record, where: Whereabouts, now: float, restored: bool) -> Record:
     """The record of a message that no user put where it is. That teaches nothing, and it confirms nothing."""
-    junked = where.junk if where.junk or where.good_copies else record.junked
+    junked = where.junk if where.junk or where.good else record.junked
     if restored or junked != record.junked:
         record = replace(record, judged_spam=None, other=None, junked=junked, since=now, returned=None)
-    return replace(record, good_copies=where.good_copies)
+    return record
 
 
 def _left_in_good(
     record: Record, where: Whereabouts, habits: Habits, now: float, settle: float, rules: Learning
 ) -> Teaching | None:
-    if not where.good_copies or record.judged_spam is not False:
+    if not where.good or record.judged_spam is not False:
         return None
     if record.taught not in (None, Kind.READING, Kind.PROVISIONAL):
         return None
@@ -178,6 +175,4 @@ def _corrected(record: Record, habits: Habits, now: float, spam: bool, personal:
 
 
 def _taught(record: Record, habits: Habits, teaching: Teaching | None) -> Decision:
-    if teaching:
-        record = replace(record, taught=teaching.kind, lessons=record.lessons + 1)
-    return Decision(record, habits, teaching)
+    return Decision(replace(record, taught=teaching.kind) if teaching else record, habits, teaching)

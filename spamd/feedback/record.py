@@ -15,13 +15,10 @@ class Record(Struct, frozen=True):
     """Whether it last stood in Junk or in a good folder; None until it is seen in either."""
     since: float = 0.0
     """When it came to stand there."""
-    good_copies: int = 0
     returned: float | None = None
     """When a copy of a junked message arrived in a good folder."""
     taught: Kind | None = None
     """The weightiest lesson given since it came to stand where it does."""
-    lessons: int = 0
-    """How many lessons it has given. This numbers their keys."""
     said: bool | None = None
     """Whether it is spam by a keyword or an answer, if there has been one since it was last moved."""
     opened: bool = False

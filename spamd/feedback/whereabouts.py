@@ -24,14 +24,14 @@ class Whereabouts(Struct, frozen=True):
     """Copies in Trash, Sent or Drafts do not count; nor do those flagged as deleted, unless it says so."""
 
     junk: bool = False
-    good_copies: int = 0
+    good: bool = False
     home: bool = False
     """A good copy is in Inbox or Archive."""
     read: bool = False
     marked: bool = False
     """A good copy is answered or flagged."""
     arrived: bool = False
-    """A good copy has only just come. Another may have left meanwhile, so their number need not show it."""
+    """A good copy has only just come, or is no longer flagged as deleted."""
     inbox: bool = False
     new: bool = False
     """A copy lies untouched in the Inbox."""
@@ -59,11 +59,11 @@ def whereabouts(copies: Collection[Standing], first: bool) -> Whereabouts:
             in_junk, gained_in_junk = in_junk | flags, gained_in_junk | news
     return Whereabouts(
         junk=len(live) > len(good),
-        good_copies=len(good),
+        good=bool(good),
         home=any(copy.role in HOME for copy in good),
         read=any(Flag.SEEN in copy.flags for copy in good),
         marked=any(copy.flags & (Flag.ANSWERED | Flag.FLAGGED) for copy in good),
-        arrived=any(copy.was is None for copy in good),
+        arrived=any(copy.was is None or Flag.DELETED in copy.was for copy in good),
         inbox=any(copy.role is Role.INBOX for copy in good),
         new=any(copy.role is Role.INBOX and not copy.flags & TOUCHED for copy in good),
         in_junk=in_junk,

@@ -24,12 +24,6 @@ def note_tag(message: Message, tag: str) -> str:
     return f"tag={length} " if length else ""
 
 
-def content_digest(message: Message) -> bytes:
-    """Equal for exact copies, even those sent anew: the same sender, addressee, subject and body."""
-    subject = message.subject.encode(errors="replace")
-    return digest(message.body_digest, subject, *_fields(message, b"from", b"to"))
-
-
 def delivery(message: Message) -> bytes:
     """Equal for the files of one delivery, however they were moved; different if it is delivered again."""
     return digest(identity(message), *_fields(message, b"received", b"x-spam-status", b"x-3lm-status"))

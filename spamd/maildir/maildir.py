@@ -87,7 +87,7 @@ class Maildir:
                         visit(path)
                         holders = _holders(directory)
                     if holders:
-                        found[path] = Folder(self.roles.of(path), _identity(holders), _cursor(holders))
+                        found[path] = Folder(self.roles.of(path), identity_of(holders), _cursor(holders))
                     if not flat and path.count("/") < MAX_DEPTH:
                         inner = [os.path.join(path, name) for name in _folder_names(directory)]
                         inner = [each for each in inner if len(os.fsencode(each)) <= MAX_PATH_BYTES]
@@ -110,16 +110,10 @@ class Maildir:
                     if entry.is_file(follow_symlinks=False) and not entry.name.startswith("."):
                         yield copy_at(folder, holder, entry.name, self.keywords), entry
 
-    def identity(self, folder: str) -> str | None:
+    def holders(self, folder: str) -> list[os.stat_result]:
         with contextlib.suppress(*ABSENT), self.directory(folder) as directory:
-            return _identity(holders) if (holders := _holders(directory)) else None
-        return None
-
-    def changed(self, folder: str) -> float:
-        """When a file last came, went or was renamed."""
-        with contextlib.suppress(*ABSENT), self.directory(folder) as directory:
-            return max((status.st_ctime for status in _holders(directory)), default=0.0)
-        return 0.0
+            return _holders(directory)
+        return []
 
     def has(self, copy: Copy) -> bool:
         """Whether a regular file has this very name."""
@@ -222,8 +216,8 @@ def _holders(folder: int) -> list[os.stat_result]:
     return [status for status in found if stat.S_ISDIR(status.st_mode)]
 
 
-def _identity(holders: list[os.stat_result]) -> str:
-    return f"{holders[-1].st_ino:x}"
+def identity_of(holders: list[os.stat_result]) -> str:
+    return f"{holders[-1].st_ino:x}" if holders else ""
 
 
 def _cursor(holders: list[os.stat_result]) -> str:

@@ -16,7 +16,7 @@ from spamd.mail.digests import IDENTITY_BYTES
 from spamd.maildir.delivery import junk_folder, make_visible, store
 from spamd.maildir.files import copy_at, holder_of, name_of
 from spamd.maildir.inotify import Inotify
-from spamd.maildir.maildir import ABSENT, HOLDERS, Maildir, is_folder_name
+from spamd.maildir.maildir import ABSENT, HOLDERS, Maildir, identity_of, is_folder_name
 from spamd.maildir.mounts import remote_devices
 from spamd.maildir.tree import find_users, open_mailbox, root_status
 from spamd.mailstore.mailboxes import Mailboxes
@@ -93,6 +93,9 @@ class MaildirMailbox(Maildir, Mailbox):
             files |= self.files(folder)
         return Listing(sorted(files.values()))  # Names begin with the time of delivery.
 
+    def changed(self, folder: str) -> float:
+        return max((status.st_ctime for status in self.holders(folder)), default=0.0)
+
     def latest(self, folder: str, most: int, seen: bool | None) -> list[tuple[float, Copy]]:
         dated = []
         for copy, entry in self.entries(folder):
@@ -131,7 +134,7 @@ class MaildirMailbox(Maildir, Mailbox):
                 found[key] = copy_at(file.folder, holder_of(file), name_of(file), self.keywords)
             elif key in hints.created and self._held(key):
                 found[key] = next(iter(named[key]))._replace(flags=Flag.DELETED)
-        identities = {folder: self.identity(folder) for folder in {folder for folder, _ in named}}
+        identities = {folder: identity_of(self.holders(folder)) for folder in {folder for folder, _ in named}}
         return Notice(found, hints.created, None if hints.scan else identities)
 
 

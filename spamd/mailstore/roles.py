@@ -30,7 +30,7 @@ GOOD = (*HOME, Role.OTHER)
 class Roles:
     def __init__(self, folders: Folders) -> None:
         self.folders = folders
-        self.of = lru_cache(maxsize=4096)(self._role)
+        self.of = lru_cache(maxsize=4096)(lambda folder: self.named(levels(folder)))
         """The role of the folder at a path in a mailbox. The mailbox itself is ""."""
         self._named: dict[tuple[str, ...], tuple[Role, int]] = {}
         # Junk comes last, so that a name which the administrator adds to it wins over another role's default.
@@ -47,9 +47,6 @@ class Roles:
         # Where the template has no {domain}, an address names the user by its local part.
         patterns = (p if "@" in user or "*" in p else p.partition("@")[0] for p in self.folders.tag_only)
         return any(fnmatchcase(user, pattern.lower()) for pattern in patterns)
-
-    def _role(self, folder: str) -> Role:
-        return self.named(levels(folder))
 
     def rank(self, levels: list[str]) -> int | None:
         """Spam is filed into the folder for which this is least. None if the name is not one of Junk's."""

@@ -83,7 +83,7 @@ class Notice(NamedTuple):
     copies: Mapping[Key, Copy | None]
     """As each now is; None if it is gone."""
     created: Collection[Key]
-    identities: Mapping[str, str | None] | None
+    identities: Mapping[str, str] | None
     """Of their folders. None if a folder has come or gone."""
 
 

@@ -5,11 +5,9 @@ import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cache
 
 import msgspec
 from sqlalchemy import Column, Connection, Executable, LargeBinary, Table, Text, bindparam, func, select
-from sqlalchemy.dialects import postgresql, sqlite
 
 from spamd.feedback.arrival import lately, site_files
 from spamd.feedback.record import Habits
@@ -29,6 +27,8 @@ mailboxes = Table(
 # Digests of forgotten users, whose mail must not be taken for a new mailbox's history.
 forgotten = Table("forgotten", metadata, Column("digest", LargeBinary, primary_key=True))
 
+_upserts: dict[tuple[Table, str], Executable] = {}
+"""Building one takes longer than running it."""
 _ONE = select(mailboxes.c.body).where(mailboxes.c.user == bindparam("user"))
 
 
@@ -140,16 +140,13 @@ def locked(database: Database, user: str) -> Iterator[None]:
 
 def put(connection: Connection, table: Table, rows: Sequence[Mapping[str, object]]) -> None:
     """Insert rows, or replace those with their keys."""
+    key = table, connection.dialect.name
+    if key not in _upserts:
+        insert = upsert(connection, table)
+        changed = {column.name: column for column in insert.excluded if not column.primary_key}
+        _upserts[key] = insert.on_conflict_do_update(index_elements=table.primary_key, set_=changed)
     if rows:
-        connection.execute(_replacing(table, connection.dialect.name), rows)
-
-
-@cache
-def _replacing(table: Table, dialect: str) -> Executable:
-    """Building an upsert takes longer than running it."""
-    insert = sqlite.insert(table) if dialect == "sqlite" else postgresql.insert(table)
-    changed = {column.name: column for column in insert.excluded if not column.primary_key}
-    return insert.on_conflict_do_update(index_elements=table.primary_key, set_=changed)
+        connection.execute(_upserts[key], rows)
 
 
 def _lock_file(path: str) -> int:

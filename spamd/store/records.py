@@ -9,21 +9,8 @@ from os import fsdecode, fsencode
 from typing import Any, NamedTuple
 
 import msgspec
+import sqlalchemy as sa
 from msgspec.structs import replace
-from sqlalchemy import (
-    Boolean,
-    Column,
-    Connection,
-    Double,
-    Index,
-    Integer,
-    LargeBinary,
-    Table,
-    Text,
-    bindparam,
-    select,
-    text,
-)
 
 from spamd.feedback.record import Habits, Record
 from spamd.mail.digests import digest
@@ -33,87 +20,87 @@ from spamd.store.database import AMONG, Database
 from spamd.store.mailboxes import MailboxRow, forgotten, mailboxes, put, save_mailbox
 from spamd.store.schema import metadata, upsert
 
-
-def _partial(name: str, *columns: str, where: str) -> Index:
-    return Index(name, *columns, sqlite_where=text(where), postgresql_where=text(where))
-
-
 # Each `Folder` as it was when all its copies were last compared with the records.
-folders = Table(
+folders = sa.Table(
     "folders",
     metadata,
-    Column("user", Text, primary_key=True),
-    Column("path", LargeBinary, primary_key=True),
-    Column("role", Text, nullable=False),
-    Column("identity", Text, nullable=False),
-    Column("cursor", Text, nullable=False),
+    sa.Column("user", sa.Text, primary_key=True),
+    sa.Column("path", sa.LargeBinary, primary_key=True),
+    sa.Column("role", sa.Text, nullable=False),
+    sa.Column("identity", sa.Text, nullable=False),
+    sa.Column("cursor", sa.Text, nullable=False),
     sqlite_with_rowid=False,
 )
 
 # `delivery` is empty for a `Copy` that cannot be read as mail.
-copies = Table(
+copies = sa.Table(
     "copies",
     metadata,
-    Column("user", Text, primary_key=True),
-    Column("folder", LargeBinary, primary_key=True),
-    Column("id", LargeBinary, primary_key=True),
-    Column("flags", Integer, nullable=False),
-    Column("locator", LargeBinary, nullable=False),
-    Column("delivery", LargeBinary, nullable=False),
+    sa.Column("user", sa.Text, primary_key=True),
+    sa.Column("folder", sa.LargeBinary, primary_key=True),
+    sa.Column("id", sa.LargeBinary, primary_key=True),
+    sa.Column("flags", sa.Integer, nullable=False),
+    sa.Column("locator", sa.LargeBinary, nullable=False),
+    sa.Column("delivery", sa.LargeBinary, nullable=False),
     # SQLite would read all of a user's copies rather than use an index that lacks a wanted column.
-    Index("copies_by_delivery", "user", "delivery", "flags", "locator"),
+    sa.Index("copies_by_delivery", "user", "delivery", "flags", "locator"),
     sqlite_with_rowid=False,
 )
 
 # A row is a `RecordRow`. `body` is its `Record`; three fields are repeated for queries.
-records = Table(
+records = sa.Table(
     "records",
     metadata,
-    Column("user", Text, primary_key=True),
-    Column("delivery", LargeBinary, primary_key=True),
-    Column("identity", LargeBinary, nullable=False),
-    Column("body", LargeBinary, nullable=False),
-    Column("judged_spam", Boolean),
-    Column("junked", Boolean),
-    Column("since", Double, nullable=False),
-    Column("moving", Boolean, nullable=False),
-    Column("untaught_in", Text),
-    Column("due", Double),
-    Column("fingerprint", LargeBinary),
-    Index("records_by_fingerprint", "fingerprint"),
-    Index("records_by_identity", "identity"),
-    _partial("records_due", "due", where="due IS NOT NULL"),
-    _partial("records_untaught", "user", "untaught_in", "since", where="untaught_in IS NOT NULL"),
+    sa.Column("user", sa.Text, primary_key=True),
+    sa.Column("delivery", sa.LargeBinary, primary_key=True),
+    sa.Column("identity", sa.LargeBinary, nullable=False),
+    sa.Column("body", sa.LargeBinary, nullable=False),
+    sa.Column("judged_spam", sa.Boolean),
+    sa.Column("junked", sa.Boolean),
+    sa.Column("since", sa.Double, nullable=False),
+    sa.Column("moving", sa.Boolean, nullable=False),
+    sa.Column("untaught_in", sa.Text),
+    sa.Column("due", sa.Double),
+    sa.Column("fingerprint", sa.LargeBinary),
+    sa.Index("records_by_fingerprint", "fingerprint"),
+    sa.Index("records_by_identity", "identity"),
+    # The migration limits these two to the rows that have a time, or a folder to wait in.
+    sa.Index("records_due", "due"),
+    sa.Index("records_untaught", "user", "untaught_in", "since"),
     sqlite_with_rowid=False,
 )
 
-_USER, _LIMIT = bindparam("user", type_=Text), bindparam("limit", type_=Integer)
-_FOLDERS = select(folders).where(folders.c.user == _USER)
-_COPIES = select(copies).where(copies.c.user == _USER)
-_IN_FOLDER = _COPIES.where(copies.c.folder == bindparam("folder"))
-_PAGE = _IN_FOLDER.where(copies.c.id > bindparam("after")).order_by(copies.c.id).limit(2000)
+_USER, _LIMIT = sa.bindparam("user", type_=sa.Text), sa.bindparam("limit", type_=sa.Integer)
+_FOLDERS = sa.select(folders).where(folders.c.user == _USER)
+_COPIES = sa.select(copies).where(copies.c.user == _USER)
+_IN_FOLDER = _COPIES.where(copies.c.folder == sa.bindparam("folder"))
+_PAGE = _IN_FOLDER.where(copies.c.id > sa.bindparam("after")).order_by(copies.c.id).limit(2000)
 _AT, _OF = _IN_FOLDER.where(copies.c.id.in_(AMONG)), _COPIES.where(copies.c.delivery.in_(AMONG))
-_ROWS = select(records).where(records.c.user == _USER, records.c.delivery.in_(AMONG))
-_ALIKE = select(records.c.fingerprint, records.c.user, records.c.delivery).where(
+_ROWS = sa.select(records).where(records.c.user == _USER, records.c.delivery.in_(AMONG))
+_ALIKE = sa.select(records.c.fingerprint, records.c.user, records.c.delivery).where(
     records.c.fingerprint.in_(AMONG)
 )
-_OF_MESSAGES = select(records).where(records.c.identity.in_(AMONG))
+_OF_MESSAGES = sa.select(records).where(records.c.identity.in_(AMONG))
 _PLACES = (
-    select(
+    sa.select(
         records.c.identity, records.c.user, records.c.junked, copies.c.folder, folders.c.role, copies.c.flags
     )
     .outerjoin(copies, (copies.c.user == records.c.user) & (copies.c.delivery == records.c.delivery))
     .outerjoin(folders, (folders.c.user == copies.c.user) & (folders.c.path == copies.c.folder))
     .where(records.c.identity.in_(AMONG))
 )
-_DUE = select(records.c.user, records.c.delivery).where(records.c.due <= bindparam("now"))
+_DUE = sa.select(records.c.user, records.c.delivery).where(records.c.due <= sa.bindparam("now"))
 _WAITING = (
-    select(records.c.delivery)
-    .where(records.c.user == _USER, records.c.untaught_in == "inbox", records.c.since < bindparam("before"))
+    sa.select(records.c.delivery)
+    .where(
+        records.c.user == _USER, records.c.untaught_in == "inbox", records.c.since < sa.bindparam("before")
+    )
     .order_by(records.c.since.desc())
     .limit(_LIMIT)
 )
-_DROP = {it: it.delete().where(*(c == bindparam(c.name) for c in it.primary_key)) for it in (copies, records)}
+_DROP = {
+    it: it.delete().where(*(c == sa.bindparam(c.name) for c in it.primary_key)) for it in (copies, records)
+}
 
 
 class RecordRow(NamedTuple):
@@ -191,22 +178,25 @@ class Records:
         return [row.delivery for row in reversed(rows)]
 
     @contextmanager
-    def saving(self, row: MailboxRow) -> Iterator[Connection]:
+    def saving(self, row: MailboxRow) -> Iterator[sa.Connection]:
         """A transaction that ends by saving the mailbox's row."""
         with self.database.transaction() as connection:
             yield connection
             save_mailbox(connection, self.user, row)
 
-    def save_folders(self, connection: Connection, found: Mapping[str, Folder]) -> None:
+    def save_folders(self, connection: sa.Connection, found: Mapping[str, Folder]) -> None:
         connection.execute(folders.delete().where(folders.c.user == self.user))
         rows = [{"user": self.user, "path": fsencode(path), **it._asdict()} for path, it in found.items()]
         put(connection, folders, rows)
 
     def save(
-        self, connection: Connection, at: Mapping[Key, CopyRow | None], rows: Mapping[bytes, RecordRow | None]
+        self,
+        connection: sa.Connection,
+        at: Mapping[Key, CopyRow | None],
+        rows: Mapping[bytes, RecordRow | None],
     ) -> None:
         """None drops a row."""
-        changes: dict[Table, list[tuple[dict[str, object], dict[str, object] | None]]] = {
+        changes: dict[sa.Table, list[tuple[dict[str, object], dict[str, object] | None]]] = {
             copies: [
                 ({"user": self.user, "folder": fsencode(folder), "id": fsencode(id)}, row and _of_copy(row))
                 for (folder, id), row in at.items()
@@ -220,7 +210,7 @@ class Records:
             if dropped := [key for key, values in changed if not values]:
                 connection.execute(_DROP[table], dropped)
 
-    def wake_junk(self, connection: Connection, now: float) -> None:
+    def wake_junk(self, connection: sa.Connection, now: float) -> None:
         """Have the spam that settled in Junk unseen decided again."""
         settled = records.c.user == self.user, records.c.untaught_in == "junk", records.c.due.is_(None)
         connection.execute(records.update().where(*settled).values(due=now))
@@ -252,18 +242,18 @@ def due(database: Database, now: float) -> dict[str, list[bytes]]:
 
 
 def any_judged_spam(database: Database) -> bool:
-    return bool(database.select(select(records.c.user).where(records.c.judged_spam).limit(1)))
+    return bool(database.select(sa.select(records.c.user).where(records.c.judged_spam).limit(1)))
 
 
-def forget_user(connection: Connection, user: str) -> None:
+def forget_user(connection: sa.Connection, user: str) -> None:
     """Drop all rows of a user. Mail that they still have is recorded anew, and teaches nothing."""
     drop_mailbox(connection, user)
     _silence(connection, user)
 
 
-def rename_mailbox(connection: Connection, old: str, new: str) -> None:
+def rename_mailbox(connection: sa.Connection, old: str, new: str) -> None:
     """Call this before the rows of every table are renamed, where those that `new` has of its own stand."""
-    found = connection.execute(select(mailboxes).where(mailboxes.c.user.in_([old, new]))).all()
+    found = connection.execute(sa.select(mailboxes).where(mailboxes.c.user.in_([old, new]))).all()
     rows = {user: msgspec.msgpack.decode(body, type=MailboxRow) for user, body in found}
     if len(rows) == 2:
         if rows[new].habits == Habits():
@@ -272,20 +262,20 @@ def rename_mailbox(connection: Connection, old: str, new: str) -> None:
     _silence(connection, old)  # Its mailbox may not have been moved yet.
 
 
-def _silence(connection: Connection, user: str) -> None:
+def _silence(connection: sa.Connection, user: str) -> None:
     row = {"digest": digest(user.encode())}
     connection.execute(upsert(connection, forgotten).on_conflict_do_nothing(), row)
 
 
-def drop_mailbox(connection: Connection, user: str) -> None:
+def drop_mailbox(connection: sa.Connection, user: str) -> None:
     for table in (mailboxes, folders, copies, records):
         connection.execute(table.delete().where(table.c.user == user))
 
 
-def forget_message(connection: Connection, identity: bytes, user: str | None) -> None:
+def forget_message(connection: sa.Connection, identity: bytes, user: str | None) -> None:
     """Drop a message's verdict, so that it confirms nothing. Its place is kept, or a rescan would teach."""
     wanted = [records.c.identity == identity, *([] if user is None else [records.c.user == user])]
-    for found in connection.execute(select(records).where(*wanted)).all():
+    for found in connection.execute(sa.select(records).where(*wanted)).all():
         row = _record_row(found)
         unjudged = row._replace(record=replace(row.record, judged_spam=None, other=None), waits_in=None)
         put(connection, records, [{"user": found.user, "delivery": found.delivery} | _of_row(unjudged)])
@@ -306,10 +296,8 @@ def _of_copy(row: CopyRow) -> dict[str, object]:
 
 
 def _of_row(row: RecordRow) -> dict[str, object]:
-    repeated = {name: getattr(row.record, name) for name in ("judged_spam", "junked", "since")}
-    body = {
-        "identity": row.identity,
-        "fingerprint": row.fingerprint,
-        "body": msgspec.msgpack.encode(row.record),
-    }
-    return body | repeated | {"moving": row.moving, "untaught_in": row.waits_in, "due": row.due}
+    identity, record, moving, waits_in, due, fingerprint = row
+    encoded = msgspec.msgpack.encode(record), record.judged_spam, record.junked, record.since
+    return dict(
+        zip(records.c.keys()[2:], (identity, *encoded, moving, waits_in, due, fingerprint), strict=True)
+    )

@@ -3,7 +3,7 @@
 import contextlib
 import heapq
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from statistics import median_low
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from spamd.mail.digests import digest
 from spamd.mailstore.roles import GOOD, Role
 from spamd.mailstore.store import Copy, Flag
 from spamd.state.training import interleave
-from spamd.store.mailboxes import editing
+from spamd.store.mailboxes import MailboxRow, editing
 from spamd.store.records import of_messages
 from spamd.watcher.mailboxes import READ_BYTES, OpenMailbox, StoreMailboxes, skipping_unreadable
 from spamd.watcher.reconcile import sent_lesson
@@ -41,13 +41,16 @@ class _Choice(NamedTuple):
     copy: Copy
 
 
-def bootstrap(
-    mailboxes: StoreMailboxes, users: Collection[str], taught: Collection[str], most: int, personal: bool
-) -> Job:
-    """Teach the newest mail of each of these users, an equal share each. One who fails is left for later.
+def bootstrap(mailboxes: StoreMailboxes, rows: Mapping[str, MailboxRow], users: list[str], most: int) -> Job:
+    """Teach the newest mail of these users, an equal share each. One who fails is left for later."""
+    # What is on record for these has only moved, and teaches nothing again.
+    taught = {user for user, row in rows.items() if row.bootstrapped or len(row.stores) > 1}
+    yield from _teach(mailboxes, [user for user in users if not rows[user].late], taught, most, False)
+    for user in (user for user in users if rows[user].late):
+        yield from _teach(mailboxes, [user], taught, MOST_LATE_MESSAGES, True)
 
-    Mail that is on record for a user who has been `taught` has only moved here, and teaches nothing again.
-    """
+
+def _teach(mailboxes: StoreMailboxes, users: list[str], taught: set[str], most: int, personal: bool) -> Job:
     chosen: list[_Choice] = []
     readable = set()
     for user in users:

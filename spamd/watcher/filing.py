@@ -61,21 +61,19 @@ def sweep(box: OpenMailbox, dragged: Collection[Copy]) -> None:
     copies = box.records.copies_at(recent).values()
     rows = box.records.rows([found.delivery for found in copies])
     box.mail.prefetch([found.copy for found in copies], READ_BYTES)
-    unread = {}
-    for found in copies:
-        record = rows[found.delivery].record if found.delivery in rows else None
+    suspects = {}
+    for found in (found for found in copies if found.delivery in rows):
+        record = rows[found.delivery].record
         # Only what passed as ham, and that neither we nor the user have ever moved.
-        if record and record.judged_spam is False and not record.junked and record.taught in _UNMOVED:
+        if record.judged_spam is False and not record.junked and record.taught in _UNMOVED:
             with skipping_unreadable():
-                unread[found] = box.document(found.copy)
+                if is_suspect(box.state.filter, document := box.document(found.copy), box.user):
+                    suspects[found] = document
                 box.state.pace()
-    spam = {id(it) for it in unread.values() if is_suspect(box.state.filter, it, box.user)}
-    candidates = list(unread)
     chosen: set[CopyRow] = set()
-    for copy in dragged if spam else ():
+    for copy in dragged if suspects else ():
         with skipping_unreadable():
-            alike = followers(box.document(copy), list(unread.values()), lambda it: id(it) in spam)
-            chosen.update(candidates[n] for n in alike)
+            chosen.update(followers(box.document(copy), suspects))
     if chosen:
         marked = {it: rows[it]._replace(moving=True, due=box.now + RETRY_SECONDS) for _, it in chosen}
         with box.records.saving(box.row) as connection:

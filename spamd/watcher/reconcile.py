@@ -49,6 +49,7 @@ class Changes:
     junk_changed: float = 0.0
     junk_as_recorded: bool = False
     """These two are as in `Arrival`."""
+    new_mail: bool = False
     restoring: bool = False
     """Known messages are coming back during a resync, so more may follow."""
     unread: set[str] = field(default_factory=set)
@@ -78,7 +79,6 @@ class Step:
         """A copy of each message that the user corrected, and whether to spam."""
         self.concluded: set[bytes] = set()
         """Deliveries whose filing is over, however it went."""
-        self.new_mail = False
         self._copies: dict[Key, CopyRow | None] = {}
         self._before: dict[Key, Flag | None] = {}
         self._touched: dict[bytes, bool] = {}
@@ -215,7 +215,7 @@ class Step:
             record, moving = (Record(), False) if quiet else self._first_record(seen, where)
             row = RecordRow(seen.identity, record, moving, fingerprint=seen.fingerprint)
             self.to_file += [(CopyRow(seen.copy, it), None)] * moving
-            self.new_mail = True
+            self.changes.new_mail = True
             by_rule |= box.row.recorded and not seen.recent  # A migration, or a restore.
         else:
             return
@@ -229,7 +229,7 @@ class Step:
             if not decision.teaching or self._teach(it, row, decision.teaching, copies):
                 record, box.row.habits = decision.record, decision.habits
             else:
-                retry = True
+                record, retry = replace(record, returned=box.now) if where.arrived else record, True
         wait = policy.settles(record, box.now, rules) if copies else box.now + LINGER_SECONDS
         wait = box.now + RETRY_SECONDS if retry or row.moving else wait
         row = row._replace(record=record, waits_in=policy.waits_in(record, where), due=wait)
@@ -242,7 +242,7 @@ class Step:
         box, stamp, changes, spam = self.box, seen.stamp, self.changes, tagged(self.box, seen)
         if self._early(seen):
             return policy.filed(Record(spam), box.now), False
-        if where.good_copies and (spam or not where.inbox) and (rescuer := self._rescuer(seen)):
+        if where.good and (spam or not where.inbox) and (rescuer := self._rescuer(seen)):
             return policy.filed(Record(spam, rescuer=rescuer), box.now), False
         # Our own delivery puts spam into Junk, unless a symlink is in the place of that.
         ours = (
@@ -286,14 +286,14 @@ class Step:
             self.to_file.append((CopyRow(source, it), moved))
         moving = it not in self.concluded and not where.arrived and bool(source or not copies)
         if moved or (where.arrived and where.inbox and not source):
-            return was._replace(record=policy.filed(was.record, box.now, where.good_copies), moving=moving)
+            return was._replace(record=policy.filed(was.record, box.now), moving=moving)
         return was._replace(moving=moving)
 
     def _teach(self, it: bytes, row: RecordRow, teaching: Teaching, copies: list[Copy]) -> bool:
         """False if it cannot be done just now."""
         box, (kind, spam, personal), user = self.box, teaching, self.box.user
         self.changes.rest()
-        if row.record.rescuer and not row.record.lessons:
+        if row.record.rescuer and not row.record.taught:
             user = row.record.rescuer
             if any(
                 p.user == user and p.role is Role.JUNK for p in places(box.state.database, [row.identity])
@@ -301,8 +301,7 @@ class Step:
                 return (
                     it not in self._sightings
                 )  # It is only a copy, unless their records are a moment behind.
-        # With the kind in the key, a lesson whose record was lost in a crash cannot block a different one.
-        key = digest(user.encode(), it, f"{row.record.lessons + 1} {kind} {spam}".encode())
+        key = digest(user.encode(), it, f"{kind} {spam}".encode())
         # A copy that has lately been moved away would be searched for in its whole folder.
         for copy in sorted(copies, key=lambda copy: copy.key not in self._copies):
             with skipping_unreadable():

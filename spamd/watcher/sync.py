@@ -5,22 +5,20 @@ import time
 from collections.abc import Callable, Collection, Iterable
 from contextlib import closing, suppress
 
+from spamd.feedback.arrival import MOVE_SECONDS
 from spamd.feedback.policy import PASSED_OVER_MESSAGES
 from spamd.mailstore.roles import Role
 from spamd.mailstore.store import Copy, Folder, Key
 from spamd.state.mailstores import mail_stores
 from spamd.state.state import State
 from spamd.store.mailboxes import all_mailboxes, silence_all
+from spamd.watcher.bootstrap import teach_sent
 from spamd.watcher.filing import file_spam, sweep
 from spamd.watcher.mailboxes import OpenMailbox, StoreMailboxes
 from spamd.watcher.reconcile import Changes, Step
 from spamd.watcher.scheduler import Job
 
 STEP_COPIES = 100
-STEP_LESSONS = 50
-"""A step that may teach with each copy is shorter, since other users' drags may wait for its end."""
-MISSED_SECONDS = 2.0
-"""The other end of a move whose first copy we missed comes within this time."""
 LULL_SECONDS = 0.2
 """After several corrections at once more may be on their way, so what follows from them waits this long."""
 MOST_SWEEPS = 20
@@ -32,15 +30,45 @@ class Sync:
     def __init__(self, mailboxes: StoreMailboxes, user: str) -> None:
         self.mailboxes = mailboxes
         self.user = user
+        self.observed = False
+        """We have not lost sight of the user's doings since the last scan began."""
+        self.scanned = False
+        """Since the watcher last lost sight of the whole store."""
+        self.stale = False
+        """A scan is wanted, whatever the store has noticed."""
+        self.polled = False
         self.whole = True
         """Whether everything could be read last time."""
-        self.follow_up_at: float | None = None
-        """When to sweep, and to learn from the mail that the user's latest corrections passed over."""
-        self.again_at: float | None = None
-        """When to look whether a restore has ended."""
-        self._corrected_at = 0.0
-        self._dragged: list[Copy] = []
+        self.due: list[bytes] = []
+        """Deliveries whose time has come to be decided again."""
+        self.began = 0.0
+        self._corrections: list[tuple[Copy, bool]] = []
         self._missed: tuple[float, frozenset[Role]] = 0.0, frozenset()
+
+    def keep_up(self, again: Callable[[float], None]) -> Job:
+        """`again` asks for another call after so many seconds."""
+        self.began, earlier = time.monotonic(), len(self._corrections)
+        changes, watched, stale, self.stale = self.noticed(), self.observed, self.stale, False
+        if changes and watched and self.whole and not (stale or self.polled):
+            yield from self.apply(changes)
+        else:
+            self.polled = not self.mailboxes.store.watch(self.user)
+            self.observed = self.mailboxes.clock.running = True
+            yield from self.scan(changes := Changes(watched))
+            if stale or not watched:
+                yield from teach_sent(self.mailboxes, self.user)
+            self.scanned = True
+        if changes.restoring:
+            again(RESTORE_SECONDS)
+        # While mail arrives, a young model misjudges it for want of what follows. So that ends the wait.
+        if len(self._corrections) > earlier + 1 and not changes.new_mail:
+            again(LULL_SECONDS)
+        elif self._corrections:
+            self._follow_up()
+        due, self.due = self.due[:STEP_COPIES], self.due[STEP_COPIES:]
+        self._step(Changes(watched=False, rest=self.mailboxes.state.pace), due=due)
+        if self.due:
+            again(0)
 
     def noticed(self) -> Changes | None:
         """The changes that the store has noticed; None if it takes a scan to tell."""
@@ -64,8 +92,7 @@ class Sync:
             same = (recorded.get(it) == (box.mail.role(it), now) for it, now in notice.identities.items())
             return changes if all(same) else None
 
-    def scan(self, watched: bool) -> Job:
-        changes = Changes(watched)
+    def scan(self, changes: Changes) -> Job:
         with self.mailboxes.open(self.user) as box:
             began, known = box.row, box.records.folders()
             found = _compare_folders(box, known, changes)
@@ -81,31 +108,23 @@ class Sync:
                 box.records.save_folders(connection, found)
                 box.row.missing, box.row.recorded = None, True
                 box.row.resync &= not began.resync or changes.restoring
-        self.again_at = time.monotonic() + RESTORE_SECONDS if changes.restoring else None
 
     def apply(self, changes: Changes) -> Job:
         present, gone = changes.present, list(changes.gone)
         if len(present) + len(gone) > 2 * STEP_COPIES:
             changes.rest = self.mailboxes.state.pace
-        if len(present) + len(gone) <= STEP_COPIES:
-            self._step(changes, present, gone)
-        else:
-            # Arrivals come first, and each takes its departure along: a move is never seen as a deletion.
-            size = STEP_LESSONS if gone else STEP_COPIES
-            for at in range(0, len(present), size):
-                self._step(changes, present[at : at + size])
-                yield
-            for at in range(0, len(gone), STEP_COPIES):
-                self._step(changes, gone=gone[at : at + STEP_COPIES])
-                yield
+        # Arrivals come first, and each takes its departure along: a move is never seen as a deletion.
+        for at in range(0, len(present) + len(gone), STEP_COPIES):
+            left = at - len(present)
+            self._step(
+                changes, present[at : at + STEP_COPIES], gone[max(left, 0) : max(left + STEP_COPIES, 0)]
+            )
+            yield
         self.whole = not changes.unread
 
-    def revisit(self, due: list[bytes]) -> None:
-        """Decide again for deliveries whose time has come."""
-        self._step(Changes(watched=False, rest=self.mailboxes.state.pace), due=due)
-
-    def follow_up(self) -> None:
-        dragged, self._dragged, self.follow_up_at = self._dragged, [], None
+    def _follow_up(self) -> None:
+        """After corrections: sweep, and learn from the mail that the user passed over."""
+        dragged, self._corrections = [copy for copy, spam in self._corrections if spam][-MOST_SWEEPS:], []
         with self.mailboxes.open(self.user) as box:
             if dragged and box.state.settings.campaigns.sweep and box.files_spam:
                 sweep(box, dragged)
@@ -129,17 +148,11 @@ class Sync:
                 file_spam(box, step.to_file)
         if changes.missed != missed:
             self._recall_missed(changes)
-        if step.corrections:
-            now = time.monotonic()
-            self._corrected_at = self._corrected_at if self.follow_up_at else now
-            # While mail arrives, a young model misjudges it for want of what follows. So that ends the wait.
-            lull = now + LULL_SECONDS * (len(step.corrections) > 1 and not step.new_mail)
-            self.follow_up_at = min(lull, self._corrected_at + 25 * LULL_SECONDS)
-            self._dragged = [*self._dragged, *(it for it, spam in step.corrections if spam)][-MOST_SWEEPS:]
+        self._corrections += step.corrections
 
     def _recall_missed(self, changes: Changes) -> None:
         (when, roles), now = self._missed, time.monotonic()
-        roles = changes.missed | (roles if now - when < MISSED_SECONDS else frozenset())
+        roles = changes.missed | (roles if now - when < MOVE_SECONDS else frozenset())
         self._missed, changes.missed = (now if changes.missed else when, roles), roles
 
 
@@ -216,9 +229,8 @@ def resync(
             mailboxes.register(users, None, silent=True)
             for user in progress(users):
                 with suppress(OSError):
-                    sync = Sync(mailboxes, user)
                     for _ in range(2):  # Only a scan that finds nothing more ends a resync.
-                        list(sync.scan(watched=False))
+                        list(Sync(mailboxes, user).scan(Changes(watched=False)))
                     done.add(user)
     state.history.flush()
     return len(done), sorted(all_mailboxes(state.database).keys() - done)

@@ -8,6 +8,7 @@ import errno
 import logging
 import socket
 import time
+from collections.abc import Iterable
 from functools import partial
 
 from msgspec.structs import replace
@@ -25,7 +26,7 @@ from spamd.store.reports import REPORT_SECONDS, Report, save_report
 from spamd.watcher import bootstrap
 from spamd.watcher.mailboxes import StoreMailboxes, UnregisteredError
 from spamd.watcher.scheduler import Job, Scheduler
-from spamd.watcher.sync import STEP_LESSONS, Sync
+from spamd.watcher.sync import Sync
 
 log = logging.getLogger(__name__)
 
@@ -73,22 +74,18 @@ class StoreWatcher:
         self._since: float | None = since
         self._share = share
         self._syncs: dict[str, Sync] = {}
-        self._observed: set[str] = set()
-        """Users of whose doings we have not lost sight since their last scan began."""
-        self._behind: set[str] = {_USERS}
-        """Users whose mailbox awaits its scan; with `_USERS`, that of everyone."""
-        self._polled: set[str] = set()
+        """By user. It is replaced and never changed, so any thread may read it."""
         self._failed: dict[str, str] = {}
         """The reason, by user or by the key of another job."""
-        self._due: dict[str, list[bytes]] = {}
-        self._looked: dict[str, float] = {}
+        self._listed = False
+        """The users have been listed since we last lost sight of the store."""
         self._rescan_at = self._report_at = self._digests_at = 0.0
         self._settings, self._report = state.settings, Report("", "", 0, 0)
 
     @property
     def caught_up(self) -> bool:
         """Whether all that happened while we could not watch has been seen."""
-        return not self._behind
+        return self._listed and all(it.scanned or not it.whole for it in self._syncs.values())
 
     def start(self) -> None:
         self.store.subscribe(self)
@@ -103,115 +100,77 @@ class StoreWatcher:
                 self._save_report(stopped=True)
 
     def changed(self, user: str, urgent: bool = True) -> None:
-        rest = self._looked.get(user, 0.0) + BATCH_SECONDS - time.monotonic()
-        self.scheduler.wake(user, max(GATHER_SECONDS, rest) if urgent else ARRIVAL_SECONDS)
+        if sync := self._syncs.get(user):
+            rest = sync.began + BATCH_SECONDS - time.monotonic()
+            self.scheduler.wake(user, max(GATHER_SECONDS, rest) if urgent else ARRIVAL_SECONDS)
 
     def lost(self, user: str | None) -> None:
         if user is None:
-            self._observed.clear()
-            self._behind.add(_USERS)
-            self._rescan_at = 0.0
-        else:
-            self._observed.discard(user)
+            self._listed, self._rescan_at = False, 0.0
+            for sync in self._syncs.values():
+                sync.observed = sync.scanned = False
+        elif user in self._syncs:
+            self._syncs[user].observed = False
             self.changed(user)
 
     def users_changed(self) -> None:
         self.scheduler.wake(_USERS, TICK_SECONDS / 4)
 
     def _job(self, key: str) -> Job:
-        what = self.store.name if key.startswith("/") else f"the mailbox of {key}"
+        sync = self._syncs.get(key)
+        what = f"the mailbox of {key}" if sync else self.store.name
         try:
             if key == _TICK:
                 self._tick()
-            elif key == _DIGESTS:
-                yield from self._send_digests()
-            elif self.state.ready and _TICK not in self._failed:
-                yield from self._find_users() if key == _USERS else self._keep_up(key)
-            else:
-                return self.lost(None)
-        except Exception as error:
-            reason = (
-                str(error.strerror or error) if isinstance(error, OSError) else printable(repr(error), 200)
-            )
-            told = isinstance(error, StoreError | NoModelError | UnregisteredError)
-            if not told and self._failed.get(key) != reason:
-                log.error("%s cannot be watched (%s); its records are kept. Try `spamd doctor`", what, reason)
-            if isinstance(error, UnregisteredError) or self._failed.get(key, "") != reason * (not told):
-                self.users_changed()
-            self._failed[key] = reason * (not told)
-            if key in (_TICK, _USERS):
+            elif not self.state.ready or _TICK in self._failed:
                 self.lost(None)
-            self._observed.discard(key)
+            elif sync:
+                yield from sync.keep_up(partial(self.scheduler.wake, key))
+            elif key in (_USERS, _DIGESTS):
+                yield from self._find_users() if key == _USERS else self._send_digests()
+        except Exception as error:
+            reason = _reason(error)
+            if reason and self._failed.get(key) != reason:
+                log.error("%s cannot be watched (%s); its records are kept. Try `spamd doctor`", what, reason)
+            if self._failed.get(key, "") != reason or isinstance(error, UnregisteredError):
+                self.users_changed()
+            self._failed[key] = reason
+            if sync:
+                sync.observed = sync.whole = False
+            elif key != _DIGESTS:
+                self.lost(None)
         else:
             if self._failed.pop(key, None):
                 log.info("%s is watched again", what)
                 self.users_changed()
-        if key in self._syncs:
-            self._behind.discard(key)
-            if key in self._polled or key in self._failed or not self._syncs[key].whole:
-                pause = self.state.settings.watching.pause(len(self._polled) + len(self._failed))
-                self.scheduler.wake(key, pause, background=True)
-
-    def _keep_up(self, user: str) -> Job:
-        if not (sync := self._syncs.get(user)):
-            return
-        self._looked[user] = time.monotonic()
-        changes, watched = sync.noticed(), user in self._observed
-        if changes and watched and sync.whole and user not in self._polled and user not in self._behind:
-            yield from sync.apply(changes)
-        else:
-            (self._polled.discard if self.store.watch(user) else self._polled.add)(user)
-            self._observed.add(user)
-            self.mailboxes.clock.running = True
-            yield from sync.scan(watched)
-            if sync.again_at:
-                self.scheduler.wake(user, sync.again_at - time.monotonic())
-            if user in self._behind or not watched:
-                yield from bootstrap.teach_sent(self.mailboxes, user)
-        if sync.follow_up_at and (wait := sync.follow_up_at - time.monotonic()) > 0:
-            self.scheduler.wake(user, wait)
-        elif sync.follow_up_at:
-            sync.follow_up()
-        due = self._due.get(user, [])
-        sync.revisit(due[:STEP_LESSONS])
-        del due[:STEP_LESSONS]
-        if due:
-            self.scheduler.wake(user, background=True)
+        if sync and (sync.polled or not sync.whole):
+            pause = self.state.settings.watching.pause(self._report.polled + self._report.unreadable)
+            self.scheduler.wake(key, pause, background=True)
 
     def _find_users(self) -> Job:
         """Find the mailboxes that are new or back; watch them, learn their history, and have them scanned."""
         if everyone := time.monotonic() >= self._rescan_at:
             self._rescan_at = time.monotonic() + self.state.settings.watching.rescan_minutes * 60
-        users = self.store.users()
+        users, known = self.store.users(), self._syncs
         rows = self.mailboxes.register(users, self._since)
-        self._since, new = None, [user for user in users if everyone or user not in self._syncs]
-        for user in self._syncs.keys() - set(users):
-            for group in (self._observed, self._behind, self._polled):
-                group.discard(user)
-            del self._syncs[user]
-            self._failed.pop(user, None)
-        self._syncs |= {user: Sync(self.mailboxes, user) for user in users if user not in self._syncs}
-        taught = {user for user, row in rows.items() if row.bootstrapped or len(row.stores) > 1}
+        self._since, self._syncs = (
+            None,
+            {user: known.get(user) or Sync(self.mailboxes, user) for user in users},
+        )
+        self._scan(user for user in users if rows[user].bootstrapped and (everyone or user not in known))
         untaught = [user for user in users if not rows[user].bootstrapped]
         for user in untaught:
             with contextlib.suppress(OSError):
                 self.store.watch(user)
             yield
-        self._scan([user for user in new if rows[user].bootstrapped])
-        first = [user for user in untaught if not rows[user].late]
-        yield from bootstrap.bootstrap(self.mailboxes, first, taught, self._share, personal=False)
-        for user in (user for user in untaught if rows[user].late):
-            yield from bootstrap.bootstrap(
-                self.mailboxes, [user], taught, bootstrap.MOST_LATE_MESSAGES, personal=True
-            )
+        yield from bootstrap.bootstrap(self.mailboxes, rows, untaught, self._share)
         self._scan(untaught)
         # An empty root is more likely an unmounted one.
         for user in rows.keys() - set(users) if users else ():
             if self.store.name in rows[user].stores[-1:]:
                 self.mailboxes.note_missing(user)
                 yield
-        if self._rescan_at:
-            self._behind.discard(_USERS)
+        self._listed = bool(self._rescan_at)
 
     def _send_digests(self) -> Job:
         def deliver(user: str, raw: bytes) -> None:
@@ -221,16 +180,16 @@ class StoreWatcher:
                     raise FileNotFoundError(errno.ENOENT, "there is no Inbox")
                 box.mail.append(inboxes[0], raw)
 
-        for user in self._observed - self._behind:
+        for user in [sync.user for sync in self._syncs.values() if sync.observed]:
             try:
                 digest.send(self.state, user, partial(deliver, user), time.time())
             except OSError as error:
                 log.warning("the digest for %s cannot be delivered: %s", user, error.strerror or error)
             yield
 
-    def _scan(self, users: list[str]) -> None:
+    def _scan(self, users: Iterable[str]) -> None:
         for user in users:
-            self._behind.add(user)
+            self._syncs[user].stale = True
             self.scheduler.wake(user, background=True)
 
     def _tick(self) -> None:
@@ -243,7 +202,7 @@ class StoreWatcher:
             self.store.check()
         finally:
             self.mailboxes.clock.tick()
-            self.mailboxes.clock.running = bool(self._observed)
+            self.mailboxes.clock.running = any(sync.observed for sync in self._syncs.values())
             self._save_report(stopped=False)
         if self._settings is not self.state.settings:
             self._settings, self._rescan_at = self.state.settings, 0.0
@@ -253,15 +212,13 @@ class StoreWatcher:
             self._digests_at = time.monotonic() + max(DIGEST_SECONDS, len(self._syncs) / 10)
             self.scheduler.wake(_DIGESTS, background=True)
         for user, due in records.due(self.state.database, self.mailboxes.clock.now).items():
-            if user in self._observed and not self._due.get(user):
-                self._due[user] = due
+            if (sync := self._syncs.get(user)) and sync.observed and not sync.due:
+                sync.due = due
                 self.scheduler.wake(user, background=True)
 
     def _save_report(self, stopped: bool) -> None:
-        failed = self._failed.copy()
-        reason = failed.pop(_TICK, "") or failed.pop(_USERS, "")
-        unread = {user for user, sync in self._syncs.copy().items() if user in failed or not sync.whole}
-        counts = len(self._syncs), len(self._polled - unread), len(unread)
+        reason, syncs = self._failed.get(_TICK) or self._failed.get(_USERS, ""), self._syncs.values()
+        counts = len(syncs), sum(it.polled and it.whole for it in syncs), sum(not it.whole for it in syncs)
         problem = reason and f"cannot be watched ({reason})"
         report = Report(
             socket.gethostname(), self.store.name, 0, 0, *counts, self.caught_up, stopped, problem
@@ -271,3 +228,10 @@ class StoreWatcher:
                 self.state.database, replace(report, time=time.time(), clock=self.mailboxes.clock.now)
             )
             self._report, self._report_at = report, time.monotonic() + REPORT_SECONDS
+
+
+def _reason(error: Exception) -> str:
+    """Empty for what is told elsewhere, or is no fault."""
+    if isinstance(error, StoreError | NoModelError | UnregisteredError):
+        return ""
+    return str(error.strerror or error) if isinstance(error, OSError) else printable(repr(error), 200)

@@ -2,6 +2,7 @@ import random
 from itertools import pairwise
 
 import pytest
+from msgspec.structs import replace
 
 from spamd.feedback.policy import DAY, decide, filed, pass_over, recorded
 from spamd.feedback.record import Habits, Record
@@ -9,13 +10,13 @@ from spamd.feedback.whereabouts import Whereabouts
 from spamd.lesson import Kind
 from spamd.settings.learning import Learning
 
-INBOX = Whereabouts(good_copies=1, home=True)
-READ = Whereabouts(good_copies=1, home=True, read=True)
-ANSWERED = Whereabouts(good_copies=1, home=True, read=True, marked=True)
-ANOTHER_IN_INBOX = Whereabouts(good_copies=1, home=True, arrived=True)
-OTHER_FOLDER = Whereabouts(good_copies=1)
+INBOX = Whereabouts(good=True, home=True)
+READ = Whereabouts(good=True, home=True, read=True)
+ANSWERED = Whereabouts(good=True, home=True, read=True, marked=True)
+ANOTHER_IN_INBOX = Whereabouts(good=True, home=True, arrived=True)
+OTHER_FOLDER = Whereabouts(good=True)
 JUNK = Whereabouts(junk=True)
-BOTH = Whereabouts(junk=True, good_copies=1, home=True)
+BOTH = Whereabouts(junk=True, good=True, home=True)
 GONE = Whereabouts()
 SETTLED = "a day passes"
 
@@ -24,10 +25,16 @@ NOTED = (Kind.READING, False)
 ATTENTIVE = Habits(corrected=0.0)
 
 
+def moved(before, where):
+    return replace(where, arrived=where.arrived or (where.good and not before.good))
+
+
 def lessons(record, steps, habits=None, rules=None):
     habits, now, where, taught = habits or Habits(), 10.0, GONE, []
     for step in steps:
-        now, where = (now + DAY, where) if step is SETTLED else (now + 1, step)
+        now, where = (
+            (now + DAY, replace(where, arrived=False)) if step is SETTLED else (now + 1, moved(where, step))
+        )
         record, habits, teaching = decide(record, where, habits, now, rules or Learning())
         taught += [teaching[:2]] if teaching else []
     return taught
@@ -77,8 +84,8 @@ def test_spam_is_confirmed_only_by_a_later_visit_to_junk():
 
 
 def test_mail_passed_over_by_a_drag_is_provisional_ham():
-    waiting = Record(False, junked=False, since=5.0, good_copies=1)
-    where = Whereabouts(good_copies=1, home=True, inbox=True)
+    waiting = Record(False, junked=False, since=5.0)
+    where = Whereabouts(good=True, home=True, inbox=True)
     record, habits, teaching = pass_over(waiting, where, Habits(corrected=6.0))
     assert teaching[:2] == (Kind.PROVISIONAL, False)
     assert not pass_over(record, where, habits).teaching
@@ -111,11 +118,16 @@ def test_first_seen_in_junk_is_personal_only_while_watching(watched):
 def test_repeated_events_teach_nothing_and_corrections_alternate(seed):
     chance = random.Random(seed)
     record, habits, now, corrections = Record(chance.choice([True, False, None])), Habits(), 0.0, []
+    where = GONE
     for _ in range(40):
         now += chance.choice([1, 3600, DAY])
-        where = chance.choice([INBOX, READ, ANSWERED, OTHER_FOLDER, JUNK, BOTH, GONE])
+        where = moved(where, chance.choice([INBOX, READ, ANSWERED, OTHER_FOLDER, JUNK, BOTH, GONE]))
         record, habits, teaching = decide(record, where, habits, now, Learning())
-        assert decide(record, where, habits, now, Learning()) == (record, habits, None)
+        assert decide(record, replace(where, arrived=False), habits, now, Learning()) == (
+            record,
+            habits,
+            None,
+        )
         if teaching and teaching.kind is Kind.CORRECTION:
             assert where.junk == teaching.spam
             corrections.append(teaching.spam)

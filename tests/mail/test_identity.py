@@ -5,7 +5,7 @@ import zstandard
 
 from spamd.mail.compression import decompress
 from spamd.mail.digests import IDENTITY_BYTES
-from spamd.mail.identity import content_digest, delivery, identity
+from spamd.mail.identity import delivery, identity
 from spamd.mail.message import Message
 from tests import mailbag
 
@@ -28,10 +28,9 @@ def test_a_second_delivery_is_told_from_the_first():
     assert delivery(first) != delivery(second)
 
 
-def test_a_copy_sent_anew_has_the_same_content():
+def test_a_copy_sent_anew_is_another_message():
     first, second = (Message(mailbag.spam(1, serial=n)) for n in (1, 2))
     assert identity(first) != identity(second)
-    assert content_digest(first) == content_digest(second)
 
 
 @pytest.mark.parametrize("compress", [gzip.compress, zstandard.compress])

@@ -97,8 +97,8 @@ def test_pointing_the_setting_at_other_mail_is_a_first_start_there(rig):
 def test_drags_made_while_the_history_is_still_being_learned_count(rig, monkeypatch):
     ada, teach = fill(rig.client(), range(2)), bootstrap.bootstrap
 
-    def slow(mailboxes, users, *given, **named):
-        yield from teach(mailboxes, users, *given, **named)
+    def slow(mailboxes, rows, users, most):
+        yield from teach(mailboxes, rows, users, most)
         if users:
             with mailboxes.open("ada"):
                 ada.move(ada.find(spam(0), ".Junk"), "")
