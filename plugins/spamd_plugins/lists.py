@@ -93,6 +93,10 @@ class Lists(Plugin[Settings]):
                 "OTHER_ROUTE" if routes else "UNPROVEN" if self._site.proves_senders else "NO_AUTHENTICATION"
             )
             missed = missed or [Points(f"ALLOW_{why}", 0.0)]
+        if case.user is None and not missed and (envelope := case.message.envelope):
+            users = set(map(self._site.user_for, envelope.recipients))
+            if any(it.allow for user in users for entry in entries for it in index.get((user, entry), ())):
+                return [Points("ALLOW_SHARED_VERDICT", 0.0)]
         return missed
 
 

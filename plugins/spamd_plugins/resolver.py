@@ -4,6 +4,7 @@ Only the plugins' event loop uses a resolver, so it needs no lock.
 """
 
 import asyncio
+import re
 import time
 import weakref
 from collections import OrderedDict
@@ -18,9 +19,11 @@ import dns.nameserver
 import dns.rdatatype
 import dns.resolver
 
-from spamd.plugin import Dns, troubles
+from spamd.plugin import Dns, domains, troubles
 
-_CACHED = 10_000
+_CACHE_BYTES = 4_000_000
+_ENTRY_BYTES = 400
+"""What an answer takes in memory besides its text."""
 _MOST_PENDING = 256
 """Each holds a socket."""
 _MOST_RECORDS = 100
@@ -28,7 +31,10 @@ _MOST_BYTES = 8192
 """Of the TXT records of one name that are of any use to us."""
 _LONGEST_TTL, _NEGATIVE_TTL, _FAILURE_TTL = 3600.0, 300.0, 2.0
 _PROBE_SECONDS = 5.0
+_FAILING_DOMAINS = 5
+"""If lookups fail under so many domains in a row, it is not the senders' fault."""
 _EDNS_BYTES = 1232
+_OF_USE = re.compile(rb"(?:^|;)\s*+[vp]\s*+=", re.IGNORECASE)
 
 Question = tuple[str, str]
 """A name and a type."""
@@ -46,6 +52,8 @@ class Resolver:
     def __init__(self, settings: Dns) -> None:
         self.settings = settings
         self._cache: OrderedDict[Question, tuple[float, Records | None]] = OrderedDict()
+        self._cached_bytes = 0
+        self._failing: set[str] = set()
         self._pending: dict[Question, asyncio.Task[Records | None]] = {}
         self._probe: asyncio.Task[None] | None = None
 
@@ -80,16 +88,16 @@ class Resolver:
 
     async def trouble(self) -> str:
         """Why the resolver itself is of no use, or "". Every working one knows the root's servers."""
+        seconds = self.settings.seconds / 2  # Most SPF records take two lookups, one after the other.
         try:
-            await self._query(".", "NS", self.settings.seconds)
-        except (dns.exception.DNSException, OSError) as error:
-            servers = ", ".join(self.settings.servers) or "the system's"
-            slow = isinstance(error, dns.exception.Timeout)
-            how = (
-                f"gives no answer in {self.settings.seconds:g} s" if slow else "fails or refuses our queries"
-            )
-            return f"The DNS resolver ({servers}) {how}, so senders cannot be checked."
-        return ""
+            await self._query(".", "NS", seconds)
+            how = "fails for every domain" if len(self._failing) >= _FAILING_DOMAINS else ""
+        except dns.exception.Timeout:
+            how = f"gives no answer in {seconds:g} s"
+        except (dns.exception.DNSException, OSError):
+            how = "fails or refuses our queries"
+        servers = ", ".join(self.settings.servers) or "the system's"
+        return how and f"The DNS resolver ({servers}) {how}, so senders cannot be checked."
 
     async def _fetch(self, question: Question) -> Records | None:
         records: Records | None
@@ -99,11 +107,20 @@ class Resolver:
             records, ttl = None, _FAILURE_TTL
         finally:
             del self._pending[question]
-        self._cache[question] = time.monotonic() + ttl, records
-        self._cache.move_to_end(question)
-        if len(self._cache) > _CACHED:
-            self._cache.popitem(last=False)
+        if records is not None:
+            self._failing.clear()
+        elif len(self._failing) < _FAILING_DOMAINS:
+            self._failing.add(domains.registered(question[0]))
+        self._remember(question, records, ttl)
         return records
+
+    def _remember(self, question: Question, records: Records | None, ttl: float) -> None:
+        if question in self._cache:
+            self._cached_bytes -= _size(self._cache.pop(question)[1])
+        self._cache[question] = time.monotonic() + ttl, records
+        self._cached_bytes += _size(records)
+        while self._cached_bytes > _CACHE_BYTES:
+            self._cached_bytes -= _size(self._cache.popitem(last=False)[1][1])
 
     async def _query(self, name: str, kind: str, seconds: float) -> tuple[Records, float]:
         """The records, and for how long they hold."""
@@ -183,6 +200,10 @@ async def _watch(reference: "weakref.ref[Resolver]") -> None:
     troubles.report("dns", "")
 
 
+def _size(records: Records | None) -> int:
+    return _ENTRY_BYTES + len(repr(records))
+
+
 def _plain(record: Any) -> Any:
     if record.rdtype == dns.rdatatype.TXT:
         return b"".join(record.strings)
@@ -192,10 +213,10 @@ def _plain(record: Any) -> Any:
 
 
 def _of_use(texts: list[bytes]) -> list[bytes]:
-    """A large domain has dozens of tokens for other services. SPF, DKIM and DMARC records are kept first."""
+    """SPF, DKIM and DMARC records. A large domain also has dozens of tokens for other services."""
     kept, room = [], _MOST_BYTES
-    for text in sorted(texts, key=lambda text: text[:2].lower() != b"v="):
-        if len(text) <= room:
+    for text in texts:
+        if len(text) <= room and _OF_USE.search(text):
             kept.append(text)
             room -= len(text)
     return kept

@@ -74,10 +74,10 @@ class Origin(Struct, frozen=True):
     ours: bool
     """It came from a login, or from one of the site's own hosts."""
     mail_from: str | None
-    inside: tuple[Hop, ...] = ()
-    """The hops above the border."""
     unconfirmed: tuple[Hop, ...] = ()
-    """Those of them that were passed only because of the name that their client gave."""
+    """The hops that were passed only because of the name that their client gave."""
+    fetched: bool = False
+    """It was fetched from a provider's mailbox, so the border is the provider's."""
 
     @property
     def client(self) -> str:
@@ -133,7 +133,7 @@ class Perimeter:
                 break
             inside.append(hop)
         mail_from = _mail_from(message, border, inside)
-        return Origin(border, ours and not fetched, mail_from, tuple(inside), tuple(unconfirmed))
+        return Origin(border, ours and not fetched, mail_from, tuple(unconfirmed), fetched)
 
     def _hops(self, message: Message) -> Iterator[Hop]:
         fields = ((n, value) for n, (name, value) in enumerate(message.fields) if name == b"received")

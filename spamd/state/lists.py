@@ -5,11 +5,14 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from spamd.errors import SpamdError
 from spamd.filter.filter import Filter
 from spamd.mail.domains import readable, registered
 from spamd.mail.listings import Listing, covering, parse_entry, parse_route
 from spamd.mail.printable import printable
+from spamd.mailstore.mailboxes import Mailboxes
 from spamd.store import lists
 from spamd.store.database import Database
 
@@ -51,7 +54,10 @@ class StoredLists:
 
     def remove(self, entry: str, allow: bool, user: str | None = None, route: str = "") -> str:
         listing = Listing(parse_entry(entry), allow, user or None, parse_route(route) if route else "")
-        if not self._database.exists or not lists.remove(self._database, listing):
+        only_user = Mailboxes.of(self._filter.settings).only_user
+        owners = {listing.user, only_user, None} if only_user else {listing.user}
+        removals = (lists.remove(self._database, replace(listing, user=owner)) for owner in owners)
+        if not self._database.exists or not sum(removals):
             others = [_place(it) for it in self.entries() if it.entry == listing.entry]
             hint = f"; it is on {' and '.join(dict.fromkeys(others))}" if others else ""
             raise SpamdError(f"{_shown(listing.entry)} is not on {_place(listing)} in the state{hint}")

@@ -143,3 +143,37 @@ def test_every_worker_of_a_running_daemon_follows_the_lists(tmp_path):
         eventually(lambda: junked() == 6)
         daemon.command("block", "example.org", "--remove")
         eventually(lambda: junked() == 0)
+
+
+def test_a_users_entry_says_why_it_cannot_settle_a_shared_verdict(state):
+    state.lists.add("gran@example.org", True, "a@t.test", HOME)
+    assert arrive(state, user=None) == ["ALLOW_SHARED_VERDICT"]
+
+
+def test_with_one_mailbox_an_entry_is_removed_whether_or_not_it_names_the_user(tmp_path):
+    with State.open(settings({}, state=str(tmp_path))) as state:
+        state.lists.add("example.org", False, "default")
+        state.lists.remove("example.org", False)
+        assert state.lists.entries() == []
+
+
+@pytest.mark.parametrize(
+    ("plugins", "others", "level"),
+    [
+        ({}, {}, "note"),
+        ({"authentication": {"verify": True}}, {}, "ok"),
+        (AUTHENTICATION, {}, "note"),
+        (AUTHENTICATION, {"milter": "127.0.0.1:10027"}, "problem"),
+    ],
+)
+def test_doctor_advises_verifying(state, plugins, others, level):
+    [finding] = check_senders(settings(plugins, **others), state.database)
+    assert (finding.level, "verify = true" in finding.cure) == (level, level != "ok")
+
+
+def test_doctor_tells_when_the_results_of_our_hosts_prove_nobody(state):
+    for n in range(50):
+        arrive(state, sender=f"a@{n}.test")
+    assert ["None of the last 50" in it.text for it in problems(state)] == [True]
+    verifying = settings({"authentication": {"verify": True}})
+    assert ['"relays"' in it.cure for it in check_senders(verifying, state.database)] == [True]

@@ -347,3 +347,40 @@ def test_a_revoked_or_broken_key_proves_nothing(nameserver, record):
     nameserver.zone["s._domainkey.bank.test"] = [txt(record)]
     action = forged(checker(nameserver), signed(from_bank(), "bank.test"))
     assert "dkim=permerror header.d=bank.test" in results(action)
+
+
+def test_a_sender_that_our_own_server_rewrote_is_checked_as_it_was(nameserver):
+    filter, rewritten = checker(nameserver), "SRS0=Ab1c=XY=bank.test=b@t.test"
+    assert not forged(filter, from_bank(), client=BANK, mail_from=rewritten).junk
+    assert forged(filter, from_bank(), mail_from=rewritten).junk
+
+
+def test_our_domain_is_known_from_our_hosts_name_but_not_from_a_providers_mailbox(nameserver):
+    filter, chain = checker(nameserver), ["Return-Path: <x@evil.test>", received(STRANGER)]
+    assert deliver(filter, from_bank(sender="ceo@t.test", headers=chain), "filter", recipients=())[0].junk
+    fetched = ["Received: from imap.t.test [192.0.2.99] by pc with IMAP (fetchmail-6.4)", *chain]
+    assert not deliver(filter, from_bank(sender="ceo@t.test", headers=fetched), "smtp")[0].junk
+
+
+def test_a_resolver_that_answers_only_from_its_cache_is_a_trouble(nameserver, monkeypatch):
+    monkeypatch.setattr("spamd_plugins.resolver._PROBE_SECONDS", 0.05)
+    filter = checker(nameserver)
+
+    def reported():
+        n = len(nameserver.asked)
+        nameserver.zone[f"_dmarc.{n}.test"] = [FAILING]
+        deliver(filter, from_bank(sender=f"a@{n}.test"))
+        return "fails for every domain" in troubles.current().get("dns", "")
+
+    eventually(reported)
+    deliver(filter, from_bank())
+    eventually(lambda: "dns" not in troubles.current())
+
+
+def test_the_cache_is_bounded_and_keeps_no_answer_past_its_time(monkeypatch):
+    monkeypatch.setattr("spamd_plugins.resolver._CACHE_BYTES", 2000)
+    with Nameserver({"_dmarc.bank.test": [txt("v=DMARC1; p=none")]}, ttl=0) as nameserver:
+        filter = checker(nameserver)
+        for domain in ("bank", "bank", "a", "a", "b", "c", "d", "e", "f", "a"):
+            deliver(filter, from_bank(sender=f"a@{domain}.test"))
+    assert [nameserver.asked.count((f"_dmarc.{it}.test", "TXT")) for it in ("bank", "a")] == [2, 2]

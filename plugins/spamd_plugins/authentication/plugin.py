@@ -131,6 +131,8 @@ class Authentication(Plugin[Settings]):
         own = self._site.own_domains(case.message, case.user)
         if not report.is_disowned or not any(map(own.covers, authors_of(case.message))):
             return False
+        if self._site.perimeter.origin(case.message, self._hosts).fetched:
+            return False  # The recipient's domain is then a provider's, which strangers share.
         # The user's own mail, come back from a list or an alias. [plugins.correspondents] notes its id.
         return not (
             case.noted(case.message.header("message-id").strip()) and b"list-id" in case.message.first

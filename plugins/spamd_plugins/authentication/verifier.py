@@ -1,6 +1,7 @@
 """Checking a delivery: all lookups at once, under one deadline."""
 
 import asyncio
+import re
 from collections.abc import Collection, Sequence
 
 from spamd.plugin import Dns, Message, Origin, Perimeter
@@ -10,6 +11,7 @@ from spamd_plugins.authentication.results import Result
 from spamd_plugins.authentication.spf import check_spf
 from spamd_plugins.resolver import Lookups, Resolver, UnansweredError
 
+_SRS = re.compile(r"srs0[=+-][^=]++=[^=]++=([^=@]++)=([^@]++)@", re.IGNORECASE)
 _INLINE_BYTES = 256 * 1024
 """A larger message is hashed in a thread, so that it holds up no other's lookups."""
 
@@ -48,4 +50,8 @@ class Verifier:
         if origin.ours or not (border and border.client) or origin.mail_from is None:
             return origin, []
         result = await check_spf(border.client, origin.mail_from, border.helo, lookups)
+        # Postfix with postsrsd rewrites the sender even of mail that stays here.
+        if result.outcome != "pass" and (rewritten := _SRS.match(origin.mail_from)):
+            original = await check_spf(border.client, f"{rewritten[2]}@{rewritten[1]}", border.helo, lookups)
+            result = original if original.outcome in ("pass", "temperror") else result
         return origin, [] if border.is_private and result.outcome != "pass" else [result]

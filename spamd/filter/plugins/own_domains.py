@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 from functools import cached_property, lru_cache
 
-from spamd.mail.domains import DomainSet, canonical, domain_of
+from spamd.mail.domains import DomainSet, canonical, domain_of, registered
 from spamd.mail.message import Message
 from spamd.settings.root import Settings
 
@@ -18,7 +18,7 @@ class OwnDomains:
         self._settings = settings
         templates = (settings.mail_template, *(entry.login for entry in settings.imap))
         self._users_have_domains = any("{domain}" in template for template in templates)
-        self._with = lru_cache(maxsize=64)(lambda more: DomainSet(self.known | more))
+        self._with = lru_cache(maxsize=64)(lambda more: DomainSet(self.known | self._of_hosts() | more))
         self._with_addresses = lru_cache(maxsize=256)(self._for)
 
     @cached_property
@@ -29,6 +29,13 @@ class OwnDomains:
             with suppress(OSError), os.scandir(above) as entries:
                 names += [it.name for it in entries if "." in it.name[1:] and it.is_dir()]
         return frozenset(canonical(name.strip()) for name in names)
+
+    def _of_hosts(self) -> set[str]:
+        """The servers whose results are trusted are the site's own, unless its mail is at a provider."""
+        hosts = (
+            () if self._settings.imap else self._settings.plugins.get("authentication", {}).get("hosts", ())
+        )
+        return {registered(host.strip()) for host in hosts if "." in host}
 
     def __call__(self, message: Message, user: str | None) -> DomainSet:
         users = (user,) if user and self._users_have_domains else ()

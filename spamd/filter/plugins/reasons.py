@@ -4,12 +4,14 @@ MEANINGS = {
     "GTUBE": "It holds the GTUBE test string.",
     "BLOCK_LIST": "The sender is on a block list.",
     "ALLOW_LIST": "The sender is on an allow list.",
-    "ALLOW_UNPROVEN": "An allow entry did not apply: neither SPF nor DKIM proved the sender. "
-    "If the message is genuine, allow the sender by its route.",
+    "ALLOW_UNPROVEN": "An allow entry did not apply: neither SPF nor DKIM proved the sender, or the DNS "
+    "did not answer. If the message is genuine, allow the sender by its route.",
     "ALLOW_OTHER_ROUTE": "An allow entry did not apply: the sender was not proven, and it came by another "
     "route than the entry names.",
     "ALLOW_NO_AUTHENTICATION": "An allow entry did not apply: [plugins.authentication] is off, so no sender "
     "is proven. Turn on `verify` there, or allow the sender by its route.",
+    "ALLOW_SHARED_VERDICT": "A user's allow entry did not apply: one verdict had to serve several "
+    "recipients. An entry for the whole site would.",
     "DMARC_FAIL": "It failed DMARC, and the From domain asks for such mail to be junked or refused.",
     "FORGED_OWN_DOMAIN": "It came from outside with one of the site's own domains in From, and no proof.",
     "KNOWN_FORWARDER": "It failed authentication, but came through a list or forwarder that the user reads "
