@@ -18,6 +18,8 @@ from spamd.mailstore.roles import GOOD, Role, Roles
 from spamd.mailstore.store import Copy, Flag, Mailbox, MailStore
 from spamd.state.mailstores import mail_stores
 from spamd.state.state import State
+from spamd.store.copies import Copies
+from spamd.store.database import Database
 from spamd.store.mailboxes import locked, read_mailbox
 from spamd.store.records import Records
 
@@ -28,7 +30,7 @@ _MOST_SEARCHED = 200
 def fetch_message(state: State, user: str, identity: bytes) -> bytes | None:
     """None if it is no longer there. SpamdError if the mailbox cannot be read."""
     with _opened(state, user) as (_, mail), suppress(FileNotFoundError):
-        for copy in _find(Records(state.database, user), mail, identity):
+        for copy in _find(state.database, user, mail, identity):
             return mail.fetch(copy, MAX_BODY_BYTES).raw
     return None
 
@@ -41,7 +43,7 @@ def move_message(state: State, user: str, identity: bytes, junk: bool) -> bool:
     if junk and roles.is_tag_only(user):
         raise SpamdError(f'{printable(user)} is in the setting "folders.tag_only", and may not see Junk')
     with _opened(state, user) as (store, mail):
-        copies = _find(Records(state.database, user), mail, identity)
+        copies = _find(state.database, user, mail, identity)
         if not copies:
             raise SpamdError(f"the message is no longer in the mailbox of {printable(user)}")
         if not (
@@ -85,15 +87,16 @@ def _store_of(state: State, user: str) -> MailStore:
     raise SpamdError(f"no mailbox of {printable(user)} is known here")
 
 
-def _find(records: Records, mail: Mailbox, identity: bytes) -> list[Copy]:
-    recorded = [row.copy for row in records.copies_of(records.deliveries(identity))]
+def _find(database: Database, user: str, mail: Mailbox, identity: bytes) -> list[Copy]:
+    copies = Copies(database, user)
+    recorded = [row.copy for row in copies.of(Records(database, user).deliveries(identity))]
     found = [copy for copy in mail.unchanged(recorded) if Flag.DELETED not in copy.flags]
     if found and len(found) == len(recorded):
         return found
     keys, found = {copy.key for copy in recorded}, []
     for path in (path for path, folder in mail.folders().items() if folder):
         listed = [copy for copy in mail.changes(path, "").copies if Flag.DELETED not in copy.flags]
-        known = {row.copy.id for row in records.copies_in(path)}
+        known = {row.copy.id for row in copies.within(path)}
         found += [copy for copy in listed if copy.key in keys]
         unknown = [copy for copy in listed if copy.id not in known][-_MOST_SEARCHED:]
         for copy in unknown:

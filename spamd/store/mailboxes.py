@@ -149,6 +149,13 @@ def put(connection: Connection, table: Table, rows: Sequence[Mapping[str, object
         connection.execute(_upserts[key], rows)
 
 
+def drop(connection: Connection, table: Table, keys: Sequence[Mapping[str, object]]) -> None:
+    if keys:
+        connection.execute(
+            table.delete().where(*(it == bindparam(it.name) for it in table.primary_key)), keys
+        )
+
+
 def _lock_file(path: str) -> int:
     """Whoever held it before has unlinked it, so that none is left to pile up."""
     while True:

@@ -1,11 +1,8 @@
-"""Where each message is, and what has been decided about it. Change a user's rows only while `locked`.
-
-Paths and ids are stored as bytes, since the names of files need not be UTF-8.
-"""
+"""What has been decided about each delivery to each user. Change a user's rows only while `locked`."""
 
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from os import fsdecode, fsencode
+from os import fsdecode
 from typing import Any, NamedTuple
 
 import msgspec
@@ -15,37 +12,11 @@ from msgspec.structs import replace
 from spamd.feedback.record import Habits, Record
 from spamd.mail.digests import digest
 from spamd.mailstore.roles import GOOD, Role, levels
-from spamd.mailstore.store import Copy, Flag, Folder, Key
+from spamd.mailstore.store import Flag
+from spamd.store.copies import copies, folders
 from spamd.store.database import AMONG, Database
-from spamd.store.mailboxes import MailboxRow, forgotten, mailboxes, put, save_mailbox
+from spamd.store.mailboxes import MailboxRow, drop, forgotten, mailboxes, put, save_mailbox
 from spamd.store.schema import metadata, upsert
-
-# Each `Folder` as it was when all its copies were last compared with the records.
-folders = sa.Table(
-    "folders",
-    metadata,
-    sa.Column("user", sa.Text, primary_key=True),
-    sa.Column("path", sa.LargeBinary, primary_key=True),
-    sa.Column("role", sa.Text, nullable=False),
-    sa.Column("identity", sa.Text, nullable=False),
-    sa.Column("cursor", sa.Text, nullable=False),
-    sqlite_with_rowid=False,
-)
-
-# `delivery` is empty for a `Copy` that cannot be read as mail.
-copies = sa.Table(
-    "copies",
-    metadata,
-    sa.Column("user", sa.Text, primary_key=True),
-    sa.Column("folder", sa.LargeBinary, primary_key=True),
-    sa.Column("id", sa.LargeBinary, primary_key=True),
-    sa.Column("flags", sa.Integer, nullable=False),
-    sa.Column("locator", sa.LargeBinary, nullable=False),
-    sa.Column("delivery", sa.LargeBinary, nullable=False),
-    # SQLite would read all of a user's copies rather than use an index that lacks a wanted column.
-    sa.Index("copies_by_delivery", "user", "delivery", "flags", "locator"),
-    sqlite_with_rowid=False,
-)
 
 # A row is a `RecordRow`. `body` is its `Record`; three fields are repeated for queries.
 records = sa.Table(
@@ -71,11 +42,6 @@ records = sa.Table(
 )
 
 _USER, _LIMIT = sa.bindparam("user", type_=sa.Text), sa.bindparam("limit", type_=sa.Integer)
-_FOLDERS = sa.select(folders).where(folders.c.user == _USER)
-_COPIES = sa.select(copies).where(copies.c.user == _USER)
-_IN_FOLDER = _COPIES.where(copies.c.folder == sa.bindparam("folder"))
-_PAGE = _IN_FOLDER.where(copies.c.id > sa.bindparam("after")).order_by(copies.c.id).limit(2000)
-_AT, _OF = _IN_FOLDER.where(copies.c.id.in_(AMONG)), _COPIES.where(copies.c.delivery.in_(AMONG))
 _ROWS = sa.select(records).where(records.c.user == _USER, records.c.delivery.in_(AMONG))
 _ALIKE = sa.select(records.c.fingerprint, records.c.user, records.c.delivery).where(
     records.c.fingerprint.in_(AMONG)
@@ -98,9 +64,6 @@ _WAITING = (
     .order_by(records.c.since.desc())
     .limit(_LIMIT)
 )
-_DROP = {
-    it: it.delete().where(*(c == sa.bindparam(c.name) for c in it.primary_key)) for it in (copies, records)
-}
 
 
 class RecordRow(NamedTuple):
@@ -112,11 +75,6 @@ class RecordRow(NamedTuple):
     due: float | None = None
     """When to decide again, even if nothing happens."""
     fingerprint: bytes | None = None
-
-
-class CopyRow(NamedTuple):
-    copy: Copy
-    delivery: bytes
 
 
 class Place(NamedTuple):
@@ -138,27 +96,6 @@ class Records:
     def __init__(self, database: Database, user: str) -> None:
         self.database = database
         self.user = user
-
-    def folders(self) -> dict[str, Folder]:
-        rows = self.database.select(_FOLDERS, user=self.user)
-        return {fsdecode(row.path): Folder(Role(row.role), row.identity, row.cursor) for row in rows}
-
-    def copies_in(self, folder: str) -> Iterator[CopyRow]:
-        """A page at a time, so that a large folder is never in memory twice."""
-        after = b""
-        while rows := self.database.select(_PAGE, user=self.user, folder=fsencode(folder), after=after):
-            yield from map(_copy_row, rows)
-            after = rows[-1].id
-
-    def copies_at(self, keys: Collection[Key]) -> dict[Key, CopyRow]:
-        found = []
-        for folder in {folder for folder, _ in keys}:
-            ids = [fsencode(id) for within, id in keys if within == folder]
-            found += self.database.select_among(_AT, ids, user=self.user, folder=fsencode(folder))
-        return {row.copy.key: row for row in map(_copy_row, found)}
-
-    def copies_of(self, deliveries: Collection[bytes]) -> list[CopyRow]:
-        return list(map(_copy_row, self.database.select_among(_OF, deliveries, user=self.user)))
 
     def rows(self, deliveries: Collection[bytes]) -> dict[bytes, RecordRow]:
         found = self.database.select_among(_ROWS, deliveries, user=self.user)
@@ -184,31 +121,11 @@ class Records:
             yield connection
             save_mailbox(connection, self.user, row)
 
-    def save_folders(self, connection: sa.Connection, found: Mapping[str, Folder]) -> None:
-        connection.execute(folders.delete().where(folders.c.user == self.user))
-        rows = [{"user": self.user, "path": fsencode(path), **it._asdict()} for path, it in found.items()]
-        put(connection, folders, rows)
-
-    def save(
-        self,
-        connection: sa.Connection,
-        at: Mapping[Key, CopyRow | None],
-        rows: Mapping[bytes, RecordRow | None],
-    ) -> None:
+    def save(self, connection: sa.Connection, rows: Mapping[bytes, RecordRow | None]) -> None:
         """None drops a row."""
-        changes: dict[sa.Table, list[tuple[dict[str, object], dict[str, object] | None]]] = {
-            copies: [
-                ({"user": self.user, "folder": fsencode(folder), "id": fsencode(id)}, row and _of_copy(row))
-                for (folder, id), row in at.items()
-            ],
-            records: [
-                ({"user": self.user, "delivery": it}, row and _of_row(row)) for it, row in rows.items()
-            ],
-        }
-        for table, changed in changes.items():
-            put(connection, table, [key | values for key, values in changed if values])
-            if dropped := [key for key, values in changed if not values]:
-                connection.execute(_DROP[table], dropped)
+        keyed = [({"user": self.user, "delivery": it}, row) for it, row in rows.items()]
+        put(connection, records, [key | _of_row(row) for key, row in keyed if row])
+        drop(connection, records, [key for key, row in keyed if not row])
 
     def wake_junk(self, connection: sa.Connection, now: float) -> None:
         """Have the spam that settled in Junk unseen decided again."""
@@ -281,18 +198,9 @@ def forget_message(connection: sa.Connection, identity: bytes, user: str | None)
         put(connection, records, [{"user": found.user, "delivery": found.delivery} | _of_row(unjudged)])
 
 
-def _copy_row(row: Any) -> CopyRow:
-    _, folder, id, flags, locator, delivery = row
-    return CopyRow(Copy(fsdecode(folder), fsdecode(id), Flag(flags), fsdecode(locator)), delivery)
-
-
 def _record_row(row: Any) -> RecordRow:
     record, waits_in = msgspec.msgpack.decode(row.body, type=Record), row.untaught_in
     return RecordRow(row.identity, record, row.moving, waits_in and Role(waits_in), row.due, row.fingerprint)
-
-
-def _of_copy(row: CopyRow) -> dict[str, object]:
-    return {"flags": int(row.copy.flags), "locator": fsencode(row.copy.locator), "delivery": row.delivery}
 
 
 def _of_row(row: RecordRow) -> dict[str, object]:

@@ -14,9 +14,10 @@ from spamd.feedback.arrival import NEW_SECONDS
 from spamd.lesson import Kind
 from spamd.mailstore.roles import Role
 from spamd.mailstore.store import TOUCHED, Copy, Flag
-from spamd.store.records import CopyRow
+from spamd.store.copies import CopyRow
+from spamd.watcher.changes import Changes
 from spamd.watcher.mailboxes import READ_BYTES, OpenMailbox, skipping_unreadable
-from spamd.watcher.reconcile import RETRY_SECONDS, Changes, Step
+from spamd.watcher.reconcile import RETRY_SECONDS, Step
 
 log = logging.getLogger(__name__)
 
@@ -55,10 +56,10 @@ def sweep(box: OpenMailbox, dragged: Collection[Copy]) -> None:
     """Let unread mail follow the spam of its campaign. The drags must have been learned."""
     from spamd.campaigns.sweep import followers, is_suspect
 
-    inboxes = [path for path, folder in box.records.folders().items() if folder.role is Role.INBOX]
+    inboxes = [path for path, folder in box.copies.folders().items() if folder.role is Role.INBOX]
     dated = (found for path in inboxes for found in box.mail.latest(path, MOST_SWEPT, seen=False))
     recent = [copy.key for when, copy in dated if box.is_new(copy) and time.time() - when < NEW_SECONDS]
-    copies = box.records.copies_at(recent).values()
+    copies = box.copies.at(recent).values()
     rows = box.records.rows([found.delivery for found in copies])
     box.mail.prefetch([found.copy for found in copies], READ_BYTES)
     suspects = {}
@@ -77,7 +78,7 @@ def sweep(box: OpenMailbox, dragged: Collection[Copy]) -> None:
     if chosen:
         marked = {it: rows[it]._replace(moving=True, due=box.now + RETRY_SECONDS) for _, it in chosen}
         with box.records.saving(box.row) as connection:
-            box.records.save(connection, {}, marked)
+            box.records.save(connection, marked)
         file_spam(box, [(source, None) for source in chosen])
 
 

@@ -17,6 +17,7 @@ from spamd.mailstore.roles import Role, Roles
 from spamd.mailstore.store import TOUCHED, Copy, Mailbox, MailStore
 from spamd.state.state import State
 from spamd.store import mailboxes
+from spamd.store.copies import Copies
 from spamd.store.database import StoreError
 from spamd.store.mailboxes import MailboxRow
 from spamd.store.records import Records, drop_mailbox
@@ -76,6 +77,7 @@ class OpenMailbox:
     store: MailStore
     user: str
     mail: Mailbox
+    copies: Copies
     records: Records
     row: MailboxRow
     now: float
@@ -125,9 +127,9 @@ class StoreMailboxes:
                 raise UnregisteredError(user)
             self.clock.catch_up(row.clock)
             row.clock = self.clock.tick()
-            records = Records(database, user)
+            tables = Copies(database, user), Records(database, user)
             yield OpenMailbox(
-                self.state, self.store, user, mail, records, row, row.clock, self._spam_is_filed
+                self.state, self.store, user, mail, *tables, row, row.clock, self._spam_is_filed
             )
 
     def set_clock(self) -> None:

@@ -5,14 +5,11 @@ again, and teaches nothing twice.
 """
 
 import time
-from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import Collection
 
 from msgspec.structs import replace
 
 from spamd.feedback import policy
-from spamd.feedback.arrival import Arrival, first_record, observed_record, site_files
 from spamd.feedback.policy import Teaching
 from spamd.feedback.record import Record
 from spamd.feedback.whereabouts import Standing, Whereabouts, whereabouts
@@ -22,40 +19,16 @@ from spamd.mailstore.roles import GOOD, Role
 from spamd.mailstore.store import Copy, Flag, Key
 from spamd.state import corrections
 from spamd.store import trial
-from spamd.store.records import CopyRow, RecordRow, of_messages, places
+from spamd.store.copies import CopyRow
+from spamd.store.records import RecordRow, places
+from spamd.watcher.changes import Changes
 from spamd.watcher.mailboxes import READ_BYTES, OpenMailbox, skipping_unreadable
-from spamd.watcher.sighting import GLANCE_BYTES, Sighting, judge, sight, tagged, was_there
+from spamd.watcher.sighting import GLANCE_BYTES, Sighting, carried_over, is_history, sight, starting_record
 
 LINGER_SECONDS = policy.DAY
 """How long a record outlasts its last copy. A client may delete a message before it stores the moved copy."""
 RETRY_SECONDS = 30.0
 """The wait before deciding again where a message could not be read, or its move was cut short."""
-
-
-@dataclass
-class Changes:
-    watched: bool = True
-    """They happened before our eyes."""
-    present: list[Copy] = field(default_factory=list)
-    """Copies that are new, or have changed."""
-    gone: set[Key] = field(default_factory=set)
-    new_folders: set[str] = field(default_factory=set)
-    unseated: set[bytes] = field(default_factory=set)
-    """Deliveries whose folder has lost its name, role or identity. No user moved them to `new_folders`."""
-    missed: frozenset[Role] = frozenset()
-    """Where a copy has lately come and gone before we could read it."""
-    fleeting: int = 0
-    """How many did so in Junk just now."""
-    junk_changed: float = 0.0
-    junk_as_recorded: bool = False
-    """These two are as in `Arrival`."""
-    new_mail: bool = False
-    restoring: bool = False
-    """Known messages are coming back during a resync, so more may follow."""
-    unread: set[str] = field(default_factory=set)
-    """The folders in which something could not be read."""
-    rest: Callable[[], None] = lambda: None
-    """Called for each message that is read, to give way to delivery."""
 
 
 def sent_lesson(box: OpenMailbox, copy: Copy) -> Lesson | None:
@@ -97,7 +70,7 @@ class Step:
     ) -> None:
         """Changes may be stale by now, so the store is asked again whether each is true."""
         box, visited = self.box, self.box.row.habits.visited_junk
-        known = box.records.copies_at([*(copy.key for copy in present), *gone])
+        known = box.copies.at([*(copy.key for copy in present), *gone])
         for copy in sorted(box.mail.unchanged([copy for copy in present if copy.key in known])):
             self._note(copy, known[copy.key].delivery, known[copy.key].copy.flags)
         self._note_arrivals([copy for copy in present if copy.key not in known])
@@ -112,7 +85,8 @@ class Step:
         if self._copies or self._rows:
             corrections.teach(box.state, self._lessons)
             with box.records.saving(box.row) as connection:
-                box.records.save(connection, self._copies, self._rows)
+                box.copies.save(connection, self._copies)
+                box.records.save(connection, self._rows)
                 for facts in self._trials:
                     trial.note(connection, box.user, *facts)
                 if box.row.habits.visited_junk != visited:
@@ -136,26 +110,16 @@ class Step:
         sightings = list(filter(None, map(self._sight, copies)))
         renderings = box.records.renderings([seen.fingerprint for seen in sightings])
         exact = box.records.rows([it.delivery for it in sightings if it.fingerprint in renderings])
-        carried = self._carried_over(sightings) if box.row.late and not box.row.recorded else set()
+        carried = carried_over(box, sightings) if box.row.late and not box.row.recorded else set()
         for seen in sightings:
             if seen.delivery and seen.delivery not in exact:
                 seen = seen._replace(delivery=renderings.setdefault(seen.fingerprint, seen.delivery))
-            history = not box.row.recorded and was_there(box, seen) and not self._early(seen)
+            history = is_history(box, self.changes, seen)
             self._note(seen.copy, seen.delivery, None, history or seen.delivery in carried)
             if seen.delivery not in self._sightings or box.role(seen.copy) in GOOD:
                 self._sightings[seen.delivery] = seen
             if seen.delivery and not (self._touched[seen.delivery] or box.row.resync):
                 self._lessons += filter(None, [sent_lesson(box, seen.copy)])
-
-    def _carried_over(self, sightings: list[Sighting]) -> set[bytes]:
-        """A mailbox may be another's under a new name. But new spam to several users is filed for each."""
-        others = of_messages(self.box.state.database, [seen.identity for seen in sightings])
-        new = {seen.delivery for seen in sightings if self.box.is_new(seen.copy)}
-        return {
-            it
-            for (user, it), row in others.items()
-            if user != self.box.user and not (it in new and (row.moving or row.record.junked))
-        }
 
     def _sight(self, copy: Copy) -> Sighting | None:
         with skipping_unreadable():
@@ -173,15 +137,9 @@ class Step:
         self.changes.unread.add(copy.folder)
         return None
 
-    def _early(self, seen: Sighting) -> bool:
-        """Whether it was rescued before its mailbox was recorded, which on a large site takes minutes."""
-        box = self.box
-        moved = seen.placed >= box.row.found and box.role(seen.copy) in GOOD
-        return not box.row.recorded and Role.JUNK in self.changes.missed and moved and was_there(box, seen)
-
     def _copies_of_touched(self, gone: list[CopyRow]) -> dict[bytes, list[Copy]]:
         """Both ends of a move are always seen in one step."""
-        rows = {row.copy.key: row for row in (*gone, *self.box.records.copies_of(self._touched))}
+        rows = {row.copy.key: row for row in (*gone, *self.box.copies.of(self._touched))}
         leaving = {rows[key].copy for key in rows if key in self.changes.gone and key not in self._copies}
         self._copies |= {copy.key: None for copy in leaving - self.box.mail.unchanged(leaving)}
         copies: dict[bytes, list[Copy]] = {it: [] for it in self._touched}
@@ -212,7 +170,7 @@ class Step:
             self.changes.restoring |= bool(seen) and box.row.resync
         elif seen:
             quiet = self._touched[it] or (quiet and not (box.row.files_new and where.new and not seen.stamp))
-            record, moving = (Record(), False) if quiet else self._first_record(seen, where)
+            record, moving = (Record(), False) if quiet else starting_record(box, self.changes, seen, where)
             row = RecordRow(seen.identity, record, moving, fingerprint=seen.fingerprint)
             self.to_file += [(CopyRow(seen.copy, it), None)] * moving
             self.changes.new_mail = True
@@ -237,42 +195,6 @@ class Step:
             self._trials.append((row.identity, record.judged_spam, record.other, policy.shown(record, where)))
         if row != was:
             self._rows[it] = row
-
-    def _first_record(self, seen: Sighting, where: Whereabouts) -> tuple[Record, bool]:
-        box, stamp, changes, spam = self.box, seen.stamp, self.changes, tagged(self.box, seen)
-        if self._early(seen):
-            return policy.filed(Record(spam), box.now), False
-        if where.good and (spam or not where.inbox) and (rescuer := self._rescuer(seen)):
-            return policy.filed(Record(spam, rescuer=rescuer), box.now), False
-        # Our own delivery puts spam into Junk, unless a symlink is in the place of that.
-        ours = (
-            stamp.spam and (where.junk or bool(box.mail.junk(False))) if stamp and stamp.delivered else None
-        )
-        arrival = Arrival(
-            *(where, spam, seen.recent, seen.received, seen.placed),
-            *(changes.watched, changes.missed, changes.junk_changed, changes.junk_as_recorded),
-            *(ours, seen.synced, seen.marked_by_other),
-            site_files=bool(spam) and where.new and site_files(list(box.spam_is_filed.values())),
-        )
-        if box.state.settings.mode == "observe":
-            return observed_record(arrival, partial(judge, box, seen), box.now), False
-        if arrival.shows_delivery_filing and box.files_spam:
-            box.row.delivery_filed, box.spam_is_filed[box.user] = box.now, True
-        elif spam and where.new and ours is None and box.files_spam:
-            box.row.delivery_passed = box.now
-            box.spam_is_filed.setdefault(box.user, False)
-        filed = box.row.delivery_filed
-        record, moving = first_record(arrival, partial(judge, box, seen), box.files_spam, filed, box.now)
-        return record, moving and not corrections.was_rescued(box.state.database, seen.identity, box.user)
-
-    def _rescuer(self, seen: Sighting) -> str:
-        """The user out of whose Junk folder a message must have come, since it was never sent to this one."""
-        box = self.box
-        rows = of_messages(box.state.database, [seen.identity]) if box.store.shared else {}
-        users = [user for (user, it), row in rows.items() if it == seen.delivery and row.record.junked]
-        return (
-            users[0] if len(users) == 1 and not box.state.history.verdict_for(seen.identity, box.user) else ""
-        )
 
     def _resumed(
         self, it: bytes, was: RecordRow, copies: list[Copy], where: Whereabouts, due: bool

@@ -1,12 +1,16 @@
-"""A copy that the records do not know: which message it is, and what was said of that on its way in."""
+"""A copy that the records do not know: which message it is, and what its record begins with."""
 
 import logging
 import time
+from functools import partial
 from typing import NamedTuple
 
 from spamd.envelope import Envelope
 from spamd.errors import NoModelError
-from spamd.feedback.arrival import NEW_SECONDS
+from spamd.feedback import policy
+from spamd.feedback.arrival import NEW_SECONDS, Arrival, first_record, observed_record, site_files
+from spamd.feedback.record import Record
+from spamd.feedback.whereabouts import Whereabouts
 from spamd.filter.plugins.waiting import complete
 from spamd.filter.scanner import Mail
 from spamd.filter.stamp import Stamp, claimed_stamp, read_stamp
@@ -14,12 +18,15 @@ from spamd.mail.digests import IDENTITY_BYTES, suffices
 from spamd.mail.identity import delivery, fingerprint, identity
 from spamd.mail.message import Message
 from spamd.mail.printable import printable
-from spamd.mailstore.roles import Role
+from spamd.mailstore.roles import GOOD, Role
 from spamd.mailstore.store import Copy
+from spamd.state import corrections
 from spamd.state.trial import other_verdict
 from spamd.store import search
 from spamd.store.database import StoreError
 from spamd.store.digests import is_digest
+from spamd.store.records import of_messages
+from spamd.watcher.changes import Changes
 from spamd.watcher.mailboxes import OpenMailbox, skipping_unreadable
 
 log = logging.getLogger(__name__)
@@ -69,7 +76,64 @@ def was_there(box: OpenMailbox, seen: Sighting) -> bool:
     return came < box.row.found
 
 
-def tagged(box: OpenMailbox, seen: Sighting) -> bool | None:
+def is_history(box: OpenMailbox, changes: Changes, seen: Sighting) -> bool:
+    """Whether a message is only to be recorded."""
+    return not box.row.recorded and was_there(box, seen) and not _left_junk_early(box, changes, seen)
+
+
+def carried_over(box: OpenMailbox, sightings: list[Sighting]) -> set[bytes]:
+    """A mailbox may be another's under a new name. But new spam to several users is filed for each."""
+    others = of_messages(box.state.database, [seen.identity for seen in sightings])
+    new = {seen.delivery for seen in sightings if box.is_new(seen.copy)}
+    return {
+        it
+        for (user, it), row in others.items()
+        if user != box.user and not (it in new and (row.moving or row.record.junked))
+    }
+
+
+def starting_record(
+    box: OpenMailbox, changes: Changes, seen: Sighting, where: Whereabouts
+) -> tuple[Record, bool]:
+    stamp, spam = seen.stamp, _tagged(box, seen)
+    if _left_junk_early(box, changes, seen):
+        return policy.filed(Record(spam), box.now), False
+    if where.good and (spam or not where.inbox) and (rescuer := _rescuer(box, seen)):
+        return policy.filed(Record(spam, rescuer=rescuer), box.now), False
+    # Our own delivery puts spam into Junk, unless a symlink is in the place of that.
+    ours = stamp.spam and (where.junk or bool(box.mail.junk(False))) if stamp and stamp.delivered else None
+    arrival = Arrival(
+        *(where, spam, seen.recent, seen.received, seen.placed),
+        *(changes.watched, changes.missed, changes.junk_changed, changes.junk_as_recorded),
+        *(ours, seen.synced, seen.marked_by_other),
+        site_files=bool(spam) and where.new and site_files(list(box.spam_is_filed.values())),
+    )
+    if box.state.settings.mode == "observe":
+        return observed_record(arrival, partial(_judge, box, seen), box.now), False
+    if arrival.shows_delivery_filing and box.files_spam:
+        box.row.delivery_filed, box.spam_is_filed[box.user] = box.now, True
+    elif spam and where.new and ours is None and box.files_spam:
+        box.row.delivery_passed = box.now
+        box.spam_is_filed.setdefault(box.user, False)
+    filed = box.row.delivery_filed
+    record, moving = first_record(arrival, partial(_judge, box, seen), box.files_spam, filed, box.now)
+    return record, moving and not corrections.was_rescued(box.state.database, seen.identity, box.user)
+
+
+def _left_junk_early(box: OpenMailbox, changes: Changes, seen: Sighting) -> bool:
+    """Whether it was rescued before its mailbox was recorded, which on a large site takes minutes."""
+    moved = seen.placed >= box.row.found and box.role(seen.copy) in GOOD
+    return not box.row.recorded and Role.JUNK in changes.missed and moved and was_there(box, seen)
+
+
+def _rescuer(box: OpenMailbox, seen: Sighting) -> str:
+    """The user out of whose Junk folder a message must have come, since it was never sent to this one."""
+    rows = of_messages(box.state.database, [seen.identity]) if box.store.shared else {}
+    users = [user for (user, it), row in rows.items() if it == seen.delivery and row.record.junked]
+    return users[0] if len(users) == 1 and not box.state.history.verdict_for(seen.identity, box.user) else ""
+
+
+def _tagged(box: OpenMailbox, seen: Sighting) -> bool | None:
     """Our verdict on the way in. Where spamc only asked for it, there is no stamp, but the history has it."""
     if seen.stamp:
         return seen.stamp.spam
@@ -77,7 +141,7 @@ def tagged(box: OpenMailbox, seen: Sighting) -> bool | None:
     return verdict.spam if verdict and abs(seen.received - verdict.time) < NEW_SECONDS else None
 
 
-def judge(box: OpenMailbox, seen: Sighting) -> bool | None:
+def _judge(box: OpenMailbox, seen: Sighting) -> bool | None:
     """None if it cannot or must not be judged. Without a model this raises, so that it is tried again."""
     if is_digest(box.state.database, seen.identity):
         return None

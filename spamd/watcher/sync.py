@@ -1,6 +1,5 @@
 """Finding how one user's mailbox differs from its records, and working through that a step at a time."""
 
-import errno
 import time
 from collections.abc import Callable, Collection, Iterable
 from contextlib import closing, suppress
@@ -8,14 +7,15 @@ from contextlib import closing, suppress
 from spamd.feedback.arrival import MOVE_SECONDS
 from spamd.feedback.policy import PASSED_OVER_MESSAGES
 from spamd.mailstore.roles import Role
-from spamd.mailstore.store import Copy, Folder, Key
+from spamd.mailstore.store import Copy, Key
 from spamd.state.mailstores import mail_stores
 from spamd.state.state import State
 from spamd.store.mailboxes import all_mailboxes, silence_all
 from spamd.watcher.bootstrap import teach_sent
+from spamd.watcher.changes import Changes, noticed, scanned
 from spamd.watcher.filing import file_spam, sweep
-from spamd.watcher.mailboxes import OpenMailbox, StoreMailboxes
-from spamd.watcher.reconcile import Changes, Step
+from spamd.watcher.mailboxes import StoreMailboxes
+from spamd.watcher.reconcile import Step
 from spamd.watcher.scheduler import Job
 
 STEP_COPIES = 100
@@ -48,7 +48,7 @@ class Sync:
     def keep_up(self, again: Callable[[float], None]) -> Job:
         """`again` asks for another call after so many seconds."""
         self.began, earlier = time.monotonic(), len(self._corrections)
-        changes, watched, stale, self.stale = self.noticed(), self.observed, self.stale, False
+        changes, watched, stale, self.stale = self._noticed(), self.observed, self.stale, False
         if changes and watched and self.whole and not (stale or self.polled):
             yield from self.apply(changes)
         else:
@@ -70,32 +70,23 @@ class Sync:
         if self.due:
             again(0)
 
-    def noticed(self) -> Changes | None:
+    def _noticed(self) -> Changes | None:
         """The changes that the store has noticed; None if it takes a scan to tell."""
         with self.mailboxes.open(self.user) as box:
             if not (notice := box.mail.notice()):
                 return None
-            changes, known = Changes(), box.records.copies_at(notice.copies)
-            for key, copy in notice.copies.items():
-                if copy and (key not in known or copy != known[key].copy):
-                    changes.present.append(copy)
-                elif not copy and key in known:
-                    changes.gone.add(key)
-                elif not copy and (key in notice.created or not box.row.recorded):
-                    changes.missed |= {box.mail.role(key[0])}
-                    changes.fleeting += box.mail.role(key[0]) is Role.JUNK
-            self._recall_missed(changes)
+            self._recall_missed(changes := noticed(box, notice))
             if not box.row.recorded or box.row.resync or notice.identities is None:
                 return None
             # Events may be about a folder that was renamed.
-            recorded = {path: folder[:2] for path, folder in box.records.folders().items()}
+            recorded = {path: folder[:2] for path, folder in box.copies.folders().items()}
             same = (recorded.get(it) == (box.mail.role(it), now) for it, now in notice.identities.items())
             return changes if all(same) else None
 
     def scan(self, changes: Changes) -> Job:
         with self.mailboxes.open(self.user) as box:
-            began, known = box.row, box.records.folders()
-            found = _compare_folders(box, known, changes)
+            began, known = box.row, box.copies.folders()
+            found = scanned(box, known, changes)
             inboxes = [path for path in known.keys() & found.keys() if found[path].role is Role.INBOX]
             if not began.resync and any(found[path].identity != known[path].identity for path in inboxes):
                 with box.records.saving(box.row):  # It has been restored from a backup, or rebuilt.
@@ -105,7 +96,7 @@ class Sync:
         if found != known or not began.recorded or began.resync or began.missing is not None:
             found |= {path: found[path]._replace(cursor="") for path in changes.unread & found.keys()}
             with self.mailboxes.open(self.user) as box, box.records.saving(box.row) as connection:
-                box.records.save_folders(connection, found)
+                box.copies.save_folders(connection, found)
                 box.row.missing, box.row.recorded = None, True
                 box.row.resync &= not began.resync or changes.restoring
 
@@ -154,57 +145,6 @@ class Sync:
         (when, roles), now = self._missed, time.monotonic()
         roles = changes.missed | (roles if now - when < MOVE_SECONDS else frozenset())
         self._missed, changes.missed = (now if changes.missed else when, roles), roles
-
-
-def _compare_folders(box: OpenMailbox, known: dict[str, Folder], changes: Changes) -> dict[str, Folder]:
-    """Fill in all changes, and return the folders to record. Those with their old cursor are not listed."""
-    listed = box.mail.folders()
-    if known and not listed:
-        raise FileNotFoundError(errno.ENOENT, "all its folders have vanished")
-    closed = changes.unread = {path for path, folder in listed.items() if folder is None}
-    # What we may not read has not been deleted.
-    found = {it: known[it] for it in known if any(f"{it}/".startswith(f"{c}/") or not c for c in closed)}
-    for path, folder in listed.items():
-        try:
-            if folder and (not folder.cursor or known.get(path) != folder):
-                _compare(box, path, known.get(path), folder, changes)
-        except PermissionError:
-            changes.unread.add(path)
-            folder = known.get(path)
-        if folder:
-            found[path] = folder
-    for path in known.keys() - found.keys():
-        for copy, delivery in box.records.copies_in(path):
-            changes.gone.add(copy.key)
-            changes.unseated.add(delivery)
-    return found
-
-
-def _compare(box: OpenMailbox, path: str, was: Folder | None, folder: Folder, changes: Changes) -> None:
-    same = was is not None and was[:2] == folder[:2]
-    listing = box.mail.changes(path, was.cursor if was and same else "")
-    listed = {copy.id: copy for copy in listing.copies}
-    if not same:
-        changes.new_folders.add(path)
-    if listing.missed:
-        changes.missed |= {folder.role}
-        changes.fleeting += changes.watched and folder.role is Role.JUNK
-    count = len(changes.gone)
-    if listing.gone is None:
-        rows: Iterable[tuple[Copy, bytes]] = box.records.copies_in(path)
-    else:
-        rows = box.records.copies_at([(path, id) for id in (*listed, *listing.gone)]).values()
-    for copy, delivery in rows:
-        if copy.id not in listed:
-            changes.gone.add(copy.key)
-        if not same:
-            changes.unseated.add(delivery)
-        elif listed.get(copy.id) == copy:
-            del listed[copy.id]
-    changes.present += listed.values()
-    if folder.role is Role.JUNK and not changes.watched and box.row.recorded:
-        changes.junk_changed = max(changes.junk_changed, box.mail.changed(path))
-        changes.junk_as_recorded = same and not listed and len(changes.gone) == count
 
 
 def resync(

@@ -18,6 +18,7 @@ from spamd.settings.loading import validate
 from spamd.settings.root import Settings
 from spamd.state.state import State
 from spamd.store import records
+from spamd.store.copies import Copies
 from spamd.store.mailboxes import all_mailboxes
 from spamd.verdict import Verdict
 from spamd.watcher import sync, watcher
@@ -132,8 +133,8 @@ class Rig:
     def settle(self, user="ada"):
         """Wait until the watcher has dealt with all that was done so far: events come in order."""
         self.client(user, ()).append(marker := b"Subject: %d\n\n" % time.time_ns(), ".Drafts")
-        known = records.Records(self.state.database, user)
-        until(lambda: known.copies_of([delivery(Message(marker))]))
+        known = Copies(self.state.database, user)
+        until(lambda: known.of([delivery(Message(marker))]))
         for _ in range(2):
             until(self._idle)
             time.sleep(0.005)
