@@ -15,6 +15,7 @@ from spamd.mail.printable import printable
 from spamd.mailstore.mailboxes import Mailboxes
 from spamd.store import lists
 from spamd.store.database import Database
+from spamd.terms.origin import is_free_mail
 
 USUAL = "usual"
 """In place of a route: the one by which most of the sender's mail has come."""
@@ -112,6 +113,8 @@ class StoredLists:
         else:
             by_route = f"it comes by {listing.route}, or " if listing.route else ""
             yield f"Allowed: mail to {whom} from {senders} is ham when {by_route}SPF or DKIM proves it."
+        if is_free_mail(entry):
+            yield "Anyone can get an address there, so this covers millions of strangers."
         opposite = [it for it in before if it.allow != listing.allow]
         if any((it.entry, it.user) == (entry, listing.user) for it in opposite):
             yield f"This replaces its {'block' if listing.allow else 'allow'} entry."

@@ -177,3 +177,7 @@ def test_doctor_tells_when_the_results_of_our_hosts_prove_nobody(state):
     assert ["None of the last 50" in it.text for it in problems(state)] == [True]
     verifying = settings({"authentication": {"verify": True}})
     assert ['"relays"' in it.cure for it in check_senders(verifying, state.database)] == [True]
+
+
+def test_an_entry_for_a_whole_free_mail_domain_says_so(state):
+    assert ["strangers" in state.lists.add(it, True) for it in ("gmail.com", "a@gmail.com")] == [True, False]

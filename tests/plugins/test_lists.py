@@ -32,7 +32,7 @@ def test_an_entry_covers_an_address_or_a_domain_and_those_below(entry, sender, b
     ("headers", "spam"), [(proof("example.org"), False), ((), True), (proof("example.net"), True)]
 )
 def test_only_a_proven_sender_is_allowed(headers, spam):
-    raw = mailbag.spam(1, sender="ada@example.org", headers=headers)
+    raw = mailbag.spam(1, sender="stranger@example.org", headers=headers)
     assert trained.judge(lists(allow=["example.org"]), raw).spam == spam
 
 

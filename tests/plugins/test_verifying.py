@@ -384,3 +384,7 @@ def test_the_cache_is_bounded_and_keeps_no_answer_past_its_time(monkeypatch):
         for domain in ("bank", "bank", "a", "a", "b", "c", "d", "e", "f", "a"):
             deliver(filter, from_bank(sender=f"a@{domain}.test"))
     assert [nameserver.asked.count((f"_dmarc.{it}.test", "TXT")) for it in ("bank", "a")] == [2, 2]
+
+
+def test_a_free_mail_domain_is_not_ours_because_we_deliver_to_it(nameserver):
+    assert not forged(checker(nameserver), from_bank(sender="a@gmail.com"), recipients=("b@gmail.com",)).junk

@@ -7,6 +7,7 @@ from functools import cached_property, lru_cache
 from spamd.mail.domains import DomainSet, canonical, domain_of, registered
 from spamd.mail.message import Message
 from spamd.settings.root import Settings
+from spamd.terms.origin import is_free_mail
 
 _MOST_RECIPIENTS = 20
 
@@ -27,7 +28,7 @@ class OwnDomains:
         above, found, _ = self._settings.mail_template.partition("{domain}")
         if found and above.endswith("/") and "{" not in above:
             with suppress(OSError), os.scandir(above) as entries:
-                names += [it.name for it in entries if "." in it.name[1:] and it.is_dir()]
+                names += [it.name for it in entries if _can_be_own(it.name) and it.is_dir()]
         return frozenset(canonical(name.strip()) for name in names)
 
     def _of_hosts(self) -> set[str]:
@@ -35,7 +36,7 @@ class OwnDomains:
         hosts = (
             () if self._settings.imap else self._settings.plugins.get("authentication", {}).get("hosts", ())
         )
-        return {registered(host.strip()) for host in hosts if "." in host}
+        return set(filter(_can_be_own, (registered(host.strip()) for host in hosts)))
 
     def __call__(self, message: Message, user: str | None) -> DomainSet:
         users = (user,) if user and self._users_have_domains else ()
@@ -43,4 +44,8 @@ class OwnDomains:
         return self._with_addresses(users + recipients[:_MOST_RECIPIENTS])
 
     def _for(self, addresses: tuple[str, ...]) -> DomainSet:
-        return self._with(frozenset(it for it in map(domain_of, addresses) if "." in it) - self.known)
+        return self._with(frozenset(filter(_can_be_own, map(domain_of, addresses))) - self.known)
+
+
+def _can_be_own(domain: str) -> bool:
+    return "." in domain[1:] and not is_free_mail(domain)
