@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Coroutine, Iterable
 from typing import Any, cast
@@ -24,8 +25,7 @@ class ClientConnection(asyncio.Protocol, ABC):
         self.listener = listener
         self._idle_seconds = idle_seconds
         self._loop = asyncio.get_running_loop()
-        self._heard = self._loop.time()
-        self._timer = self._loop.call_later(idle_seconds, self._check_idle)
+        self._await_client()
         self._task: asyncio.Task[None] | None = None
         self._waiting = b""
         self._ended = False
@@ -51,6 +51,9 @@ class ClientConnection(asyncio.Protocol, ABC):
         if not self._task and not self.in_transaction:
             self.transport.close()
 
+    def expire(self) -> None:
+        self.transport.abort()
+
     def say(self, *pieces: bytes) -> None:
         if not self.transport.is_closing():
             self.transport.writelines(pieces)
@@ -59,10 +62,8 @@ class ClientConnection(asyncio.Protocol, ABC):
         """Send a message no faster than the client reads it, so that no copy of it builds up."""
         for number, piece in enumerate(pieces):
             if self._writable:
-                try:
-                    await asyncio.wait_for(self._writable.wait(), self._idle_seconds)
-                except TimeoutError:
-                    self.transport.abort()
+                self._await_client()
+                await self._writable.wait()
             elif number > 1:
                 await asyncio.sleep(0)
             if self.transport.is_closing():
@@ -83,14 +84,12 @@ class ClientConnection(asyncio.Protocol, ABC):
             self._refuse("the filter is busy, or does not serve your address", temporary=True)
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._timer.cancel()
         self.listener.leave(self)
         self.resume_writing()
         if not self._task:
             self.abandon()
 
     def data_received(self, data: bytes) -> None:
-        self._heard = self._loop.time()
         if self._task:
             self._waiting += data
             self.transport.pause_reading()
@@ -107,11 +106,13 @@ class ClientConnection(asyncio.Protocol, ABC):
     def _advance(self, data: bytes) -> None:
         if self.transport.is_closing():
             return None
+        self._await_client()
         try:
             work = self.receive(data, self._ended)
         except Exception as error:
             return self._fail(error)
         if work:
+            self.deadline = math.inf
             self._task = self._loop.create_task(self._answer(work))
         elif self._ended or (self.listener.stopping and not self.in_transaction):
             self.transport.close()
@@ -122,6 +123,7 @@ class ClientConnection(asyncio.Protocol, ABC):
             await work
         except Exception as error:
             self._fail(error)
+        self._await_client()
         self._task, data, self._waiting = None, self._waiting, b""
         self._advance(data)
         if self._task:
@@ -141,9 +143,5 @@ class ClientConnection(asyncio.Protocol, ABC):
         self.say(self.refusal(reason, temporary))
         self.transport.close()
 
-    def _check_idle(self) -> None:
-        left = self._idle_seconds if self._task else self._heard + self._idle_seconds - self._loop.time()
-        if left > 0:
-            self._timer = self._loop.call_later(left, self._check_idle)
-        else:
-            self.transport.abort()
+    def _await_client(self) -> None:
+        self.deadline = self._loop.time() + self._idle_seconds

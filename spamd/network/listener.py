@@ -30,7 +30,15 @@ _COMPLAINT_SECONDS = 60.0
 _KEEP_FILE: dict[str, Any] = {"cleanup_socket": False} if sys.version_info >= (3, 13) else {}
 
 
-class Dismissable(Protocol):
+class Admitted(Protocol):
+    """What a listener needs of a connection."""
+
+    deadline: float
+    """When the client will have been silent for too long, on the loop's clock."""
+
+    def expire(self) -> None:
+        """Close the connection, since its deadline has passed."""
+
     def dismiss(self) -> None:
         """Close the connection now, or else once its transaction ends and it sees `Listener.stopping`."""
 
@@ -71,7 +79,8 @@ class Listener(ABC):
         self.way = way
         self.stopping = False
         self._servers: list[asyncio.Server] = []
-        self._connections: dict[Dismissable, asyncio.Transport] = {}
+        self._connections: dict[Admitted, asyncio.Transport] = {}
+        self._sweeping = False
         self._empty = asyncio.Event()
         self._complained = -_COMPLAINT_SECONDS
 
@@ -107,7 +116,7 @@ class Listener(ABC):
         for transport in list(self._connections.values()):
             transport.abort()
 
-    def admit(self, connection: Dismissable, transport: asyncio.Transport) -> bool:
+    def admit(self, connection: Admitted, transport: asyncio.Transport) -> bool:
         peer = transport.get_extra_info("peername")
         if not is_listed(peer, self.network):
             if peer:
@@ -116,13 +125,25 @@ class Listener(ABC):
             self._complain(f'{len(self._connections)} connections are open; raise "network.max_connections"')
         elif not self.stopping:
             self._connections[connection] = transport
+            if not self._sweeping:
+                self._sweep()
             return True
         return False
 
-    def leave(self, connection: Dismissable) -> None:
+    def leave(self, connection: Admitted) -> None:
         self._connections.pop(connection, None)
         if self.stopping and not self._connections:
             self._empty.set()
+
+    def _sweep(self) -> None:
+        """One slow timer watches every deadline, which is cheaper than a timer for each connection."""
+        loop = asyncio.get_running_loop()
+        self._sweeping = bool(self._connections)
+        if self._sweeping:
+            loop.call_later(min(1.0, self.network.idle_seconds / 4), self._sweep)
+        now = loop.time()
+        for connection in [it for it in self._connections if it.deadline < now]:
+            connection.expire()
 
     def _complain(self, complaint: str) -> None:
         """Whoever can connect must not be able to flood the log."""

@@ -1,14 +1,18 @@
 """aiosmtpd, fitted to a proxy. Only this module uses its internals; tests/smtp/test_server.py pins them.
 
-aiosmtpd reads and dispatches the commands, and does STARTTLS and the idle limit. This adds the reading of a
-message in bulk, replies that go out together, and hanging up.
+aiosmtpd reads and dispatches the commands, and does STARTTLS. This adds the reading of a message in bulk,
+replies that go out together, and hanging up. It also spares each connection most of aiosmtpd's setting up,
+since Postfix makes one for each message before its queue.
 """
 
 import asyncio
 import logging
+import math
 import ssl
 from collections import defaultdict
-from typing import cast
+from collections.abc import Awaitable, Callable
+from contextlib import closing
+from typing import Any, cast
 
 import aiosmtpd.smtp
 from aiosmtpd.smtp import SMTP
@@ -28,32 +32,23 @@ COMMAND_BYTES = 4096
 class SmtpServer(SMTP):
     """One connection. Each of `verbs` is served by the method `smtp_VERB`."""
 
-    line_length_limit = PIECE_BYTES
     command_size_limit = COMMAND_BYTES
     command_size_limits = defaultdict(lambda: COMMAND_BYTES)  # noqa: RUF012
 
     def __init__(
-        self, listener: Listener, verbs: list[str], hostname: str, ident: str, tls: ssl.SSLContext | None
+        self, listener: Listener, verbs: frozenset[str], hostname: str, ident: str, tls: ssl.SSLContext | None
     ) -> None:
+        self.loop = loop = asyncio.get_running_loop()
+        reader = asyncio.StreamReader(PIECE_BYTES, loop)
+        asyncio.StreamReaderProtocol.__init__(self, reader, self._cb_client_connected, loop)
+        self.hostname, self.__ident__, self.tls_context = hostname, ident, tls
+        self._smtp_methods = cast(Any, _Verbs(self, verbs))
         self.listener = listener
-        self._verbs = verbs
+        self._idle_seconds = listener.network.idle_seconds
+        self._unread: bytearray = reader._buffer  # type: ignore[attr-defined]
         self._arrival: Arrival | None = None
         self._held = ""
-        self._spoken = self._working = False
-        self._next_reset = 0.0
-        super().__init__(
-            _NoHooks(),
-            enable_SMTPUTF8=True,
-            hostname=hostname,
-            ident=ident,
-            tls_context=tls,
-            timeout=listener.network.idle_seconds,
-            loop=asyncio.get_running_loop(),
-        )
-
-    def __dir__(self) -> list[str]:
-        """aiosmtpd searches this for each connection, which is slow if it is long."""
-        return ["smtp_" + verb for verb in self._verbs]
+        self._spoken = False
 
     @property
     def secure(self) -> bool:
@@ -69,6 +64,11 @@ class SmtpServer(SMTP):
 
     def dismiss(self) -> None:
         self.hang_up("421 4.3.2 The filter is stopping")
+
+    def expire(self) -> None:
+        if self._wire.is_closing():
+            self._wire.abort()
+        self.hang_up("421 4.4.2 Idle for too long")
 
     def comes_next(self, command: bytes) -> bool:
         return self._unread.startswith(command)
@@ -88,9 +88,7 @@ class SmtpServer(SMTP):
             self._wire.write(replies.encode(errors="replace"))
 
     async def flush(self) -> None:
-        if self._working:
-            self._working = False
-            self._reset_timeout()
+        self._reset_timeout()
         if not self._wire.is_closing() and self._wire.get_write_buffer_size():
             await self._writer.drain()
         if self.listener.stopping:
@@ -109,13 +107,18 @@ class SmtpServer(SMTP):
         if self._unread:
             self.data_received(await self._reader.read(len(self._unread)))
         await self._arrived
-        self._working = True
+        self.deadline = math.inf
 
     def hang_up(self, reply: Reply) -> None:
         if not self._wire.is_closing():
             self.say(reply)
             # A client that does not read would keep a closing connection for ever.
             (self._wire.abort if self._wire.get_write_buffer_size() else self._wire.close)()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        """This is called again after STARTTLS."""
+        self._wire = cast(asyncio.Transport, transport)
+        super().connection_made(transport)
 
     def data_received(self, data: bytes) -> None:
         if arrival := self._arrival:
@@ -130,17 +133,16 @@ class SmtpServer(SMTP):
                 self._arrived.set_result(None)
         self._reader.feed_data(data)
 
+    def eof_received(self) -> bool:
+        """The transport then closes itself, which ends the work on this client's commands."""
+        return False
+
     def connection_lost(self, error: Exception | None) -> None:
         super().connection_lost(error)
         self.reset()
         self.listener.leave(self)
 
-    @property
-    def _wire(self) -> asyncio.Transport:
-        return cast(asyncio.Transport, self._writer.transport)
-
     async def _handle_client(self) -> None:
-        self._unread: bytearray = self._reader._buffer  # type: ignore[attr-defined]
         if self.listener.admit(self, self._wire):
             await super()._handle_client()
         else:
@@ -156,16 +158,26 @@ class SmtpServer(SMTP):
         self.reset()
 
     def _reset_timeout(self, duration: float | None = None) -> None:
-        """A new timer for each command is dear, and the idle limit need only be right to a hundredth."""
-        if (now := self.loop.time()) >= self._next_reset:
-            self._next_reset = now + self._timeout_duration / 100
-            super()._reset_timeout(duration)
-
-    def _timeout_cb(self) -> None:
-        if not self._working:
-            self.hang_up("421 4.4.2 Idle for too long")
+        self.deadline = self.loop.time() + self._idle_seconds
 
 
-class _NoHooks:
-    def __dir__(self) -> list[str]:
-        return []
+class _Verbs:
+    """In place of aiosmtpd's table of methods, which it builds by inspecting each connection's object."""
+
+    def __init__(self, server: SmtpServer, verbs: frozenset[str]) -> None:
+        self._server, self._verbs = server, verbs
+
+    def get(self, verb: str) -> Callable[[str | None], Awaitable[None]] | None:
+        return getattr(self._server, "smtp_" + verb) if verb in self._verbs else None
+
+
+def _share_defaults() -> None:
+    """What aiosmtpd would set on each connection is set once, on the class. It changes none in place."""
+    with closing(asyncio.new_event_loop()) as loop:
+        model = SMTP(object(), enable_SMTPUTF8=True, hostname="unused", loop=loop)
+        model._reset_timeout()  # It cancels this timer at the end of each connection.
+    for name, value in vars(model).items():
+        setattr(SmtpServer, name, value)
+
+
+_share_defaults()

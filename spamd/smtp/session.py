@@ -21,8 +21,12 @@ from spamd.smtp.transparency import Arrival
 log = logging.getLogger(__name__)
 
 _MOST_XFORWARDS = 16
-_XFORWARD = "XFORWARD NAME ADDR PORT PROTO HELO IDENT SOURCE"
-_VERBS = ["MAIL", "RCPT", "DATA", "RSET", "NOOP", "VRFY", "QUIT", "STARTTLS", "XFORWARD"]
+_OFFERS = (
+    "250-PIPELINING\r\n250-8BITMIME\r\n250-SMTPUTF8\r\n250-ENHANCEDSTATUSCODES\r\n"
+    "250 XFORWARD NAME ADDR PORT PROTO HELO IDENT SOURCE"
+)
+_VERBS = frozenset(["MAIL", "RCPT", "DATA", "RSET", "NOOP", "VRFY", "QUIT", "STARTTLS", "XFORWARD"])
+_SMTP_VERBS, _LMTP_VERBS = _VERBS | {"HELO", "EHLO"}, _VERBS | {"LHLO"}
 _TOO_LARGE = "552 5.3.4 The message is larger than the advertised SIZE"
 
 
@@ -42,8 +46,8 @@ class SmtpSession(SmtpServer):
         self._helo = ""
         self._xforward: list[list[str]] = []
         self._transaction: Transaction | None = None
-        name, hellos = ("LMTP", ["LHLO"]) if self._lmtp else ("ESMTP", ["HELO", "EHLO"])
-        super().__init__(listener, _VERBS + hellos, setup.hostname, f"{name} {setup.signature}", setup.tls)
+        name, verbs = ("LMTP", _LMTP_VERBS) if self._lmtp else ("ESMTP", _SMTP_VERBS)
+        super().__init__(listener, verbs, setup.hostname, f"{name} {setup.signature}", setup.tls)
 
     def dismiss(self) -> None:
         if not self._transaction:
@@ -61,14 +65,14 @@ class SmtpSession(SmtpServer):
         return "451 4.3.0 An error in the filter; try again later"
 
     async def smtp_HELO(self, hostname: str | None) -> None:
-        await self._hello(hostname, [])
+        await self._hello(hostname, "")
 
     async def smtp_EHLO(self, hostname: str | None) -> None:
-        offers = [f"SIZE {self.listener.network.max_message_bytes}", "PIPELINING", "8BITMIME", "SMTPUTF8"]
-        offers += ["ENHANCEDSTATUSCODES"]
-        offers += ["DSN"] if await self._route.takes_dsn() else []
-        offers += ["STARTTLS"] if self.tls_context and not self.secure else []
-        await self._hello(hostname, [*offers, _XFORWARD])
+        size, dsn = self.listener.network.max_message_bytes, await self._route.takes_dsn()
+        tls = bool(self.tls_context) and not self.secure
+        await self._hello(
+            hostname, f"250-SIZE {size}\r\n" + "250-DSN\r\n" * dsn + "250-STARTTLS\r\n" * tls + _OFFERS
+        )
 
     smtp_LHLO = smtp_EHLO
 
@@ -133,13 +137,12 @@ class SmtpSession(SmtpServer):
         self.reset()
         return await self.flush()
 
-    async def _hello(self, hostname: str | None, offers: list[str]) -> None:
+    async def _hello(self, hostname: str | None, offers: str) -> None:
         if not hostname:
             return await self.push("501 5.5.4 Give your host's name")
         self.reset()
         self._helo = hostname
-        *lines, last = self.hostname, *offers
-        self.say("".join(f"250-{line}\r\n" for line in lines) + f"250 {last}")
+        self.say(f"250-{self.hostname}\r\n{offers}" if offers else f"250 {self.hostname}")
         return await self.flush()
 
     def _declares_too_much(self, parameter: str) -> bool:

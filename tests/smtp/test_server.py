@@ -31,7 +31,7 @@ class Probe(SmtpServer):
 
 class ProbeListener(Listener):
     def connection(self):
-        return Probe(self, ["PEEK", "FAIL", "NOOP", "RSET"], "probe.test", "ident", None)
+        return Probe(self, frozenset(["PEEK", "FAIL", "NOOP", "RSET"]), "probe.test", "ident", None)
 
 
 @pytest.fixture
@@ -40,12 +40,24 @@ def client():
         yield client
 
 
-@pytest.mark.parametrize("name", ["_handle_client", "_set_post_data_state", "_reset_timeout", "_timeout_cb"])
+@pytest.mark.parametrize("name", ["_handle_client", "_set_post_data_state", "_reset_timeout"])
 def test_each_private_method_that_we_replace_exists_and_is_used(name):
     theirs, ours = getattr(smtp.SMTP, name), getattr(SmtpServer, name)
     assert list(inspect.signature(theirs).parameters) == list(inspect.signature(ours).parameters)
     assert asyncio.iscoroutinefunction(theirs) == asyncio.iscoroutinefunction(ours)
     assert f"self.{name}" in inspect.getsource(smtp.SMTP)
+
+
+def test_connections_change_nothing_that_they_share(client):
+    def shared():
+        return {name: repr(value) for name, value in vars(SmtpServer).items()}
+
+    client.say("NOOP")
+    before = shared()
+    with Client(client.sock.getpeername(), hello=None) as other:
+        assert other.codes("PEEK", "RSET", "WHAT", "FAIL") == ["250", "250", "500", "451"]
+        assert shared() == before
+    assert client.say("NOOP").startswith("250")
 
 
 def test_only_the_listed_verbs_are_served(client):
