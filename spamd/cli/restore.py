@@ -24,10 +24,10 @@ def command(settings: Settings, file: Path) -> None:
     """
     with backup.unpacked(file) as source:
         # A running watcher sees the old records at once, and must not take later moves for drags.
-        silence_all(source)
+        silence_all(source, files_new=True)
         with Database(settings) as database:
             if aside := backup.restore(database, source):
                 click.echo(f"The damaged state is kept as {aside}.")
     with State.open(settings) as state:
-        resync(state, lambda users: tqdm(users, unit=" mailboxes", disable=None, leave=False))
+        resync(state, lambda users: tqdm(users, unit=" mailboxes", disable=None, leave=False), files_new=True)
         click.echo(f"Restored {file} into {state.database.driver.name}.")
