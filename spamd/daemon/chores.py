@@ -17,12 +17,9 @@ _FOLLOW_SECONDS = 0.1
 _RECORD_SECONDS = 1.0
 _REPORT_SECONDS = 0.5
 _RETRY_SECONDS = 1.0
-_EXPIRE_SECONDS = 60
 _STOPPING_SECONDS = 5
-_SAVE_SECONDS = 60
+_KEEP_SECONDS = 60
 """Snapshots are large, so they are at least this far apart."""
-_MOST_UNSAVED = 4000
-"""While lessons keep coming, a snapshot waits for this many. A restart replays them in about a second."""
 
 
 class Chores:
@@ -33,8 +30,7 @@ class Chores:
         self._stopping = threading.Event()
         self._tried = threading.Event()
         self._threads: list[threading.Thread] = []
-        self._position = 0
-        self._next_save = self._next_expiry = self._next_report = 0.0
+        self._next_report = 0.0
         self._reported: dict[str, str] = {}
 
     def start(self) -> None:
@@ -46,7 +42,7 @@ class Chores:
             self._report, _REPORT_SECONDS, lambda: health.report(self._state.database, time.time(), None)
         )
         if self._keeper:
-            self._repeat(self._keep, 2.0, lambda: self._state.follower.save(UNSAVED_LESSONS))
+            self._repeat(self._keep, _KEEP_SECONDS, lambda: self._state.follower.save(UNSAVED_LESSONS))
 
     def stop(self) -> None:
         self._stopping.set()
@@ -71,26 +67,14 @@ class Chores:
     def _report(self) -> None:
         troubles, now = health.own_troubles(), time.monotonic()
         # A report that succeeds also shows that an outage is over, on a site with nothing else to write.
-        if (
-            troubles != self._reported
-            or now >= self._next_report
-            or "write" in self._state.database.outage.failures
-        ):
+        if troubles != self._reported or now >= self._next_report or self._state.database.trouble:
             health.report(self._state.database, time.time(), troubles)
             self._reported, self._next_report = troubles, now + health.REPORT_SECONDS
 
     def _keep(self) -> None:
-        if not self._state.ready:
-            return
-        follower, now = self._state.follower, time.monotonic()
-        quiet, self._position = follower.position == self._position, follower.position
-        if now >= self._next_save:
-            self._next_save = now + _SAVE_SECONDS  # Also if it fails: a full disk is not tried at every turn.
-            if not follower.save(UNSAVED_LESSONS if quiet else _MOST_UNSAVED):
-                self._next_save = now
-        if now >= self._next_expiry:
-            self._next_expiry = now + _EXPIRE_SECONDS
+        if self._state.ready:
             expire(self._state, time.time())
+            self._state.follower.save(UNSAVED_LESSONS)
 
     def _repeat(
         self, chore: Callable[[], object], seconds: float, last: Callable[[], object] | None = None

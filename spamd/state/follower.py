@@ -38,18 +38,16 @@ class Follower:
         self._database.outage.mended("follow")
         return more
 
-    def save(self, unsaved: int) -> bool:
-        """Take a snapshot if at least `unsaved` lessons have been learned since the last, and say so."""
+    def save(self, unsaved: int) -> None:
+        """Take a snapshot if at least `unsaved` lessons have been learned since the last."""
         with self._lock:
             if not self.site or self.position - max(snapshots.listed(self._database), default=0) < unsaved:
-                return False
+                return
             # Only the follower changes the model, so verdicts need not wait for this.
             with suppress(OvertakenError), locked(self._database) as journal:
                 check(self.site, journal.site, self.position)
-                journal.replace_snapshots(
-                    {self.position: snapshots.cut(self._scanner.filter.classifier.dump())}
-                )
-            return True
+                parts = snapshots.cut(self._scanner.filter.classifier.dump())
+                journal.replace_snapshots({self.position: parts})
 
     def _follow(self, site: SiteRow, most: int | None) -> bool:
         if not self.site or not holds(self.site, site, self.position):

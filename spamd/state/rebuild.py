@@ -3,8 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator, Set
 
-import msgspec
-import zstandard
+from zstandard import ZstdError
 
 from spamd.lesson import Lesson
 from spamd.model.classifier import Classifier
@@ -35,17 +34,10 @@ def check(then: SiteRow, now: SiteRow | None, position: int) -> None:
 def lessons_between(
     database: Database, site: SiteRow, after: int, until: int
 ) -> Iterator[tuple[int, Lesson]]:
-    zstd = zstandard.ZstdDecompressor()
     for start in range(after, until, _BATCH):
         batch = journal.between(database, start, min(start + _BATCH, until))
         check(site, read_site(database), start)
-        for stored in batch:
-            try:
-                lesson = stored.lesson(zstd)
-            except (zstandard.ZstdError, msgspec.DecodeError) as error:
-                log.error("lesson %d is damaged, and is passed over: %s", stored.seq, error)
-            else:
-                yield stored.seq, lesson
+        yield from batch.items()
 
 
 def rebuild(
@@ -69,7 +61,7 @@ def _nearest_snapshot(database: Database, site: SiteRow, until: int) -> tuple[in
             break
         except NewerSnapshotError as error:
             raise NewerError(database.driver.name) from error
-        except (snapshots.BrokenSnapshotError, ValueError) as error:
+        except (ZstdError, ValueError) as error:
             if seq not in snapshots.listed(database):
                 raise OvertakenError from error
             faults.append(f"the snapshot after lesson {seq} is damaged ({error})")

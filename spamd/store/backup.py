@@ -14,7 +14,7 @@ from typing import IO, Any
 import msgspec
 import zstandard
 from sqlalchemy import Connection, MetaData, Table, select, text
-from sqlalchemy.exc import IntegrityError
+from sqlalchemy.exc import NoResultFound
 
 from spamd import __version__
 from spamd.errors import SpamdError
@@ -26,7 +26,6 @@ from spamd.store.users import TABLES
 
 _FORMAT_NAME = b"spamd-3lm backup "
 _FORMAT_LINE = _FORMAT_NAME + b"1\n"
-_LARGEST_VALUE = 1 << 28
 
 
 class Header(msgspec.Struct):
@@ -68,19 +67,18 @@ def may_replace(path: Path) -> bool:
 @contextmanager
 def unpacked(path: Path) -> Iterator[Database]:
     """A backup as a temporary state of the current schema, checked and migrated."""
-    values = _read(path)
-    header = next(values)
-    assert isinstance(header, Header)
-    if header.schema > SCHEMA:
-        raise SpamdError(f"{path} is from a newer spamd; upgrade this one")
-    # The checksum is at the end, and what is damaged must not get as far as the migrations.
-    for _ in values:
-        pass
     with tempfile.TemporaryDirectory() as folder, Database(Settings(state=folder)) as staging:
-        with staging.guarded("write"), staging.driver.creating():
-            staging.migrate(header.schema)
-            with staging.driver.engine.begin() as connection:
-                _fill(connection, path)
+        try:
+            with tempfile.TemporaryFile() as plain:
+                _decompress(path, plain)
+                if (schema := _value(plain, Header).schema) > SCHEMA:
+                    raise SpamdError(f"{path} is from a newer spamd; upgrade this one")
+                with staging.guarded("write"), staging.driver.creating():
+                    staging.migrate(schema)
+                    with staging.driver.engine.begin() as connection:
+                        _fill(connection, plain)
+        except (zstandard.ZstdError, msgspec.DecodeError, ValueError, KeyError, NoResultFound) as error:
+            raise SpamdError(f"{path} is damaged: {error}") from error
         yield staging
 
 
@@ -117,48 +115,43 @@ def _overwrite(database: Database, source: Database) -> None:
     database.shrink()
 
 
-def _fill(connection: Connection, path: Path) -> None:
-    tables = MetaData()
-    tables.reflect(connection)
-    connection.execute(tables.tables["site"].delete())
-    for rows in _read(path):
-        if isinstance(rows, Rows):
-            try:
-                _insert(connection, tables.tables[rows.table], rows)
-            except (KeyError, ValueError, IntegrityError) as error:
-                raise SpamdError(f"{path} is damaged: its table {rows.table!r} does not fit") from error
-    if not connection.execute(select(tables.tables["site"])).all():
-        raise SpamdError(f"{path} is damaged: it names no site")
-
-
-def _insert(connection: Connection, table: Table, rows: Rows) -> None:
-    connection.execute(table.insert(), [dict(zip(rows.columns, row, strict=True)) for row in rows.rows])
-
-
-def _read(path: Path) -> Iterator[Header | Rows]:
-    """The header, and then the rows. Only at the end is it known that they are sound."""
+def _decompress(path: Path, plain: IO[bytes]) -> None:
+    """All at once, since the checksum is at the end. zstandard's readers accept a frame that is cut short."""
+    zstd = zstandard.ZstdDecompressor().decompressobj()
     with path.open("rb") as file:
         line = file.readline(len(_FORMAT_LINE) + 8)
         if not line.startswith(_FORMAT_NAME):
             raise SpamdError(f"{path} is not a backup made by `spamd backup`")
         if line != _FORMAT_LINE:
             raise SpamdError(f"{path} is from a newer spamd; upgrade this one")
-        try:
-            stream = _Frame(file)
-            yield stream.value(Header)
-            while rows := stream.value(Rows | None):
-                yield rows
-            stream.finish()
-        except (zstandard.ZstdError, msgspec.DecodeError, EOFError) as error:
-            raise SpamdError(f"{path} is damaged: {error}") from error
+        while not zstd.eof:
+            if not (compressed := file.read(1 << 14)):
+                raise ValueError("it ends too soon")
+            plain.write(zstd.decompress(compressed))
+    plain.seek(0)
+
+
+def _value(plain: IO[bytes], kind: Any) -> Any:
+    return msgspec.msgpack.decode(plain.read(int.from_bytes(plain.read(4))), type=kind)
+
+
+def _fill(connection: Connection, plain: IO[bytes]) -> None:
+    tables = MetaData()
+    tables.reflect(connection)
+    connection.execute(tables.tables["site"].delete())
+    while rows := _value(plain, Rows | None):
+        _insert(connection, tables.tables[rows.table], rows)
+    connection.execute(tables.tables["site"].select()).one()
+
+
+def _insert(connection: Connection, table: Table, rows: Rows) -> None:
+    connection.execute(table.insert(), [dict(zip(rows.columns, row, strict=True)) for row in rows.rows])
 
 
 def batches(connection: Connection, table: Table) -> Iterator[Rows]:
     at_once = 2 if table.name == "snapshots" else 200
     for rows in connection.execute(select(table).execution_options(yield_per=at_once)).partitions():
-        yield Rows(
-            str(table.name), [str(column.name) for column in table.columns], [tuple(row) for row in rows]
-        )
+        yield Rows(str(table.name), list(map(str, table.c.keys())), list(map(tuple, rows)))
 
 
 def _values(database: Database) -> Iterator[Header | Rows | None]:
@@ -168,34 +161,3 @@ def _values(database: Database) -> Iterator[Header | Rows | None]:
         for table in TABLES:
             yield from batches(connection, table)
     yield None
-
-
-class _Frame:
-    """zstandard's own reader takes a frame that is cut short for a whole one."""
-
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
-        self._zstd = zstandard.ZstdDecompressor().decompressobj()
-        self._buffer = bytearray()
-
-    def value(self, kind: Any) -> Any:
-        size = int.from_bytes(self._take(4))
-        if size > _LARGEST_VALUE:
-            raise EOFError("a length is wrong")
-        return msgspec.msgpack.decode(self._take(size), type=kind)
-
-    def finish(self) -> None:
-        while not self._zstd.eof:
-            self._fill()
-
-    def _take(self, size: int) -> bytes:
-        while len(self._buffer) < size:
-            self._fill()
-        taken = bytes(self._buffer[:size])
-        del self._buffer[:size]
-        return taken
-
-    def _fill(self) -> None:
-        if self._zstd.eof or not (compressed := self._file.read(1 << 14)):
-            raise EOFError("it ends too soon")
-        self._buffer += self._zstd.decompress(compressed)

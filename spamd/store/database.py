@@ -212,9 +212,8 @@ class Database:
 
     def _version(self) -> str | None:
         with self.driver.engine.connect() as connection:
-            return (
-                connection.scalar(select(_VERSION)) if inspect(connection).has_table(_VERSION.name) else None
-            )
+            has_tables = inspect(connection).has_table(_VERSION.name)
+            return connection.scalar(select(_VERSION)) if has_tables else None
 
     def _explained(self, doing: str, cause: Exception) -> StoreError:
         reason = (getattr(cause, "strerror", None) or str(cause)).strip().partition("\n")[0]

@@ -4,6 +4,7 @@ Followers poll that row. Every change is made under a lock on it, and lessons ta
 on PostgreSQL too lessons commit in the order of their numbers, and a follower can skip none.
 """
 
+import logging
 import secrets
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -20,6 +21,8 @@ from spamd.store import digests, snapshots
 from spamd.store.database import AMONG, DamagedError, Database, in_batches
 from spamd.store.schema import RowNumber, metadata
 from spamd.store.tallies import DAY, count, event
+
+log = logging.getLogger(__name__)
 
 site = sa.Table(
     "site",
@@ -80,18 +83,6 @@ class LessonRow(NamedTuple):
     """Empty if it is not kept."""
 
 
-class PackedLesson(NamedTuple):
-    seq: int
-    user: str
-    body: bytes
-    terms: bytes | None
-
-    def lesson(self, zstd: zstandard.ZstdDecompressor) -> Lesson:
-        return replace(
-            _BODY.decode(self.body), user=self.user, terms=zstd.decompress(self.terms) if self.terms else b""
-        )
-
-
 _BODY = msgspec.msgpack.Decoder(Lesson)
 _STANDS = lessons.c.body.is_not(None)
 _SITE = sa.select(site)
@@ -107,7 +98,7 @@ _NUMBERS = sa.select(lessons.c.identity, lessons.c.seq).where(lessons.c.identity
 _KNOWN_KEYS = sa.select(lessons.c.key).where(lessons.c.key.in_(AMONG))
 _ADD_LESSONS, _ADD_SUBJECTS, _SET = lessons.insert(), subjects.insert(), site.update()
 _STRETCH = (
-    sa.select(*lessons.c[PackedLesson._fields])
+    sa.select(*lessons.c["seq", "user", "body", "terms"])
     .where(lessons.c.seq > sa.bindparam("after"), lessons.c.seq <= sa.bindparam("until"), _STANDS)
     .order_by(lessons.c.seq)
 )
@@ -122,9 +113,17 @@ def read_site(database: Database) -> SiteRow | None:
     return SiteRow._make(rows[0])
 
 
-def between(database: Database, after: int, until: int) -> list[PackedLesson]:
-    """The lessons that stand in a stretch of the journal, in order."""
-    return list(map(PackedLesson._make, database.select(_STRETCH, after=after, until=until)))
+def between(database: Database, after: int, until: int) -> dict[int, Lesson]:
+    """The lessons that stand in a stretch of the journal, by their numbers and in order."""
+    zstd, found = zstandard.ZstdDecompressor(), {}
+    for seq, user, body, terms in database.select(_STRETCH, after=after, until=until):
+        try:
+            found[seq] = replace(
+                _BODY.decode(body), user=user, terms=zstd.decompress(terms) if terms else b""
+            )
+        except (zstandard.ZstdError, msgspec.DecodeError) as error:
+            log.error("lesson %d is damaged, and is passed over: %s", seq, error)
+    return found
 
 
 def find(
@@ -166,7 +165,7 @@ def expire_subjects(connection: sa.Connection, before: float) -> None:
 
 
 class Journal:
-    """The journal while it is locked."""
+    """The journal while it is locked. `site` is as it was when the lock was taken."""
 
     def __init__(self, connection: sa.Connection) -> None:
         self.connection = connection
@@ -192,7 +191,7 @@ class Journal:
             ]:
                 self.connection.execute(_ADD_SUBJECTS, texts)
             count(self.connection, Counter(event(it.time, it.kind, it.spam) for it in new))
-            self._set(head=self.site.head + len(new))
+            self.connection.execute(_SET, {"head": self.site.head + len(new)})
         return new
 
     def advance_base(self, seq: int, parts: Iterable[snapshots.Part], labels_since: float) -> None:
@@ -203,7 +202,7 @@ class Journal:
         self.connection.execute(lessons.delete().where(old, ~label | (lessons.c.time < labels_since)))
         self.connection.execute(lessons.update().where(old, lessons.c.terms.is_not(None)).values(terms=None))
         self.connection.execute(subjects.delete().where(subjects.c.seq <= seq))
-        self._set(base=seq)
+        self.connection.execute(_SET, {"base": seq})
 
     def replace_snapshots(self, new: Mapping[int, Iterable[snapshots.Part]]) -> None:
         """Store what was known after some lessons, in place of all snapshots after the base."""
@@ -221,11 +220,7 @@ class Journal:
 
     def revise(self) -> None:
         """Say that the past has changed."""
-        self._set(revision=secrets.token_bytes(8))
-
-    def _set(self, **values: Any) -> None:
-        self.connection.execute(_SET, values)
-        self.site = self.site._replace(**values)
+        self.connection.execute(_SET, {"revision": secrets.token_bytes(8)})
 
 
 @contextmanager

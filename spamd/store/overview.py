@@ -31,10 +31,8 @@ class Overview(Struct):
 
 
 def overview(database: Database, now: float) -> Overview:
-    ever, lately = (
-        tallies.totals(database),
-        tallies.totals(database, tallies.period_start(now, RECENT_DAYS * 24)),
-    )
+    ever = tallies.totals(database)
+    lately = tallies.totals(database, tallies.period_start(now, RECENT_DAYS * 24))
     lessons = {kind.value: _classes(ever, kind) for kind in tallies.TEACHING}
     return Overview(
         bytes=sum(size for (size,) in database.select(database.driver.size)),

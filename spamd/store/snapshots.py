@@ -30,10 +30,6 @@ Part = tuple[int, bytes]
 """The number of a piece, and some of it, compressed."""
 
 
-class BrokenSnapshotError(Exception):
-    """The snapshot is damaged, or was replaced while it was being read."""
-
-
 def cut(pieces: Iterable[bytes | memoryview]) -> Iterator[Part]:
     zstd = zstandard.ZstdCompressor(level=1, write_checksum=True)
     for number, piece in enumerate(pieces):
@@ -59,21 +55,16 @@ def listed(database: Database) -> list[int]:
 
 
 def pieces(database: Database, seq: int) -> Iterator[Iterator[bytes]]:
-    """Each piece, a part at a time."""
+    """Each piece, a part at a time. ValueError or ZstdError: it is damaged, or was replaced meanwhile."""
     for _, parts in itertools.groupby(_parts(database, seq), itemgetter(0)):
         yield map(itemgetter(1), parts)
 
 
 def _parts(database: Database, seq: int) -> Iterator[tuple[int, bytes]]:
-    zstd = zstandard.ZstdDecompressor()
+    zstd, query = zstandard.ZstdDecompressor(), sa.select(*snapshots.c["piece", "data"])
     for part in itertools.count():
-        rows = database.select(sa.select(*snapshots.c["piece", "data"]).filter_by(seq=seq, part=part))
-        if not rows:
-            raise BrokenSnapshotError(f"part {part} is missing")
-        number, data = rows[0]
-        if number == _END:
+        if not (rows := database.select(query.filter_by(seq=seq, part=part))):
+            raise ValueError(f"part {part} is missing")
+        if rows[0].piece == _END:
             return
-        try:
-            yield number, zstd.decompress(data)
-        except zstandard.ZstdError as error:
-            raise BrokenSnapshotError(f"part {part}: {error}") from error
+        yield rows[0].piece, zstd.decompress(rows[0].data)

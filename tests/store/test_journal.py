@@ -39,9 +39,10 @@ def test_the_journal_teaches_just_as_lessons_in_memory_do(settings):
 def test_a_snapshot_and_its_tail_give_identical_scores(settings):
     with State.open(settings) as state:
         teach(state, range(20))
-        assert state.follower.save(20)
-        assert not state.follower.save(1)
+        state.follower.save(20)
         teach(state, range(20, 30))
+        state.follower.save(11)
+        assert snapshots.listed(state.database) == [20]
         with State.open(settings) as again:
             assert scores(again, "ada") == scores(state, "ada")
             assert again.scanner.key == state.scanner.key
