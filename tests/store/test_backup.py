@@ -1,8 +1,10 @@
 import random
 import stat
 import threading
+from contextlib import suppress
 
 import pytest
+import zstandard
 from click.testing import CliRunner
 from sqlalchemy import text
 
@@ -66,6 +68,12 @@ def test_a_backup_is_of_one_moment_while_lessons_are_committed(settings, tmp_pat
         assert len({copy.select(text(sql))[0][0] for sql in heads}) == 1
 
 
+def decoded(file):
+    with suppress(zstandard.ZstdError):
+        line, _, frame = file.partition(b"\n")
+        return line, zstandard.ZstdDecompressor().decompressobj().decompress(frame)
+
+
 def test_any_damage_is_refused_and_the_state_stays(tmp_path):
     settings, path, chance = new_settings(tmp_path / "state"), tmp_path / "backup", random.Random(1)
     with State.open(settings) as state:
@@ -75,6 +83,9 @@ def test_any_damage_is_refused_and_the_state_stays(tmp_path):
         before, sound = contents(state.database), path.read_bytes()
         places = [0, len(sound) - 1, len(sound) - 4, *chance.sample(range(40, len(sound)), 40)]
         flipped = [sound[:at] + bytes([sound[at] ^ 0x10]) + sound[at + 1 :] for at in places]
+        # About one bit in a thousand is unused, and leaves what is decoded as it was.
+        flipped = [it for it in flipped if decoded(it) != decoded(sound)]
+        assert len(flipped) > 35
         for damaged in [*flipped, *(sound[:at] for at in places)]:
             path.write_bytes(damaged)
             with pytest.raises(SpamdError, match=r"damaged|not a backup"):
