@@ -1,6 +1,8 @@
 """`spamd history`: past verdicts."""
 
+import sys
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 
 import click
@@ -13,6 +15,7 @@ from spamd.filter.actions import shown
 from spamd.settings.root import Settings
 from spamd.store import search
 from spamd.store.database import Database, StoreError
+from spamd.store.verdicts import VerdictRow
 from spamd.tickets.finding import Outcome, PastVerdict, describe
 
 _AT_ONCE = 2000
@@ -46,20 +49,27 @@ def command(
         with suppress(StoreError):  # A state that cannot be written to is searched without the index.
             while text and search.index_segment(database):
                 pass
-        while rows := search.find(database, query, min(limit - listed or 1, _AT_ONCE) if limit else _AT_ONCE):
-            if limit and listed == limit:
-                click.echo("Older verdicts are shown with --limit 0.", err=True)
-                break
-            described = describe(database, rows)
-            click.echo(
-                "\n".join(msgspec.json.encode(it).decode() if as_json else lines(it) for it in described)
-            )
+        for rows in _pages(database, query, limit):
+            for it in describe(database, rows):
+                click.echo(msgspec.json.encode(it).decode() if as_json else lines(it))
             listed += len(rows)
-            query = msgspec.structs.replace(query, before=search.Position(rows[-1].time, rows[-1].seq))
         if not listed and not as_json:
             database.require()
             days = settings.history.keep_days
             click.echo(f"No verdict was found. Senders and subjects are kept for {days:g} days.")
+
+
+def _pages(database: Database, query: search.Query, limit: int) -> Iterator[list[VerdictRow]]:
+    left = limit or sys.maxsize
+    while left:
+        size = min(left, _AT_ONCE)
+        rows = search.find(database, query, size + 1)
+        yield rows[:size]
+        if len(rows) <= size:
+            return
+        left, last = left - size, rows[size - 1]
+        query = msgspec.structs.replace(query, before=search.Position(last.time, last.seq))
+    click.echo("Older verdicts are shown with --limit 0.", err=True)
 
 
 def lines(it: PastVerdict) -> str:

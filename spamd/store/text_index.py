@@ -40,18 +40,20 @@ Stored indexes depend on these and on `fold`: a change needs a migration that em
 """
 _MULTIPLIERS = np.frombuffer(shake_128(b"text index").digest(8 * 16), "<u8") | 1
 _MOST_PAGES = 24
-_UNSEEN = re.compile("[\u00ad\u0307\u200b-\u200f\u2060\ufe0e\ufe0f]")
-"""Invisible characters, and the dot that folding leaves of a Turkish İ."""
+_UNSEEN = re.compile(r"[\u00ad\u0307\u200b-\u200f\u2060\ufe0e\ufe0f]|\\u(?:200b|202[a-e]|206[0-9a-f]|feff)")
+"""Invisible characters, also as `printable` escapes them, and the dot that folding leaves of a Turkish İ."""
 
 Row = tuple[float, str]
 """A time and a folded text."""
 
 
 def fold(text: str) -> str:
-    """The form in which texts are compared: without letter case, width or invisible characters."""
-    if text.isascii():
-        return text.lower()
-    return _UNSEEN.sub("", unicodedata.normalize("NFKC", text).casefold()).replace("ı", "i")
+    """The form in which texts are compared: without letter case, width, spacing or invisible characters."""
+    if text.isascii() and "\\" not in text:
+        text = text.lower()
+    else:
+        text = _UNSEEN.sub("", unicodedata.normalize("NFKC", text).casefold()).replace("ı", "i")
+    return " ".join(text.split())
 
 
 def segments(database: Database) -> set[int]:

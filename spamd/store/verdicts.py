@@ -186,8 +186,9 @@ _LAST_SEQ = select(func.max(verdicts.c.seq))
 
 def _to_row(it: VerdictRow) -> dict[str, Any]:
     row = msgspec.structs.asdict(it)
-    texts = (it.id, it.queue_id, it.message_id, it.sender, it.name, it.subject)
+    texts = (it.id, it.queue_id, it.message_id, f"{it.name} <{it.sender}>", it.subject)
     row["search"] = "\n".join([*map(text_index.fold, texts), *map(recipient_mark, row.pop("recipients"))])
+    row["findings"] = [fact.encode(errors="replace").decode() for fact in it.findings]
     for name in _PACKED:
         row[name] = msgspec.msgpack.encode(row[name]) if row[name] else None
     row["sketch"] = it.sketch or None

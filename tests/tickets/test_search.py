@@ -1,3 +1,4 @@
+import json
 import random
 import shutil
 import sqlite3
@@ -6,8 +7,10 @@ from pathlib import Path
 
 import pytest
 import zstandard
+from click.testing import CliRunner
 from msgspec.structs import replace
 
+from spamd.cli import history
 from spamd.mail.printable import printable
 from spamd.store import search, text_index, verdicts
 from spamd.store.database import Database
@@ -25,7 +28,7 @@ ODD = VerdictRow(
     queue_id="4Xy7Zq1AbC",
     sender="zoe@shop.example",
     name="Zoë Ångström",
-    subject="می\u200cخواهم Relevé\xa0: ΟΔΌΣ Iğdır",
+    subject="می\u200cخواهم Relevé\xa0: ΟΔΌΣ Iğdır  Pay\\u200bPal",
     message_id="<Only.One@shop.example>",
 )
 
@@ -71,7 +74,18 @@ def ids(rows):
             (b"i" * 16).hex(),
             " ZOE@ ",
         ),
-        *("zoë ÅNGSTRÖM", "Zoe\u0308", "relevé :", "میخواهم", "می\u200cخواهم", ": οδός", "IĞDIR", "ğ"),
+        *(
+            "zoë ÅNGSTRÖM",
+            "Zoe\u0308",
+            "relevé :",
+            "میخواهم",
+            "می\u200cخواهم",
+            ": οδός",
+            "IĞDIR",
+            "r paypal",
+            "Ångström <zoe@shop.example>",
+            "ğ",
+        ),
     ],
 )
 def test_a_verdict_is_found_by_any_of_its_texts_in_any_case(site, text):
@@ -194,3 +208,20 @@ def test_text_of_any_script_is_shown_as_it_is(text):
 @pytest.mark.parametrize("control", "\0\t\r\n\x1b\x7f\x85\x9b\u2028\u202e\u2066\u200b\ufeff\udce9\U000e0041")
 def test_what_could_deceive_is_escaped(control):
     assert printable(f"pay{control}pal") == f"pay{ascii(control)[1:-1]}pal"
+
+
+def test_the_command_lists_as_many_as_it_is_asked_for(tmp_path, monkeypatch):
+    def listed(*options):
+        result = CliRunner().invoke(history.command, ["--state", tmp_path, *options], catch_exceptions=False)
+        return result.stdout.splitlines()
+
+    monkeypatch.setattr(history, "_AT_ONCE", 7)
+    rows = [replace(ODD, id=f"{n:016x}", time=NOW - n // 3) for n in range(60)]
+    with Database(new_settings(tmp_path)) as database:
+        verdicts.record(database, rows[::-1])
+    assert [json.loads(line)["id"] for line in listed("--json")] == ids(rows)
+    assert len(listed("--json", "--limit", "14")) == 14
+    assert sum("Zoë Ångström <zoe@shop.example>" in line for line in listed()) == 50
+    assert listed("--search", "zeppelin") == [
+        "No verdict was found. Senders and subjects are kept for 7 days."
+    ]

@@ -186,3 +186,20 @@ def test_a_new_site_says_what_to_do_and_a_dead_relay_is_trouble(browser, tmp_pat
             page.clock.run_for(5_000)
             expect(page.locator("#health")).to_have_text("In trouble")
             expect(page.locator("#problem")).to_contain_text(relay)
+
+
+def test_in_observe_mode_it_compares_the_filters_and_leads_to_a_disagreement(browser, tmp_path):
+    box = tmp_path / "Maildir"
+    with WebDaemon(tmp_path, mode="observe", maildir=box) as site, page_for(browser, site) as page:
+        site.send(mailbag.ham(1, subject="Wrongly flagged", headers=["X-Spam-Flag: YES"]))
+        site.send(mailbag.ham(2, headers=["X-Spam-Flag: NO"]))
+        flagged = site.inbox()[0]
+        flagged.rename(box / "cur" / f"{flagged.name}:2,RS")
+        eventually(lambda: site.api("overview")["trial"]["other"]["ham_misfiled"])
+        site.await_verdicts(2)
+        page.goto(site.link)
+        expect(page.locator("#health")).to_have_text("Observing")
+        expect(page.locator(".accuracy tbody td:nth-child(2)")).to_have_text(["0 (0%)", "1 (100%)"])
+        page.locator("#trial").get_by_role("link", name="Wrongly flagged").click()
+        expect(page.locator("#verdicts .subject")).to_have_text(["Wrongly flagged"])
+        expect(page.locator("#verdicts .outcome")).to_have_text("Inbox, read, answered")

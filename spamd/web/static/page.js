@@ -52,7 +52,12 @@ async function loadFigures() {
 
 function loadVerdicts() {
   const query = { search: search.value, user: whose.value || null };
-  const load = (before) => call("GET", "verdicts", { ...query, before, limit: before ? VERDICTS_AT_ONCE : VERDICTS_AT_FIRST });
+  async function load(before) {
+    const limit = before ? VERDICTS_AT_ONCE : VERDICTS_AT_FIRST;
+    const page = await call("GET", "verdicts", { ...query, before, limit });
+    showSignedIn(true); // On a large site the figures take longer, and a search need not wait for them.
+    return page;
+  }
   return showVerdicts(verdicts, load, query.search || query.user ? "No verdict that is kept matches." : "No verdicts are kept.");
 }
 

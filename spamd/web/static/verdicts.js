@@ -9,7 +9,7 @@ const signed = (points) => `${points < 0 ? "−" : "+"}${Math.abs(points).toFixe
 
 /**
  * Fill `place` from `load(next)`, which gives {verdicts, next}. A later call for the same place overrules this
- * one. If the first page fails, the place holds only the reason.
+ * one, and so does a reader who opens a verdict meanwhile. If the first page fails, the place holds the reason.
  */
 export async function showVerdicts(place, load, absent) {
   const list = (place.awaited = make("div"));
@@ -35,7 +35,7 @@ export async function showVerdicts(place, load, absent) {
     (rows) => (rows.length ? list : make("p.empty", absent)),
     (error) => make("p.empty", error.message),
   );
-  if (place.awaited === list) redraw(place, shown);
+  if (place.awaited === list && !place.querySelector("details[open]")) redraw(place, shown);
 }
 
 function verdictRow(entry) {

@@ -81,5 +81,5 @@ def _row(seq: int, values: Sequence[Any]) -> dict[str, object]:
     if subject := row["subject"]:
         row["subject"] = printable(_ESCAPE.sub(lambda it: chr(int(it[0][2:], 16)), subject))
     identity = row["identity"]
-    search = fold(f"{identity.hex()}\n{row['sender'] or ''}\n{row['subject'] or ''}")
+    search = "\n".join(map(fold, (identity.hex(), f"<{row['sender'] or ''}>", row["subject"] or "")))
     return row | {"seq": seq, "block": seq // BLOCK_ROWS, "id": identity.hex(), "search": search}
