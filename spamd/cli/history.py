@@ -16,7 +16,7 @@ from spamd.settings.root import Settings
 from spamd.store import search
 from spamd.store.database import Database, StoreError
 from spamd.store.verdicts import VerdictRow
-from spamd.tickets.finding import Outcome, PastVerdict, describe
+from spamd.tickets.finding import Fate, PastVerdict, describe
 
 _AT_ONCE = 2000
 
@@ -81,5 +81,5 @@ def lines(it: PastVerdict) -> str:
     return "\n".join([head.rstrip(), *(f"    {text}" for text in (sender, it.subject) if text)])
 
 
-def _outcome(it: Outcome, named: bool) -> str:
+def _outcome(it: Fate, named: bool) -> str:
     return f"{it.user}: " * named + ", ".join(filter(None, [it.where, *it.did]))

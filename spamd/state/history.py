@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from spamd.filter.explanation import explain
 from spamd.filter.filter import Filter
-from spamd.filter.scanner import Judged
+from spamd.filter.scanner import INLINE_BYTES, Judged
 from spamd.mail.digests import UNSTABLE, digest
 from spamd.mail.identity import identity
 from spamd.mail.message import Message
@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 
 MOST_WAITING = 10_000
 """Past this many unstored verdicts, newer ones are only counted."""
+_MOST_FRESH = 64
 _BATCH = 1000
 _TEXT_LIMIT = 200
 KEPT_CLUES = 5
@@ -63,6 +64,8 @@ class History:
         self._filter = filter
         self._pace = pace
         self._mailboxes = Mailboxes.of(filter.settings)
+        self._fresh: deque[tuple[Judged, Callable[[], Why] | None]] = deque()
+        self._making = threading.Lock()
         self._waiting: deque[_Waiting] = deque()
         # An explanation costs as much as several verdicts. Complaints are mostly about junked mail.
         self._allowances = {True: _Allowance(burst=60, rate=6.0), False: _Allowance(burst=20, rate=6.0)}
@@ -75,14 +78,26 @@ class History:
     @property
     def waiting(self) -> int:
         """How many verdicts have not been stored."""
-        return len(self._waiting) + self._dropped
+        return len(self._fresh) + len(self._waiting) + self._dropped
 
     def observe(self, judged: Judged) -> None:
-        if len(self._waiting) >= MOST_WAITING:
+        if len(self._waiting) + len(self._fresh) >= MOST_WAITING:
             self._dropped += 1
             return
+        self._fresh.append((judged, self._clues(judged)))
+        if len(self._fresh) >= _MOST_FRESH or len(judged.document.message.raw) > INLINE_BYTES:
+            self._make_rows()
+
+    def _make_rows(self) -> None:
+        """Many at a time cost half as much each. Until then their messages stay in memory."""
+        with self._making:
+            for _ in range(len(self._fresh)):
+                judged, clues = self._fresh.popleft()
+                self._waiting.append(_Waiting(self._row(judged), clues))
+
+    def _row(self, judged: Judged) -> VerdictRow:
         document, verdict, envelope = judged.document, judged.verdict, judged.envelope
-        message = document.message
+        message, plugins = document.message, self._filter.plugins
         row = VerdictRow(
             judged.time,
             document.identity,
@@ -97,30 +112,26 @@ class History:
             _trace(message.first.get(b"received", b"")),
             why=[("rule", name, float(points)) for name, points in verdict.reasons],
         )
-        if self._filter.settings.history.keep_days:
-            self._waiting.append(_Waiting(self._with_text(row, judged), self._clues(judged)))
-        else:
-            self._waiting.append(_Waiting(row, None))
-
-    def _with_text(self, row: VerdictRow, judged: Judged) -> VerdictRow:
-        message, plugins = judged.document.message, self._filter.plugins
-        addressed = () if judged.user else map(self._mailboxes.user_for, judged.envelope.recipients)
+        if not self._filter.settings.history.keep_days:
+            return row
+        message_id = message.first.get(b"message-id", b"")[: 4 * _TEXT_LIMIT].strip().decode(errors="replace")
+        addressed = () if judged.user else map(self._mailboxes.user_for, envelope.recipients)
         return replace(
             row,
             sender=printable(message.sender, _TEXT_LIMIT),
             name=printable(message.sender_name, _TEXT_LIMIT),
             subject=printable(message.subject, _TEXT_LIMIT),
-            message_id=printable(
-                message.first.get(b"message-id", b"").strip().decode(errors="replace"), _TEXT_LIMIT
-            ),
+            message_id=printable(message_id, _TEXT_LIMIT),
             route=printable(plugins.route(message), _TEXT_LIMIT),
             proven=bool(plugins.proof(message).domain),
-            sketch=sketch(judged.document.terms),
+            sketch=sketch(document.terms),
             recipients=list(filter(None, addressed)),
         )
 
     def _clues(self, judged: Judged) -> Callable[[], Why] | None:
         """The terms' points are taken now, before a lesson can change them. Tracing them to text can wait."""
+        if not self._filter.settings.history.keep_days:
+            return None
         if (clues := self._last_clues.get(judged.id)) or not self._allowances[judged.verdict.spam].take():
             return clues
         verdict, document = judged.verdict, copy(judged.document)
@@ -157,12 +168,14 @@ class History:
         return next((it.findings or None for it in self.verdicts_of(message)), None)
 
     def _verdicts_on(self, identity: bytes) -> list[VerdictRow]:
+        self._make_rows()
         waiting = [it.row for it in reversed(self._waiting.copy()) if it.row.identity == identity]
         return waiting + verdicts.of_messages(self._database, [identity])
 
     def flush(self) -> None:
         """Store what waits. If the database fails, it goes on waiting."""
         with self._flushing:
+            self._make_rows()
             waiting = list(self._waiting.copy())
             for it in waiting:
                 clues, it.clues = it.clues, None

@@ -54,13 +54,13 @@ verdicts = Table(
     Index("verdicts_by_block", "block"),
     Index("verdicts_by_user", "user", "time"),
 )
-# Expiry looks only at the rows that it may change.
+# Expiry looks only at the rows that it may change. The migration makes these for PostgreSQL too.
 for _name, _rows in {
     "with_sender": verdicts.c.sender.is_not(None),
     "with_sketch": verdicts.c.sketch.is_not(None),
     "without_findings": verdicts.c.findings.is_(None),
 }.items():
-    Index(f"verdicts_{_name}", verdicts.c.time, sqlite_where=_rows, postgresql_where=_rows)
+    Index(f"verdicts_{_name}", verdicts.c.time, sqlite_where=_rows)
 
 BARE_DAYS = 35
 """A verdict is kept at least this long without its text, since a late drag needs its findings."""

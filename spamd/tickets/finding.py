@@ -21,7 +21,7 @@ _MEANINGS = REASONS | MEANINGS
 _DEEDS = {Flag.SEEN: "read", Flag.ANSWERED: "answered", Flag.FORWARDED: "forwarded", Flag.FLAGGED: "flagged"}
 
 
-class Outcome(Struct, frozen=True):
+class Fate(Struct, frozen=True):
     """What has become of a message in one user's mailbox."""
 
     user: str
@@ -48,7 +48,7 @@ class PastVerdict(Struct, frozen=True):
     """What the reasons mean."""
     clues: list[Clue]
     """Only the rules, if the others were not kept."""
-    outcomes: list[Outcome]
+    outcomes: list[Fate]
     """A shared verdict has one for each user who got the message."""
 
 
@@ -83,7 +83,7 @@ def look_up(database: Database, id: str, user: str | None) -> list[VerdictRow]:
     return list({it.user: it for it in reversed(found)}.values())
 
 
-def _outcomes(database: Database, identities: list[bytes]) -> dict[bytes, list[Outcome]]:
+def _outcomes(database: Database, identities: list[bytes]) -> dict[bytes, list[Fate]]:
     where: dict[tuple[bytes, str], str] = {}
     did: dict[tuple[bytes, str], list[str]] = defaultdict(list)
     for place in records.places(database, identities):
@@ -94,5 +94,5 @@ def _outcomes(database: Database, identities: list[bytes]) -> dict[bytes, list[O
             did[key].append("marked as spam" if lesson.spam else "marked as good mail")
     outcomes = defaultdict(list)
     for key in sorted({*where, *did}):
-        outcomes[key[0]].append(Outcome(key[1], where.get(key, ""), did[key]))
+        outcomes[key[0]].append(Fate(key[1], where.get(key, ""), did[key]))
     return outcomes

@@ -63,7 +63,7 @@ class Explaining(ForUser, frozen=True):
     id: str | None = None
 
 
-class Teaching(ForUser, frozen=True, kw_only=True):
+class Labelling(ForUser, frozen=True, kw_only=True):
     label: Label
 
 
@@ -158,7 +158,7 @@ class Api:
         return {"done": await self.in_thread(list_sender, *verdict, allow, query.domain, query.site)}
 
     async def teach(self, request: web.Request) -> Json:
-        query = _query(request, Teaching)
+        query = _query(request, Labelling)
         user = self._user(query.user) or SITE
         async with posted_message(request, self.state.settings) as raw:
             return {"new": await self.in_thread(self._teach, raw, user, query.label == "spam")}
