@@ -32,7 +32,8 @@ export const sum = (rows, name) => rows.reduce((total, row) => total + row[name]
 /** Only all of the whole is 100%. */
 export function percent(part, whole) {
   const share = whole ? part / whole : 0;
-  const digits = share < 0.99 ? { maximumSignificantDigits: 2 } : { maximumFractionDigits: 1, roundingMode: "floor" };
+  const digits =
+    share < 0.99 ? { maximumSignificantDigits: 2 } : { maximumFractionDigits: 1, roundingMode: "floor" };
   return share.toLocaleString([], { style: "percent", ...digits });
 }
 

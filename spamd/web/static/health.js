@@ -20,7 +20,10 @@ export function report(changes) {
 }
 
 function age(seconds) {
-  const [size, unit] = [[3600, "hour"], [60, "minute"]].find(([size]) => seconds >= 2 * size) ?? [1, "second"];
+  const [size, unit] = [
+    [3600, "hour"],
+    [60, "minute"],
+  ].find(([size]) => seconds >= 2 * size) ?? [1, "second"];
   return counted(Math.floor(seconds / size), unit);
 }
 

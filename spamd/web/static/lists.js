@@ -12,7 +12,10 @@ export function showUsers(place, users, onUndo) {
   const order = (user) => [user.to_ham + user.to_spam, user.ham + user.spam];
   const sorted = users.toSorted((a, b) => order(b)[0] - order(a)[0] || order(b)[1] - order(a)[1]);
   const row = (user) => {
-    const undo = keyed(user.user, button("button.quiet", "Undo…", () => onUndo(user.user)));
+    const undo = keyed(
+      user.user,
+      button("button.quiet", "Undo…", () => onUndo(user.user)),
+    );
     undo.ariaLabel = `Undo lessons from ${userName(user.user)}`;
     const counts = [user.ham + user.spam, user.to_ham, user.to_spam].map((n) => make("td", number(n)));
     return make("tr", make("td", foreign("user", user.user, userName(""))), ...counts, make("td", undo));
@@ -29,7 +32,9 @@ export function showCampaigns(place, campaigns) {
 function campaignRow(campaign) {
   const junk = make("i.spam");
   junk.style.width = `${100 * campaign.junk_share}%`;
-  const seen = [...new Set([campaign.first_seen, campaign.last_seen].map((time) => when(time, true)))].join(" to ");
+  const seen = [...new Set([campaign.first_seen, campaign.last_seen].map((time) => when(time, true)))].join(
+    " to ",
+  );
   const share = `${number(campaign.junk)} of ${number(campaign.size)} in Junk`;
   const others = campaign.senders > 1 ? ` and ${counted(campaign.senders - 1, "other")}` : "";
   const { recipients } = campaign;

@@ -16,7 +16,13 @@ const VERDICTS_AT_FIRST = 10;
 const VERDICTS_AT_ONCE = 50;
 
 const main = document.querySelector("main");
-const [period, whose, search, verdicts, campaigns] = ["period", "whose", "search", "verdicts", "campaigns"].map(byId);
+const [period, whose, search, verdicts, campaigns] = [
+  "period",
+  "whose",
+  "search",
+  "verdicts",
+  "campaigns",
+].map(byId);
 let latest = 0;
 let typing;
 
@@ -36,7 +42,10 @@ function showSignedIn(signedIn) {
 
 async function loadFigures() {
   const turn = ++latest;
-  const span = period.value === "today" ? { since: new Date().setHours(0, 0, 0, 0) / 1000 } : { hours: 24 * period.value };
+  const span =
+    period.value === "today"
+      ? { since: new Date().setHours(0, 0, 0, 0) / 1000 }
+      : { hours: 24 * period.value };
   try {
     const overview = await call("GET", "overview", span);
     if (turn !== latest) return;
@@ -58,14 +67,19 @@ function loadVerdicts() {
     showSignedIn(true); // On a large site the figures take longer, and a search need not wait for them.
     return page;
   }
-  return showVerdicts(verdicts, load, query.search || query.user ? "No verdict that is kept matches." : "No verdicts are kept.");
+  return showVerdicts(
+    verdicts,
+    load,
+    query.search || query.user ? "No verdict that is kept matches." : "No verdicts are kept.",
+  );
 }
 
 async function loadCampaigns() {
   try {
     const answer = await call("GET", "campaigns");
     if (!isBeingRead(campaigns)) showCampaigns(campaigns, answer.campaigns);
-    byId("campaigns-note").textContent = `In the latest deliveries, at most ${number(answer.window)}, as of ${when(answer.time)}.`;
+    byId("campaigns-note").textContent =
+      `In the latest deliveries, at most ${number(answer.window)}, as of ${when(answer.time)}.`;
   } catch (error) {
     byId("campaigns-note").textContent = error.message;
   }
@@ -80,10 +94,13 @@ function refresh() {
 }
 
 function showOverview(overview) {
-  const [ham, spam, rescued, junked] = ["ham", "spam", "to_ham", "to_spam"].map((name) => sum(overview.hours, name));
+  const [ham, spam, rescued, junked] = ["ham", "spam", "to_ham", "to_spam"].map((name) =>
+    sum(overview.hours, name),
+  );
   const users = overview.users.map((row) => row.user).filter(Boolean);
   const share = (part) => (part && part <= ham + spam ? `${percent(part, ham + spam)} of all mail` : "");
-  const total = (name, value, note) => make("div.card", make("dt", name), make("dd", number(value)), make("dd", note));
+  const total = (name, value, note) =>
+    make("div.card", make("dt", name), make("dd", number(value)), make("dd", note));
   byId("totals").replaceChildren(
     total("Messages", ham + spam, `since ${when(overview.since)}`),
     total("Judged spam", spam, share(spam)),
@@ -98,10 +115,17 @@ function showOverview(overview) {
   showUsers(place, overview.users, (user) => openUndo(user, refresh, () => refocus(place, user)));
   const kept = sum(overview.scores, "count");
   for (const note of document.querySelectorAll(".coverage"))
-    note.textContent = kept < ham + spam ? `Only ${number(kept)} of the period's ${counted(ham + spam, "verdict")} are still kept.` : "";
+    note.textContent =
+      kept < ham + spam
+        ? `Only ${number(kept)} of the period's ${counted(ham + spam, "verdict")} are still kept.`
+        : "";
   showTrial(byId("trial"), overview.trial);
   byId("advice").hidden = !overview.advice.length;
-  byId("steps").replaceChildren(...overview.advice.map((step) => make("li", ...step.split("`").map((part, n) => (n % 2 ? make("code", part) : part)))));
+  byId("steps").replaceChildren(
+    ...overview.advice.map((step) =>
+      make("li", ...step.split("`").map((part, n) => (n % 2 ? make("code", part) : part))),
+    ),
+  );
   byId("verdicts-note").textContent = overview.keep_days
     ? `Senders and subjects are kept for ${counted(overview.keep_days, "day")}.`
     : "Senders and subjects are not kept.";
@@ -115,7 +139,8 @@ function showOverview(overview) {
 function offerUsers(users, chosen) {
   const offered = [...whose.options].map((option) => option.value);
   const names = [...new Set([...offered, ...users, chosen])].sort();
-  if (names.length > offered.length) whose.replaceChildren(...names.map((name) => new Option(name || "Everyone", name)));
+  if (names.length > offered.length)
+    whose.replaceChildren(...names.map((name) => new Option(name || "Everyone", name)));
   whose.value = chosen;
   whose.hidden = names.length < 3 && !chosen;
 }

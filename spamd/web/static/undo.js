@@ -31,7 +31,8 @@ async function ask(waiting, name, parameters, show) {
 }
 
 function say(...children) {
-  if (confirm === document.activeElement || preview.contains(document.activeElement)) byId("undo-close").focus();
+  if (confirm === document.activeElement || preview.contains(document.activeElement))
+    byId("undo-close").focus();
   confirm.disabled = true;
   preview.replaceChildren(...children);
 }
@@ -40,24 +41,34 @@ function look(user, onChanged) {
   const request = { user, since: Math.max(0, new Date(since.value) / 1000) };
   if (!(request.since <= Date.now() / 1000)) {
     latest++;
-    return say(make("p", since.value ? "That is in the future. Give an earlier time." : "Give a date and a time."));
+    return say(
+      make("p", since.value ? "That is in the future. Give an earlier time." : "Give a date and a time."),
+    );
   }
-  const takeBack = (undo) => (
-    button("button.quiet", `Take back the undo of ${when(undo.time)} (${counted(undo.lessons, "lesson")})`, () =>
-      ask("Restoring…", "redo", { undo: undo.id }, ({ restored }) => {
-        say(make("p", make("b", `${counted(restored, "lesson")} restored.`)));
-      }).then(onChanged),
-    )
-  );
+  const takeBack = (undo) =>
+    button(
+      "button.quiet",
+      `Take back the undo of ${when(undo.time)} (${counted(undo.lessons, "lesson")})`,
+      () =>
+        ask("Restoring…", "redo", { undo: undo.id }, ({ restored }) => {
+          say(make("p", make("b", `${counted(restored, "lesson")} restored.`)));
+        }).then(onChanged),
+    );
   const show = (answer, outcome) => {
-    say(make("p", make("b", `${counted(answer.listed.length, "lesson")} ${outcome}`)), make("ul", ...answer.listed.map(lessonRow)));
+    say(
+      make("p", make("b", `${counted(answer.listed.length, "lesson")} ${outcome}`)),
+      make("ul", ...answer.listed.map(lessonRow)),
+    );
     if (answer.too_old) preview.append(make("p", `Too old to undo: ${counted(answer.too_old, "lesson")}.`));
     preview.append(...answer.undos.map(takeBack));
   };
   ask("Looking…", "undo", { ...request, dry_run: true }, (answer) => {
     show(answer, "would be undone");
     confirm.disabled = !answer.listed.length;
-    confirm.onclick = () => ask("Undoing…", "undo", { user, preview: answer.preview }, (done) => show(done, "undone")).then(onChanged);
+    confirm.onclick = () =>
+      ask("Undoing…", "undo", { user, preview: answer.preview }, (done) => show(done, "undone")).then(
+        onChanged,
+      );
   });
 }
 

@@ -8,8 +8,8 @@ const score = (points) => (Math.floor(points * 10) / 10).toFixed(1);
 const signed = (points) => `${points < 0 ? "−" : "+"}${Math.abs(points).toFixed(2)}`;
 
 /**
- * Fill `place` from `load(next)`, which gives {verdicts, next}. A later call for the same place overrules this
- * one, and so does a reader who opens a verdict meanwhile. If the first page fails, the place holds the reason.
+ * Fill `place` from `load(next)`, which gives {verdicts, next}, or with the reason why that failed. A later
+ * call for the same place overrules this one, and so does a reader who opens a verdict meanwhile.
  */
 export async function showVerdicts(place, load, absent) {
   const list = (place.awaited = make("div"));
@@ -17,7 +17,13 @@ export async function showVerdicts(place, load, absent) {
     const page = await load(next);
     const rows = page.verdicts.map(verdictRow);
     list.append(...rows);
-    if (page.next) list.append(keyed("more", button("button.more", "Show older", (event) => older(event.target, page.next))));
+    if (page.next)
+      list.append(
+        keyed(
+          "more",
+          button("button.more", "Show older", (event) => older(event.target, page.next)),
+        ),
+      );
     return rows;
   }
   async function older(more, next) {
@@ -39,7 +45,10 @@ export async function showVerdicts(place, load, absent) {
 }
 
 function verdictRow(entry) {
-  const details = make("details.verdict", keyed(`${entry.id} ${entry.user}`, make("summary.row", ...summary(entry))));
+  const details = make(
+    "details.verdict",
+    keyed(`${entry.id} ${entry.user}`, make("summary.row", ...summary(entry))),
+  );
   details.ontoggle = () => details.childElementCount > 1 || details.append(ticket(entry, details.firstChild));
   return details;
 }
@@ -92,7 +101,12 @@ function clues(title, verdict) {
   const rows = verdict.clues.map((clue) => {
     const bar = make(clue.points < 0 ? "i.ham" : "i.spam");
     bar.style.width = `${(50 * Math.abs(clue.points)) / widest}%`;
-    const parts = [make("span.muted", clue.kind), foreign("text", clue.text, ""), make("span.weight", bar), make("b", signed(clue.points))];
+    const parts = [
+      make("span.muted", clue.kind),
+      foreign("text", clue.text, ""),
+      make("span.weight", bar),
+      make("b", signed(clue.points)),
+    ];
     return make(["rest", "base"].includes(clue.kind) ? "li.muted" : "li", ...parts);
   });
   return [make("h3", `${title}: ${verdict.verdict}, ${score(verdict.score)}`), make("ul", ...rows)];
@@ -107,7 +121,10 @@ function facts(entry) {
     ...entry.outcomes.map((outcome) => [`For ${outcome.user}`, fate(outcome)]),
   ];
   const known = rows.filter(([, value]) => value);
-  return make("dl.facts", ...known.flatMap(([name, value]) => [make("dt", name), make("dd", foreign("fact", value))]));
+  return make(
+    "dl.facts",
+    ...known.flatMap(([name, value]) => [make("dt", name), make("dd", foreign("fact", value))]),
+  );
 }
 
 function choice(label, options) {
@@ -117,16 +134,33 @@ function choice(label, options) {
 
 function mending(entry, onMended) {
   const users = entry.user ? [entry.user] : entry.outcomes.map((outcome) => outcome.user);
-  const user = choice("Whose copy", users.map((name) => [name, name]));
-  const what = choice("What to list", [["", "this sender"], ["true", "the whole domain"]]);
-  const whom = choice("For whom", [["", "for this user"], ["true", "for everyone"]].slice(users.length ? 0 : 1));
+  const user = choice(
+    "Whose copy",
+    users.map((name) => [name, name]),
+  );
+  const what = choice("What to list", [
+    ["", "this sender"],
+    ["true", "the whole domain"],
+  ]);
+  const whom = choice(
+    "For whom",
+    [
+      ["", "for this user"],
+      ["true", "for everyone"],
+    ].slice(users.length ? 0 : 1),
+  );
   const result = Object.assign(make("p.result"), { role: "status" });
   const act = (action, text) =>
     button("button", text, async () => {
       result.textContent = "Working…";
       const scope = { domain: Boolean(what.value), site: Boolean(whom.value) };
       try {
-        const { done } = await call("POST", "mend", { id: entry.id, user: user.value || null, action, ...scope });
+        const { done } = await call("POST", "mend", {
+          id: entry.id,
+          user: user.value || null,
+          action,
+          ...scope,
+        });
         result.textContent = done.join(" ");
         result.dispatchEvent(new Event("mended", { bubbles: true }));
         onMended();
