@@ -7,7 +7,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from copy import copy
-from functools import cache
+from functools import partial
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -23,12 +23,16 @@ from spamd.mailstore.mailboxes import Mailboxes
 from spamd.store import search, verdicts
 from spamd.store.database import Database
 from spamd.store.verdicts import VerdictRow, Why
+from spamd.terms.document import Document
 from spamd.terms.sketch import sketch
+from spamd.verdict import Verdict
 
 log = logging.getLogger(__name__)
 
 MOST_WAITING = 10_000
 """Past this many unstored verdicts, newer ones are only counted."""
+_WATCHED = ("maildir", "imap")
+"""The ways by which mail is judged after its delivery."""
 _MOST_FRESH = 64
 _BATCH = 1000
 _TEXT_LIMIT = 200
@@ -52,6 +56,28 @@ class _Allowance:
         return True
 
 
+class _Explainer:
+    """The terms' points are taken at once, before a lesson can change them. Tracing them to text can wait."""
+
+    def __init__(self, filter: Filter, document: Document) -> None:
+        self._points = filter.contributions(document)
+        self._document = copy(document)
+        self._document.message = copy(document.message)
+        self._document.message.raw = b""  # It has been read, and may be large.
+        self._traced: dict[Verdict, Why] = {}
+
+    def is_of(self, document: Document) -> bool:
+        return document.terms is self._document.terms
+
+    def clues(self, verdict: Verdict) -> Why:
+        if verdict not in self._traced:
+            found = explain(self._document, verdict, self._points, KEPT_CLUES).clues
+            self._traced[verdict] = [
+                (it.kind, printable(it.text, _TEXT_LIMIT), float(it.points)) for it in found
+            ]
+        return self._traced[verdict]
+
+
 class _Waiting(Struct):
     row: VerdictRow
     clues: Callable[[], Why] | None
@@ -69,8 +95,7 @@ class History:
         self._waiting: deque[_Waiting] = deque()
         # An explanation costs as much as several verdicts. Complaints are mostly about junked mail.
         self._allowances = {True: _Allowance(burst=60, rate=6.0), False: _Allowance(burst=20, rate=6.0)}
-        self._last_clues: dict[str, Callable[[], Why]] = {}
-        """By id, since the users who share a verdict are announced one after the other."""
+        self._explainer: _Explainer | None = None
         self._dropped = 0
         self._next_indexing = -math.inf
         self._flushing = threading.Lock()
@@ -129,27 +154,17 @@ class History:
         )
 
     def _clues(self, judged: Judged) -> Callable[[], Why] | None:
-        """The terms' points are taken now, before a lesson can change them. Tracing them to text can wait."""
-        if not self._filter.settings.history.keep_days:
-            return None
-        if (clues := self._last_clues.get(judged.id)) or not self._allowances[judged.verdict.spam].take():
-            return clues
-        verdict, document = judged.verdict, copy(judged.document)
-        points = self._filter.contributions(document)
-        document.message = copy(document.message)
-        document.message.raw = b""  # It has been read, and may be large.
-
-        @cache
-        def traced() -> Why:
-            found = explain(document, verdict, points, KEPT_CLUES).clues
-            return [(it.kind, printable(it.text, _TEXT_LIMIT), float(it.points)) for it in found]
-
-        self._last_clues = {judged.id: traced}
-        return traced
+        """The allowance is for messages, however many users each has. Those are announced in a row."""
+        explainer, spam = self._explainer, judged.verdict.spam
+        if not (explainer and explainer.is_of(judged.document)):
+            if not (self._filter.settings.history.keep_days and self._allowances[spam].take()):
+                return None
+            explainer = self._explainer = _Explainer(self._filter, judged.document)
+        return partial(explainer.clues, judged.verdict)
 
     def verdict_for(self, identity: bytes, user: str) -> VerdictRow | None:
         """The newest verdict on a message in transit, for this user or for all."""
-        own = (it for it in self._verdicts_on(identity) if it.user in (user, None) and it.way != "maildir")
+        own = (it for it in self._verdicts_on(identity) if it.user in (user, None) and it.way not in _WATCHED)
         return next(own, None)
 
     def verdicts_of(self, message: Message) -> list[VerdictRow]:

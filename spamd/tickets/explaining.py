@@ -43,7 +43,7 @@ def explain_message(state: State, raw: bytes, user: str | None, most: int) -> Th
 
 def explain_verdict(state: State, id: str, user: str | None, most: int) -> ThenAndNow:
     """The history holds no bodies, so `now` needs the message from its mailbox."""
-    row = look_up(state.database, id, user)[0]
+    row = look_up(state, id, user)[0]
     (then,) = describe(state.database, [row])
     whose = row.user or user or next((it.user for it in then.outcomes), None)
     try:

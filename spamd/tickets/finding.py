@@ -12,6 +12,7 @@ from spamd.lesson import Kind
 from spamd.mail.printable import printable
 from spamd.mailstore.store import Flag
 from spamd.model.overrides import REASONS
+from spamd.state.state import State
 from spamd.store import journal, records, search
 from spamd.store.database import Database
 from spamd.store.verdicts import VerdictRow
@@ -68,9 +69,11 @@ def describe(database: Database, rows: Sequence[VerdictRow]) -> list[PastVerdict
     ]
 
 
-def look_up(database: Database, id: str, user: str | None) -> list[VerdictRow]:
+def look_up(state: State, id: str, user: str | None) -> list[VerdictRow]:
     """The verdict that an id names: a row for each user who got it, or the one that holds for `user`."""
-    found = search.by_id(database, id)
+    if state.history.waiting:
+        state.history.flush()  # It may have been given a moment ago.
+    found = search.by_id(state.database, id)
     if not found:
         raise SpamdError(f'no verdict with the id "{printable(id, 200)}" is kept; `spamd history` lists them')
     if user is not None:

@@ -17,7 +17,7 @@ _SIGNS_OF_FORGERY = {"DMARC_FAIL", "FORGED_OWN_DOMAIN"}
 
 def relabel(state: State, id: str, user: str | None, spam: bool) -> list[str]:
     """Do what the user's own drag would: teach a correction, and put the message into Junk or the Inbox."""
-    rows = look_up(state.database, id, user)
+    rows = look_up(state, id, user)
     whose = _only_user(state, rows, user)
     message = fetch(state, rows[0], whose)
     taught = correct(state, state.filter.read(message), whose, spam)
@@ -32,7 +32,7 @@ def relabel(state: State, id: str, user: str | None, spam: bool) -> list[str]:
 
 def list_sender(state: State, id: str, user: str | None, allow: bool, domain: bool, site: bool) -> list[str]:
     """Allow or block the sender, or their domain. One who is not proven is allowed only by this route."""
-    rows = look_up(state.database, id, user)
+    rows = look_up(state, id, user)
     row = rows[0]
     if not row.sender:
         raise SpamdError(

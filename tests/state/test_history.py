@@ -132,6 +132,18 @@ def test_at_five_a_second_every_junked_message_keeps_its_clues_whatever_its_size
         assert len(junked) == 400 and all(it.why for it in junked)
 
 
+def test_a_message_for_many_users_keeps_the_clues_of_each_verdict(tmp_path):
+    with recorder(new_settings(tmp_path)) as (state, _):
+        document = state.filter.read(Message(mailbag.spam(1)))
+        for n in range(100):
+            state.history.observe(
+                Judged(document, f"user{n}", Verdict(6.0 + n), NOW, Envelope("lmtp"), f"{n}")
+            )
+        state.history.flush()
+        stored = verdicts.recent(state.database, 1000)
+        assert sorted(round(sum(clue[2] for clue in it.why)) for it in stored) == list(range(6, 106))
+
+
 def test_clues_are_those_of_the_verdict_even_if_a_lesson_came_before_they_were_stored(tmp_path):
     with recorder(new_settings(tmp_path)) as (state, _):
         state.scanner.observers.append(state.history.observe)

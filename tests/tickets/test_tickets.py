@@ -101,7 +101,6 @@ def test_an_unproven_sender_is_allowed_by_its_route_alone(site):
         return site.api(f"judge?user=chiara&client={client}", mailbag.spam(n, sender="aunt@old.example"))
 
     first = judge(103, "192.0.2.7")
-    site.await_verdicts(1, f"?search={first['id']}")
     (said,) = site.api(f"mend?id={first['id']}&action=allow", b"")["done"]
     assert first["verdict"] == "spam" and "192.0.2.0/24" in said
     assert judge(104, "192.0.2.9")["verdict"] == "ham"
@@ -111,7 +110,6 @@ def test_an_unproven_sender_is_allowed_by_its_route_alone(site):
 
 def test_a_message_that_is_in_no_mailbox_is_explained_as_it_was_and_cannot_be_taught(site):
     id = site.api("judge?user=chiara", mailbag.spam(106))["id"]
-    site.await_verdicts(1, f"?search={id}")
     told = site.api(f"explain?id={id}", b"")
     assert told["then"]["clues"] and told["verdict"] is None and "no watched mailbox" in told["note"]
     assert "no watched mailbox" in site.request(f"/api/mend?id={id}&action=ham", b"").json["error"]
