@@ -53,6 +53,6 @@ def _line(campaign: Campaign) -> str:
         time.strftime("%Y-%m-%d %H:%M", time.localtime(at))
         for at in (campaign.first_seen, campaign.last_seen)
     )
-    others = f" and {campaign.senders - 1} more" * (campaign.senders > 1)
-    subject = printable(campaign.subject, 60) or "(no subject)"
-    return _LINE.format(campaign.size, f"{percent}%", *seen, f"{subject}  (from {campaign.sender}{others})")
+    return _LINE.format(
+        campaign.size, f"{percent}%", *seen, printable(campaign.subject, 60) or "(no subject)"
+    )

@@ -87,7 +87,7 @@ def test_the_page_mends_a_verdict_and_blocks_its_domain(browser, site):
         page.get_by_role("button", name="Spam", exact=True).click()
         expect(page.locator(".result")).to_have_text("Learned as spam for bruno. Moved to Junk.")
         expect(page.locator(".why h3")).to_have_text([re.compile("Then: ham"), re.compile("Now: spam")])
-        expect(page.locator("#verdicts .outcome")).to_contain_text("marked as spam")
+        expect(page.locator("#verdicts .outcome")).to_have_text("Junk, marked as spam")
         page.get_by_label("What to list").select_option("the whole domain")
         page.get_by_role("button", name="Block").click()
         expect(page.locator(".result")).to_contain_text("Blocked: mail to bruno from every address")
@@ -100,6 +100,7 @@ def test_an_unproven_sender_is_allowed_by_its_route_alone(site):
     def judge(n, client):
         return site.api(f"judge?user=chiara&client={client}", mailbag.spam(n, sender="aunt@old.example"))
 
+    site.api(f"mend?id={judge(102, '192.0.2.7')['id']}&action=block&domain=true&site=true", b"")
     first = judge(103, "192.0.2.7")
     (said,) = site.api(f"mend?id={first['id']}&action=allow", b"")["done"]
     assert first["verdict"] == "spam" and "192.0.2.0/24" in said

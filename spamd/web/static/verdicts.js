@@ -3,6 +3,9 @@
 import { call } from "./api.js";
 import { button, foreign, keyed, make, redraw, when } from "./dom.js";
 
+// By then the watcher has seen a message that was moved.
+const WATCHER_SECONDS = 2;
+
 // Rounded down, as in the header, so that ham never shows the threshold.
 const score = (points) => (Math.floor(points * 10) / 10).toFixed(1);
 const signed = (points) => `${points < 0 ? "−" : "+"}${Math.abs(points).toFixed(2)}`;
@@ -164,6 +167,7 @@ function mending(entry, onMended) {
         result.textContent = done.join(" ");
         result.dispatchEvent(new Event("mended", { bubbles: true }));
         onMended();
+        setTimeout(onMended, 1000 * WATCHER_SECONDS);
       } catch (error) {
         result.textContent = error.message;
       }
