@@ -2,6 +2,9 @@
 
 Each message is sent over SMTP, found in the Maildir, and compared with what was sent. A misfiled one is
 dragged as a client does it. Real mail is minutes apart, so the next is sent once the drag has been learned.
+
+No day passes and nothing is read, so nothing is confirmed: the replay to compare it with is that of
+`spamd evaluate --feedback mistakes`.
 """
 
 import re
@@ -26,6 +29,7 @@ from tests.servers import client as smtp
 MOST_MISFILED = 0.01
 
 _OURS = re.compile(rb"^X-Spam-(?:Status|Flag|Level)[ \t]*:.*\n(?:[ \t].*\n)*", re.IGNORECASE | re.MULTILINE)
+_TRACE = re.compile(rb"Return-Path: <[^\n]*>\nReceived: [^\n]*\n\tby \S+ \(spamd-3lm\)[^\n]*\n\t[^\n]*\n")
 
 
 def as_sent(raw: bytes) -> bytes:
@@ -63,7 +67,7 @@ def main(corpus: Path, messages: int, wait: bool) -> None:
             raw = as_sent(mail.read(entry.name))
             counts["refused"] += sender.send(raw) != ["250"]
             (path,) = [*daemon.maildir.glob("new/*"), *daemon.maildir.glob(".Junk/new/*")]
-            counts["changed"] += _essence(path.read_bytes()) != _essence(raw)
+            counts["changed"] += _essence(_TRACE.sub(b"", path.read_bytes(), 1)) != _essence(raw)
             path = user.flag(path, "")
             if (".Junk" in path.parts) != entry.spam:
                 counts["spam missed" if entry.spam else "ham misfiled"] += 1

@@ -19,6 +19,8 @@ class Record(Struct, frozen=True):
     """When a copy of a junked message arrived in a good folder."""
     taught: Kind | None = None
     """The weightiest lesson given since it came to stand where it does."""
+    failures: int = 0
+    """How often in a row it could not be read for the lesson that is due."""
     said: bool | None = None
     """Whether it is spam by a keyword or an answer, if there has been one since it was last moved."""
     opened: bool = False

@@ -57,6 +57,10 @@ class MailboxRow(msgspec.Struct, rename={"stores": "templates", "bootstrapped": 
     """When tagged spam was last seen to arrive in the Inbox."""
     missing: float | None = None
 
+    def silenced(self) -> "MailboxRow":
+        """The row of a new mailbox whose mail is to be recorded, and to teach nothing."""
+        return msgspec.structs.replace(self, resync=True, bootstrapped=1, taught_sent=True)
+
     def spam_is_filed(self, now: float) -> bool | None:
         """Whether delivery files this user's spam; None if they have had none lately."""
         return lately(self.delivery_filed, now) or (False if lately(self.delivery_passed, now) else None)
@@ -83,15 +87,16 @@ def save_mailbox(connection: Connection, user: str, row: MailboxRow) -> None:
     put(connection, mailboxes, [{"user": user, "body": msgspec.msgpack.encode(row)}])
 
 
-def add_mailboxes(database: Database, new: Mapping[str, MailboxRow], silent: bool) -> None:
-    """Rows that another daemon added meanwhile are kept. A forgotten user's mail is to teach nothing."""
-    silenced = {row[0] for row in database.select(select(forgotten))}
-    for user, row in new.items():
-        if silent or digest(user.encode()) in silenced:
-            row.resync, row.bootstrapped, row.taught_sent = True, 1, True
-    with database.transaction() as connection:
-        rows = [{"user": user, "body": msgspec.msgpack.encode(row)} for user, row in new.items()]
-        connection.execute(upsert(connection, mailboxes).on_conflict_do_nothing(), rows)
+def add_mailboxes(database: Database, new: Mapping[str, MailboxRow]) -> None:
+    """Rows that are there already are kept. A forgotten user's mail is to teach nothing."""
+    silent = {row[0] for row in database.select(select(forgotten))}
+    rows = [
+        {"user": user, "body": msgspec.msgpack.encode(it.silenced() if digest(user.encode()) in silent else it)}
+        for user, it in new.items()
+    ]
+    if rows:
+        with database.transaction() as connection:
+            connection.execute(upsert(connection, mailboxes).on_conflict_do_nothing(), rows)
 
 
 def silence_all(database: Database, files_new: bool = False) -> None:

@@ -137,7 +137,7 @@ class StoreMailboxes:
         self.clock.catch_up(max((report.clock for report in own), default=0.0))
 
     def register(
-        self, users: Collection[str], since: float | None, silent: bool = False
+        self, users: Collection[str], since: float | None
     ) -> dict[str, MailboxRow]:
         """The rows of all users that have one, after the new ones among `users` have been given theirs.
 
@@ -149,7 +149,7 @@ class StoreMailboxes:
         self._spam_is_filed = {user: vote for user, vote in votes.items() if vote is not None}
         late = self.store.shared and (not since or any(row.found < since for row in known.values()))
         if new := {user: MailboxRow(found, (name,), late) for user in users if user not in known}:
-            mailboxes.add_mailboxes(database, new, silent)
+            mailboxes.add_mailboxes(database, new)
         for user in (user for user in users if user in known and name not in known[user].stores):
             # After a change of the settings, the mail that is new to us is history, not a mass of drags.
             with mailboxes.editing(database, user) as row:

@@ -28,7 +28,8 @@ from spamd.watcher.sighting import GLANCE_BYTES, Sighting, carried_over, is_hist
 LINGER_SECONDS = policy.DAY
 """How long a record outlasts its last copy. A client may delete a message before it stores the moved copy."""
 RETRY_SECONDS = 30.0
-"""The wait before deciding again where a message could not be read, or its move was cut short."""
+"""The wait before deciding again where a message could not be read, or its move was cut short.
+It doubles with each failure."""
 
 
 def sent_lesson(box: OpenMailbox, copy: Copy) -> Lesson | None:
@@ -161,7 +162,7 @@ class Step:
     def _decide(self, it: bytes, was: RecordRow | None, copies: list[Copy], due: bool, passed: bool) -> None:
         box, seen, rules = self.box, self._sightings.get(it), self.box.state.settings.learning
         where, quiet = self._whereabouts(copies, not was), self._touched[it] or box.row.resync
-        by_rule, retry = self.changes.watched and self.changes.missed.isdisjoint(GOOD), False
+        by_rule = self.changes.watched and self.changes.missed.isdisjoint(GOOD)
         if was and not copies and due and (was.due or 0) <= box.now:
             self._rows[it] = None
             return
@@ -185,11 +186,13 @@ class Step:
             if passed and not decision.teaching:
                 decision = policy.pass_over(decision.record, where, decision.habits)
             if not decision.teaching or self._teach(it, row, decision.teaching, copies):
-                record, box.row.habits = decision.record, decision.habits
+                record, box.row.habits = replace(decision.record, failures=0), decision.habits
             else:
-                record, retry = replace(record, returned=box.now) if where.arrived else record, True
+                returned = box.now if where.arrived else record.returned
+                record = replace(record, returned=returned, failures=record.failures + 1)
         wait = policy.settles(record, box.now, rules) if copies else box.now + LINGER_SECONDS
-        wait = box.now + RETRY_SECONDS if retry or row.moving else wait
+        if row.moving or (record.failures and not quiet):
+            wait = box.now + RETRY_SECONDS * 2 ** min(max(record.failures - 1, 0), 12)
         row = row._replace(record=record, waits_in=policy.waits_in(record, where), due=wait)
         if record.judged_spam is not None and record.other is not None:
             self._trials.append((row.identity, record.judged_spam, record.other, policy.shown(record, where)))

@@ -47,6 +47,8 @@ class Sighting(NamedTuple):
     stamp: Stamp | None = None
     marked_by_other: bool | None = None
     synced: bool = False
+    passed_untagged: bool = False
+    """We delivered it ourselves, at a time when we could not judge it."""
 
     @property
     def recent(self) -> bool:
@@ -64,14 +66,17 @@ def sight(box: OpenMailbox, copy: Copy) -> Sighting:
     stamp = read_stamp(box.state.scanner.key, message) or _rendered_stamp(box, message)
     digests = delivery(message), identity(message), fingerprint(message)
     synced = fetched.synced or b"x-tuid" in message.first  # mbsync adds that field.
+    untagged = b"(spamd-3lm)" in message.first.get(b"received", b"") and not claimed_stamp(message)
     times = fetched.received, fetched.placed
-    return Sighting(copy, *times, not fetched.raw, *digests, stamp, other_verdict(message), synced)
+    return Sighting(copy, *times, not fetched.raw, *digests, stamp, other_verdict(message), synced, untagged)
 
 
 def was_there(box: OpenMailbox, seen: Sighting) -> bool:
     """Whether a message is part of the history that its mailbox was found with. Mail flows meanwhile."""
     if box.row.late:
         return not (box.is_new(seen.copy) or (seen.stamp and seen.recent))
+    if seen.passed_untagged and box.is_new(seen.copy):
+        return False
     came = seen.placed if box.role(seen.copy) is Role.JUNK else min(seen.placed, seen.received)
     return came < box.row.found
 

@@ -10,7 +10,7 @@ from spamd.mailstore.roles import Role
 from spamd.mailstore.store import Copy, Key
 from spamd.state.mailstores import mail_stores
 from spamd.state.state import State
-from spamd.store.mailboxes import all_mailboxes, silence_all
+from spamd.store.mailboxes import MailboxRow, add_mailboxes, all_mailboxes, silence_all
 from spamd.watcher.bootstrap import teach_sent
 from spamd.watcher.changes import Changes, noticed, scanned
 from spamd.watcher.filing import file_spam, sweep
@@ -166,7 +166,9 @@ def resync(
         mailboxes.set_clock()
         with closing(store), suppress(OSError):
             users = store.users()
-            mailboxes.register(users, None, silent=True)
+            silent = MailboxRow(time.time(), (store.name,), files_new=files_new).silenced()
+            add_mailboxes(state.database, dict.fromkeys(users, silent))
+            mailboxes.register(users, None)
             for user in progress(users):
                 with suppress(OSError):
                     for _ in range(2):  # Only a scan that finds nothing more ends a resync.

@@ -5,6 +5,8 @@ import os
 import signal
 from pathlib import Path
 
+import pytest
+
 from tests.mailbag import compose, ham
 from tests.mailclient import Client
 from tests.running import Daemon, eventually
@@ -81,3 +83,31 @@ def test_status_says_what_is_watched_and_resync_says_what_it_did(tmp_path):
         eventually(lambda: ": 2 mailboxes\n" in daemon.command("status").stdout)
         assert daemon.command("resync").stdout == "Recorded 2 mailboxes; nothing was learned.\n"
     assert "nothing" in daemon.command("status").stdout
+
+
+@pytest.mark.parametrize("cure", ["mended", "mended and restarted", "restored"])
+def test_mail_that_passed_untagged_is_filed_once_the_model_is_back(tmp_path, cure):
+    (tmp_path / "spam").write_bytes(offer(1))
+    daemon = Daemon(tmp_path)
+    daemon.command("train", "--spam", tmp_path / "spam")
+    daemon.command("backup", tmp_path / "backup")
+    database = daemon.state / "state.db"
+    database.rename(tmp_path / "intact")
+    database.write_bytes(b"rubbish" * 1000)
+    with daemon:
+        daemon.send(offer(2))
+        daemon.send(ham(1))
+        assert not any(b"X-Spam-Status" in path.read_bytes() for path in daemon.inbox())
+        if cure == "restored":
+            daemon.command("restore", tmp_path / "backup")
+        elif cure == "mended":
+            (tmp_path / "intact").rename(database)
+        else:
+            daemon.stop()
+            (tmp_path / "intact").rename(database)
+            daemon.start()
+        eventually(lambda: daemon.inbox(".Junk"))
+        assert [b"handbag" in path.read_bytes() for path in daemon.inbox() + daemon.inbox(".Junk")] == [
+            False,
+            True,
+        ]

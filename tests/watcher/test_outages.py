@@ -4,9 +4,11 @@ import errno
 import os
 import random
 import shutil
+import threading
 import time
 
 import pytest
+from sqlalchemy import text
 from watchdog.observers.inotify_c import InotifyFD
 
 from spamd.lesson import Kind
@@ -15,8 +17,8 @@ from spamd.mail.message import Message
 from spamd.maildir import store
 from spamd.maildir.inotify import Inotify
 from spamd.maildir.maildir import Maildir
-from spamd.store.database import StoreError
-from spamd.store.mailboxes import read_mailbox
+from spamd.store.database import Database, StoreError
+from spamd.store.mailboxes import locked, read_mailbox
 from spamd.store.reports import watching
 from tests.mailbag import ham, spam
 from tests.store.databases import KINDS, new_settings
@@ -257,6 +259,82 @@ def test_two_watchers_of_one_mailbox_teach_and_file_once(rig, kind):
         assert rig.taught() == [TO_HAM] * 20
     finally:
         other.stop()
+
+
+@maildir_only
+def test_a_mailbox_that_hangs_stalls_no_other(rig, ada, monkeypatch):
+    bo, fetch, hanging, released = rig.client("bo"), Maildir.read, threading.Event(), threading.Event()
+    rig.settle("bo")
+
+    def hang(maildir, *given):
+        if maildir.path.endswith("bo") and threading.current_thread().name == "watcher":
+            hanging.set()
+            released.wait()
+        return fetch(maildir, *given)
+
+    monkeypatch.setattr(Maildir, "read", hang)
+    try:
+        bo.append(ham(2))
+        assert hanging.wait(60)
+        swap(ada)
+        until(lambda: len(rig.lessons) >= 2)
+    finally:
+        released.set()
+    assert both(rig)
+
+
+@maildir_only
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_lock_on_a_user_is_theirs_alone_and_is_held_by_no_transaction(tmp_path, kind):
+    def lock(user):
+        with locked(database, user):
+            taken.append(user)
+
+    taken = []
+    with Database(new_settings(tmp_path, kind)) as database:
+        database.open(create=True)
+        with locked(database, "ada"):
+            threads = [threading.Thread(target=lock, args=(user,)) for user in ("ada", "bo")]
+            for thread in threads:
+                thread.start()
+            threads[1].join(60)
+            if kind == "postgresql":  # It ends a transaction that is idle for a minute.
+                holders = "SELECT state FROM pg_locks JOIN pg_stat_activity USING (pid)"
+                query = f"{holders} WHERE locktype = 'advisory' AND datname = current_database()"
+                assert database.select(text(query)) == [("idle",)]
+            assert taken == ["bo"]
+        threads[0].join(60)
+    assert taken == ["bo", "ada"]
+    assert not list(tmp_path.glob("*.lock"))
+
+
+def test_mail_that_comes_while_there_is_no_model_is_filed_once_there_is(rig, ada):
+    rig.train().state.filter.has_model = False
+    path = ada.append(spam(2))
+    until(lambda: report(rig).unreadable)
+    assert path.exists()
+    rig.state.filter.has_model = True
+    until(lambda: not path.exists())
+    assert rig.taught() == []
+
+
+def test_while_the_state_cannot_be_written_nothing_is_filed_and_then_it_is_filed_once(rig, ada, monkeypatch):
+    def refuse(*_):
+        failures.append(True)
+        raise StoreError("read-only")
+
+    failures = []
+    rig.train()
+    with monkeypatch.context() as patch:
+        patch.setattr(Database, "transaction", refuse)
+        path = ada.append(spam(2))
+        until(lambda: len(failures) > 5)
+        assert path.exists()
+    until(lambda: not path.exists())
+    rig.settle()
+    ada.move(ada.find(spam(2), ".Junk"), "")
+    assert rig.taught()[0] == TO_HAM
+    assert len(ada.files()) == 2
 
 
 @pytest.mark.parametrize("seed", range(3))
