@@ -91,7 +91,10 @@ def add_mailboxes(database: Database, new: Mapping[str, MailboxRow]) -> None:
     """Rows that are there already are kept. A forgotten user's mail is to teach nothing."""
     silent = {row[0] for row in database.select(select(forgotten))}
     rows = [
-        {"user": user, "body": msgspec.msgpack.encode(it.silenced() if digest(user.encode()) in silent else it)}
+        {
+            "user": user,
+            "body": msgspec.msgpack.encode(it.silenced() if digest(user.encode()) in silent else it),
+        }
         for user, it in new.items()
     ]
     if rows:

@@ -136,9 +136,7 @@ class StoreMailboxes:
         own = (report for report in reports(self.state.database) if report.template == self.store.name)
         self.clock.catch_up(max((report.clock for report in own), default=0.0))
 
-    def register(
-        self, users: Collection[str], since: float | None
-    ) -> dict[str, MailboxRow]:
+    def register(self, users: Collection[str], since: float | None) -> dict[str, MailboxRow]:
         """The rows of all users that have one, after the new ones among `users` have been given theirs.
 
         `since` is when the daemon started, for the mailboxes that it finds at once.
