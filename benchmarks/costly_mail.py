@@ -1,6 +1,7 @@
 """Fuzzing for cost: the CPU and memory that judging and tagging one hostile message takes.
 
-Each message is read in a process of its own, under caps. The exit status is 1 if any is past the limits.
+Damaged messages come first, and must raise no error. Each of the others is read in a process
+of its own, under caps. The exit status is 1 if any is past the limits.
 """
 
 import argparse
@@ -17,6 +18,9 @@ def main() -> None:
     parser.add_argument("--messages", type=int, default=1000, help="how many of the smallest size")
     parser.add_argument("--seed", type=int, default=0)
     given, scanner, faults = parser.parse_args(), costly.scanner(), 0
+    samples = costly.samples()
+    for seed in range(given.seed, given.seed + 20 * given.messages):
+        costly.judged_text(scanner, costly.damaged(seed, samples))
     print("| Bytes | Messages | Most CPU, s | Most memory besides the message, MB |\n|--:|--:|--:|--:|")
     for size, fewer in _SIZES.items():
         costs = []

@@ -1,6 +1,7 @@
 """How long one large message holds up the real daemon's other connections, through each way in.
 
 While the message goes through, another connection sends NOOP after NOOP. Its longest wait is reported.
+Messages that are built to be costly follow, by SMTP.
 """
 
 import argparse
@@ -15,6 +16,7 @@ from pathlib import Path
 
 from spamd.milter.packets import packet
 from tests import mailbag
+from tests.mail import costly
 from tests.running import ANY_PORT, Daemon, eventually
 from tests.servers.client import Client, crlf
 from tests.servers.listening import connect
@@ -85,6 +87,8 @@ def main() -> None:
             measure("SMTP, relayed", daemon, "smtp", by_smtp, raw)
             measure("milter", daemon, "milter", by_milter, raw)
             measure("spamc", daemon, "spamc", by_spamc, raw)
+            for name, hostile in costly.known(b"Hi"):
+                measure(name, daemon, "smtp", by_smtp, crlf(hostile + b"\n"))
         with Daemon(Path(folder, "local")) as daemon:
             measure("SMTP, into a Maildir", daemon, "smtp", by_smtp, raw)
 

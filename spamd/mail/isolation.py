@@ -9,13 +9,14 @@ import os
 import queue
 import select
 import signal
-import subprocess
 import sys
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from subprocess import PIPE, Popen
 
+from spamd import troubles
 from spamd.errors import SpamdError
 from spamd.mail.markup import SVG, Page, Source, frame, read_markup
 
@@ -40,9 +41,9 @@ class _Child:
         """It owes a first reply, which says that it is ready."""
         # Not the loop's own way to spawn: uvloop calls setuid, which the service's unit denies.
         command = [sys.executable, "-P", "-m", "spamd.mail.markup", str(idle_seconds)]
-        self._process = subprocess.Popen(
-            command, bufsize=0, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
-        )
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+        self._process = Popen(command, 0, stdin=PIPE, stdout=PIPE, env=environment, start_new_session=True)
+        threading.Thread(target=self._process.wait, name="reaper", daemon=True).start()
         assert self._process.stdin and self._process.stdout
         self._requests, self._replies = self._process.stdin, self._process.stdout
         os.set_blocking(self._requests.fileno(), False)
@@ -116,13 +117,13 @@ class _Children:
         if any(kind == SVG for sources in batch for kind, _ in sources):  # Its library is slow to import.
             raise BusyError
         patience = _MOMENT_SECONDS + len(batch) * _SECONDS_A_MESSAGE
-        child = self._loops = self._loops or _Child(0)
         try:
+            child = self._loops = self._loops or _Child(0)
             if child.owes:
                 child.wait(0)
             if not child.owes and (pages := child.ask(batch, patience)) is not None:
                 return pages
-        except ParserError:
+        except (OSError, ParserError):
             self._loops = None
         raise BusyError
 
@@ -139,8 +140,15 @@ class _Children:
                         return child
                     child.end()
             self._started = True
-            child = _Child(2 * _IDLE_SECONDS)
-            child.wait(_STALLED_SECONDS)
+            try:
+                child = _Child(2 * _IDLE_SECONDS)
+                child.wait(_STALLED_SECONDS)
+            except (OSError, ParserError) as error:
+                troubles.report(
+                    "parser", trouble := f"HTML mail is not judged, since no parser starts: {error}"
+                )
+                raise ParserError(trouble) from error
+            troubles.report("parser", "")
             return child
 
 

@@ -205,6 +205,47 @@ def known(words):
     yield "packed SVG", b"Content-Type: image/svg+xml\nContent-Transfer-Encoding: base64\n\n" + packed
 
 
+_VALUES = (
+    "0 1px .5em 1e9 -9999px 5% 9. none hidden white #fff #12345 #abcd rgb( hsl( 400 , / ) url( é ² !important"
+)
+_VALUES += " inherit transparent rect(0,0,0,0) absolute /* */ \\ \" '"
+_PROPERTIES = (
+    "color background font font-size height width overflow opacity display visibility left clip position"
+)
+_ELEMENTS = "a b p font table td img svg style template select frameset body html math textarea"
+_ATTRIBUTES = "color bgcolor text size hidden background href src alt width class id"
+_SELECTORS = "a p * .x #x .1 .- p.x > , : @media screen ( { } é"
+
+
+def damaged(seed, samples):
+    """One of the samples, or a page with odd styles, with bytes put in and taken out."""
+    chance = random.Random(seed)
+
+    def some(words, most, joint=""):
+        return joint.join(chance.choices(words.split(), k=chance.randint(1, most)))
+
+    def style():
+        return ";".join(f"{some(_PROPERTIES, 1)}:{some(_VALUES, 5, chance.choice(' ,'))}" for _ in range(3))
+
+    page = f"<style>{some(_SELECTORS, 3, ' ')}{{{style()}}}</style>" + "".join(
+        f'<{some(_ELEMENTS, 1)} {some(_ATTRIBUTES, 1)}="{some(_VALUES + " x", 1)}"'
+        f' class=x style="{style()}">word'
+        for _ in range(8)
+    )
+    kind = chance.choice([_HTML, _HTML, b"Content-Type: image/svg+xml\n\n"])
+    raw = chance.choice([kind + page.encode(), chance.choice(samples)])
+    for _ in range(chance.randint(0, 12)):
+        at = chance.randint(0, min(len(raw), chance.choice([1500, len(raw)])))
+        bytes_put_in = chance.choice([*chance.choice(PLACES)[1], chance.randbytes(4)]).replace(b"#", b"1")
+        raw = raw[:at] + bytes_put_in + raw[at + chance.choice([0, 0, 5]) :]
+    return raw
+
+
+def samples():
+    """A small message for each place."""
+    return [generated(seed, 200)[1][:5000] for seed in range(100)]
+
+
 class Cost(NamedTuple):
     seconds: float
     memory: int
@@ -224,7 +265,7 @@ def scanner():
         "authentication": {"hosts": ["mx.test"]},
     }
     made = Scanner(Filter(Settings(plugins=plugins)), bytes(32))
-    _read(
+    judged_text(
         made,
         _MIXED
         + b"--b\n"
@@ -245,7 +286,7 @@ def cost(scanner, raw):
             with open("/proc/self/clear_refs", "w") as peak:
                 peak.write("5")
             began = time.process_time()
-            text = _read(scanner, raw)
+            text = judged_text(scanner, raw)
             seconds = time.process_time() - began
             with open("/proc/self/status") as status:
                 most = next(int(line.split()[1]) * 1024 for line in status if line.startswith("VmHWM"))
@@ -259,8 +300,8 @@ def cost(scanner, raw):
     return pickle.loads(answer) if answer else None
 
 
-def _read(scanner, raw):
+def judged_text(scanner, raw):
     message = Message(raw)
     [[action]] = complete(scanner.judge([Mail(message, Envelope("smtp"), [None])]))
-    assert sum(map(len, action.splice(raw))) > 0
+    assert action.verdict and sum(map(len, action.splice(raw))) > 0
     return "".join(text[:200] for text in message.content.texts[:3])

@@ -27,6 +27,12 @@ def test_no_repeated_bytes_are_costly(scanner):
         assert cost and cost.is_within_limits(len(raw)), (name, cost)
 
 
+def test_no_damage_keeps_a_message_from_being_judged(scanner):
+    samples = costly.samples()
+    for seed in range(1000):
+        costly.judged_text(scanner, costly.damaged(seed, samples))  # It fails unless there is a verdict.
+
+
 def test_unknown_charsets_are_not_remembered():
     def read(n):
         field = b"=?a%d?q?x?=\nContent-Type: text/plain; charset=b%d; name*=c%d''x" % (n, n, n)

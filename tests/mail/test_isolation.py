@@ -49,6 +49,7 @@ def parsers(process=None):
 def faulty(tmp_path, monkeypatch):
     (tmp_path / "sitecustomize.py").write_text(FAULTS)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.syspath_prepend(tmp_path)
 
 
 @pytest.mark.parametrize(
