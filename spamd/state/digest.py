@@ -25,11 +25,12 @@ _LINKING = re.compile(r"(?<=\S)[.。．｡](?=[^\s.])|[@＠]|(?<!\d):(?=\S)|:(?=
 """What a mail client needs in order to take text for a URL, a domain or an address."""
 
 _ADVICE = """\
-If one of them is good, move it from your Junk folder to your Inbox. The filter
-then learns to let such mail through. Otherwise there is nothing to do.
+If one of them is good, move it from your Junk folder to your Inbox.
+The filter then learns to let such mail through. Otherwise there is
+nothing to do.
 
-Senders and subjects are as the messages gave them, and may be false. Brackets
-have been added so that nothing here is a link.
+Senders and subjects are as the messages gave them, and may be false.
+Brackets have been added so that nothing here is a link.
 """
 
 

@@ -109,6 +109,7 @@ def test_no_way_in_and_no_worker_claims_a_verdict_without_the_model(tmp_path):
         assert (daemon.state / "state.db").stat().st_size == 0
         daemon.command("restore", tmp_path / "backup")
         eventually(lambda: all(b"Spam: True" in spamc() for _ in range(6)))
+        eventually(lambda: any(SPAM in it.read_bytes() for it in daemon.inbox(".Junk")))
 
 
 @pytest.mark.parametrize("beside", [(), ("-wal",), ("-wal", "-shm")], ids="".join)
