@@ -79,7 +79,8 @@ def _find_fault(values: Mapping[str, Any], table: type[msgspec.Struct], prefix: 
         try:
             msgspec.convert(value, kind)
         except msgspec.ValidationError as error:
-            return f'setting "{prefix}{name}" cannot be {value!r}: {_objection(value, kind, error)}'
+            shown = "that" if "password" in name else repr(value)
+            return f'setting "{prefix}{name}" cannot be {shown}: {_objection(value, kind, error)}'
     return None
 
 
