@@ -8,7 +8,8 @@ import click
 
 from spamd.cli.options import config_option, state_option
 from spamd.errors import SpamdError
-from spamd.settings.loading import SYSTEM_FILE, own_file
+from spamd.settings.loading import own_file
+from spamd.settings.places import SYSTEM_FILE
 from spamd.setup.account import write_account
 from spamd.setup.machine import DovecotSetup, PostfixSetup, program
 from spamd.setup.script import Script
@@ -44,7 +45,7 @@ def command(
     ada@example.org or imaps://ada@imap.example.org. It changes nothing unless --write is given, and then only
     its own files.
     """
-    config = config or (own_file() if address or os.geteuid() else SYSTEM_FILE)
+    config = config or Path(own_file() if address or os.geteuid() else SYSTEM_FILE)
     script = Script(config.absolute(), state and os.path.abspath(os.path.expanduser(state)), write)
     if address:
         write_account(script, address, login, _ask_password)

@@ -52,10 +52,6 @@ class RefusedLoginError(ConnectionRefusedError):
         self.code = _code(answer)
 
 
-class ByeError(ConnectionAbortedError):
-    """The server chose to end the connection, as Dovecot does at a message that it cannot read."""
-
-
 class Connection:
     def __init__(self, entry: Imap, tls: ssl.SSLContext) -> None:
         """Connects, and secures the connection."""
@@ -307,7 +303,9 @@ def _outage(error: Exception, bye: list[bytes] | None, secret: str) -> OSError:
     if isinstance(error, TimeoutError):
         return TimeoutError(errno.ETIMEDOUT, "the server does not answer in time")
     if bye:
-        return ByeError(errno.ECONNABORTED, f"the server ends the session: {_shown(_text(bye[-1]), secret)}")
+        return ConnectionAbortedError(
+            errno.ECONNABORTED, f"the server ends the session: {_shown(_text(bye[-1]), secret)}"
+        )
     if isinstance(error, ssl.SSLCertVerificationError):
         reason = f'its certificate is not trusted: {error.verify_message}; see "imap.ca_file"'
     elif isinstance(error, OSError):
@@ -317,7 +315,7 @@ def _outage(error: Exception, bye: list[bytes] | None, secret: str) -> OSError:
     else:
         # The error's own text can quote mail.
         reason = f"the server's answer is not understood ({type(error).__name__})"
-    return ConnectionError(errno.ECONNABORTED, _shown(reason, secret))
+    return ConnectionAbortedError(errno.ECONNABORTED, _shown(reason, secret))
 
 
 def _named(pattern: re.Pattern[bytes], lines: list[Any]) -> Iterator[tuple[str, re.Match[bytes]]]:

@@ -20,7 +20,7 @@ from spamd.imap.changes import (
     marks,
     status_items,
 )
-from spamd.imap.connection import ByeError, Connection
+from spamd.imap.connection import Connection
 from spamd.imap.folders import FolderList
 from spamd.imap.pool import Pool
 from spamd.mail.digests import IDENTITY_BYTES
@@ -32,7 +32,7 @@ ALL_FOLDERS_SECONDS = 30.0
 ACTIVE_SECONDS = 10.0
 """For so long after a change more is expected, such as the other end of a move, in any folder."""
 UNREADABLE_SECONDS = 600.0
-"""A message at which the server hangs up is left alone for this long."""
+"""A message at which the server hangs up is tried once more after this long, and then passed over."""
 PREFETCH_BYTES = 128 * 1024
 """Of each message. The rest is fetched when it is asked for."""
 
@@ -69,6 +69,7 @@ class _Start(NamedTuple):
     raw: bytes
     whole: bool
     received: float
+    opaque: bool = False
 
 
 class ImapMailbox(Mailbox):
@@ -145,7 +146,7 @@ class ImapMailbox(Mailbox):
         limit = min(limit, PREFETCH_BYTES)
         wanted = [it for it in copies if not self._has(it, limit) and it.key not in self._account.unreadable]
         # If one message cannot be read, `fetch` finds out which.
-        with contextlib.suppress(ByeError, PermissionError):
+        with contextlib.suppress(ConnectionAbortedError, PermissionError):
             for by_uid in self._in_folders(wanted):
                 self._starts |= self._read(by_uid, limit)
 
@@ -153,7 +154,7 @@ class ImapMailbox(Mailbox):
         start = self._starts.get(copy.key) or self._read_one(copy, min(limit, PREFETCH_BYTES))
         if not start.whole and len(start.raw) < limit:
             start = self._read_one(copy, limit)
-        return Fetched(start.raw[:limit], start.received, start.received)
+        return Fetched(start.raw[:limit], start.received, start.received, start.opaque)
 
     def move(
         self, copy: Copy, folder: str, unless: Flag = Flag.NONE, copied: Copy | None = None
@@ -276,22 +277,27 @@ class ImapMailbox(Mailbox):
         return None
 
     def _read_one(self, copy: Copy, limit: int) -> _Start:
+        """Dovecot hangs up at a damaged message. That is told from an outage by a second try."""
         unreadable = self._account.unreadable
-        for _ in range(2 * (unreadable.get(copy.key, 0) <= time.monotonic())):
-            by_uid = next(self._in_folders([copy]), {})
-            with contextlib.suppress(ByeError):
-                large = by_uid and limit > IDENTITY_BYTES
-                start = self._excerpt(copy, limit) if large else self._read(by_uid, limit).get(copy.key)
-                unreadable.pop(copy.key, None)
-                if start:
-                    return start
-                self._connection.refresh()
-                if by_uid and self._connection.search(f"UID {_numbers(copy)[1]} SMALLER 1"):
-                    return _Start(b"", True, 0.0)
-                raise FileNotFoundError(errno.ENOENT, "the message has gone")
-        if unreadable.get(copy.key, 0) <= time.monotonic():
+        if unreadable.get(copy.key, 0) < time.monotonic():
+            for _ in range(2):
+                by_uid = next(self._in_folders([copy]), {})
+                with contextlib.suppress(ConnectionAbortedError):
+                    large = by_uid and limit > IDENTITY_BYTES
+                    start = self._excerpt(copy, limit) if large else self._read(by_uid, limit).get(copy.key)
+                    return start or self._empty(by_uid)
+            if unreadable.pop(copy.key, None):
+                return _Start(b"", True, 0.0, opaque=True)
             unreadable[copy.key] = time.monotonic() + UNREADABLE_SECONDS
         raise OSError(errno.EIO, "the server cannot read the message")
+
+    def _empty(self, by_uid: dict[int, Copy]) -> _Start:
+        """The server has sent no text. Either the message has none, or it has gone."""
+        for uid in by_uid:
+            self._connection.refresh()
+            if self._connection.search(f"UID {uid} SMALLER 1"):
+                return _Start(b"", True, 0.0)
+        raise FileNotFoundError(errno.ENOENT, "the message has gone")
 
     def _fingerprint(self, copy: Copy) -> tuple[Any, Any]:
         """A message's size and its start, by which a copy is verified."""

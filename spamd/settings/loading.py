@@ -11,17 +11,16 @@ import msgspec
 from msgspec import inspect
 
 from spamd.errors import SpamdError
+from spamd.settings.places import usual_file
 from spamd.settings.root import Settings
-
-SYSTEM_FILE = Path("/etc/spamd-3lm/config.toml")
 
 T = TypeVar("T", bound=msgspec.Struct)
 
 
 def load(path: Path | None = None, flags: Mapping[str, Any] | None = None) -> Settings:
     """The settings in `path`, or else in the user's or the system's file, under the flags that were given."""
-    path = path or _usual_file()
-    values = _read(path) if path else {}
+    file = path or usual_file()
+    values = _read(Path(file)) if file else {}
     values.update({name: value for name, value in (flags or {}).items() if value is not None})
     return validate(values, Settings)
 
@@ -43,10 +42,6 @@ def nearest(wrong: str, right: Iterable[str]) -> str:
 
 def own_file() -> Path:
     return Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config").expanduser() / "spamd-3lm/config.toml"
-
-
-def _usual_file() -> Path | None:
-    return next((path for path in (own_file(), SYSTEM_FILE) if path.exists()), None)
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -93,6 +88,8 @@ def _table_in(kind: Any) -> type[msgspec.Struct] | None:
 def _nearest_setting(name: str, table: type[msgspec.Struct], prefix: str) -> str:
     """A right name in the wrong table is as common as a wrong name, so look through all tables first."""
     known = [prefix + field.name for field in msgspec.structs.fields(table)]
+    if longer := [full for full in known if full.startswith(f"{prefix}{name.lower()}_")]:
+        return nearest(prefix + name, longer)
     for field in msgspec.structs.fields(Settings):
         known.append(field.name)
         known += [f"{field.name}.{inner}" for inner in getattr(field.type, "__struct_fields__", ())]

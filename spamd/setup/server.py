@@ -8,7 +8,7 @@ from pathlib import Path
 
 from spamd.doctor import snippets
 from spamd.errors import SpamdError
-from spamd.settings.loading import SYSTEM_FILE
+from spamd.settings.places import SYSTEM_FILE
 from spamd.setup.machine import DovecotSetup, Maildirs, PostfixSetup
 from spamd.setup.script import Script
 
@@ -24,7 +24,7 @@ class ServerSetup:
         self, script: Script, dovecot: DovecotSetup, postfix: PostfixSetup | None, listen: str
     ) -> None:
         self._script, self._dovecot, self._postfix = script, dovecot, postfix
-        self._as_service = script.config == SYSTEM_FILE and (UNITS / f"{SERVICE}.service").exists()
+        self._as_service = str(script.config) == SYSTEM_FILE and (UNITS / f"{SERVICE}.service").exists()
         self._password = script.config.with_name("master.password")
         self._masters = dovecot.file.with_name(f"{SERVICE}.master")
         self._separator = dovecot.written.get("auth_master_user_separator") or "*"
@@ -104,7 +104,7 @@ class ServerSetup:
     def _for_dovecot(self) -> None:
         script, dovecot = self._script, self._dovecot
         namespace, junk = self._junk()
-        lines = snippets.junk_mailbox(namespace, junk)
+        lines = snippets.junk_mailbox(namespace, junk) + self._lmtp_names()
         if not self._maildirs:
             self._master_password()
             lines += self._master_login()
@@ -121,6 +121,18 @@ class ServerSetup:
         if self._maildirs and dovecot.users:
             command = snippets.OPEN_JUNK.format(junk=shlex.quote(junk.strip('"')))
             script.shell(f"{shlex.join(['doveadm', *dovecot.options])} {command} > /dev/null")
+
+    def _lmtp_names(self) -> str:
+        """Where Dovecot's LMTP is new in use, it must make the users' names of the addresses."""
+        dovecot = self._dovecot
+        if "" not in self._transports.values():
+            return ""
+        if not dovecot.has_domains:
+            return snippets.username_format(dovecot.version)
+        # Debian 13 drops the domain by default.
+        if "username" in dovecot.written.get("protocol lmtp/auth_username_format", ""):
+            return "protocol lmtp {\n  auth_username_format = %{user | lower}\n}\n"
+        return ""
 
     def _junk(self) -> tuple[str, str]:
         """The namespace of the Inbox, and the folder in it that is marked as Junk already, if any."""
@@ -142,7 +154,8 @@ class ServerSetup:
         if self._as_service:
             script.run("chown", f"{SERVICE}:", self._password)
         hashed = f"$(tr -d '\\n' < {password} | sha256sum | cut -c 1-64)"
-        script.shell(f'echo "spamd:{{SHA256.HEX}}{hashed}::::::allow_nets=127.0.0.1" > {masters}')
+        # Without nodelay, one address that has no mailbox would slow all our logins by seconds.
+        script.shell(f'echo "spamd:{{SHA256.HEX}}{hashed}::::::allow_nets=127.0.0.1 nodelay=y" > {masters}')
         script.run("chmod", "644", self._masters)
 
     def _master_login(self) -> str:

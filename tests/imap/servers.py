@@ -59,6 +59,11 @@ namespace inbox {{
   inbox = yes
   separator = /
 }}
+service anvil {{
+  unix_listener anvil-auth-penalty {{
+    mode = 0
+  }}
+}}
 service imap-login {{
   service_count = 0
   inet_listener imap {{
