@@ -8,8 +8,7 @@ import click
 
 from spamd.cli.options import config_option, state_option
 from spamd.errors import SpamdError
-from spamd.settings.loading import own_file
-from spamd.settings.places import SYSTEM_FILE
+from spamd.settings.places import SYSTEM_FILE, own_file
 from spamd.setup.account import write_account
 from spamd.setup.machine import DovecotSetup, PostfixSetup, program
 from spamd.setup.script import Script

@@ -1,7 +1,6 @@
 """Reading the settings from a file and flags. What is mistyped is refused, with the nearest right name."""
 
 import difflib
-import os
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -38,10 +37,6 @@ def nearest(wrong: str, right: Iterable[str]) -> str:
     """A suggestion with which to end an error."""
     matches = difflib.get_close_matches(wrong.lower(), list(right), n=1, cutoff=0)
     return f'; did you mean "{matches[0]}"?' if matches else ""
-
-
-def own_file() -> Path:
-    return Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config").expanduser() / "spamd-3lm/config.toml"
 
 
 def _read(path: Path) -> dict[str, Any]:

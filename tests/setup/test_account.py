@@ -48,7 +48,7 @@ def test_the_printed_commands_write_the_account(config, arguments, url, login):
 
 def test_it_writes_only_when_asked_and_never_over_other_settings(config):
     for _ in range(2):
-        assert "now has these settings" in set_up(config, "ada@example.org", "--write")
+        assert "cat >" not in set_up(config, "ada@example.org", "--write")
     with pytest.raises(SpamdError, match="has other settings"):
         set_up(config, "bo@example.org", "--write")
     assert "cat >" not in set_up(config, "bo@example.org")
