@@ -135,7 +135,8 @@ def restart(offers, messages):
         with watching(server.account(ADA, url=tap.url)) as (daemon, database):
             memory = psutil.Process(daemon.process.pid).memory_info().rss / 1e6
             click.echo(
-                f"First start: {time.time() - began:.0f} s, {tap.received / 1e6:.0f} MB fetched, {memory:.0f} MB"
+                f"First start: {time.time() - began:.0f} s, {tap.received / 1e6:.0f} MB fetched, "
+                f"{memory:.0f} MB of memory"
             )
             for _ in range(3):
                 daemon.stop()

@@ -11,14 +11,15 @@ import re
 import select
 import socket
 import ssl
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
 
 from imapclient import IMAPClient
 from imapclient.exceptions import LoginError
 from imapclient.response_parser import parse_response
 
-from spamd.mail.printable import printable
+from spamd.imap.protocol import Items, Listed, code_in, listed_in, quoted, ranges, shown, statuses_in, text
 from spamd.settings.imap import Imap, imap_server
 
 # imaplib's own limit refuses the answer to a search in a folder of 150,000 messages.
@@ -31,32 +32,22 @@ _ERRNOS = {
     **dict.fromkeys(("NONEXISTENT", "TRYCREATE", "EXPUNGEISSUED"), errno.ENOENT),
     "NOPERM": errno.EACCES,
     "OVERQUOTA": errno.EDQUOT,
-    **dict.fromkeys(("UNAVAILABLE", "SERVERBUG", "INUSE", "LIMIT"), errno.ECONNABORTED),
+    **dict.fromkeys(("UNAVAILABLE", "INUSE"), errno.ECONNABORTED),
 }
 """By the response codes of RFC 5530."""
-_NAME = rb'(?:"(?P<quoted>(?:[^"\\]|\\.)*)"|(?P<atom>[^\s"]+))'
-_LIST = re.compile(rb'\((?P<attributes>[^)]*)\) (?:NIL|"\\?(?P<delimiter>.)") ' + _NAME, re.IGNORECASE)
-_STATUS = re.compile(_NAME + rb" \((?P<items>[^)]*)\)")
-
-
-class Listed(NamedTuple):
-    name: str
-    delimiter: str
-    attributes: frozenset[str]
-    """In lower case."""
 
 
 class RefusedLoginError(ConnectionRefusedError):
     def __init__(self, answer: str) -> None:
         super().__init__(errno.ECONNREFUSED, f"the login is refused: {answer}")
-        self.code = _code(answer)
+        self.code = code_in(answer)
 
 
 class Connection:
     def __init__(self, entry: Imap, tls: ssl.SSLContext) -> None:
         """Connects, and secures the connection."""
         self._entry = entry
-        self.closed = False
+        self.closed = self._idling = False
         self.selected: str | None = None
         self.capabilities: frozenset[str] = frozenset()
         self._no: OSError | None = None
@@ -102,14 +93,14 @@ class Connection:
                 elif "AUTH=PLAIN" in self._imap.capabilities:
                     client.plain_login(login, secret)
                 elif (login + secret).isascii():
-                    client.login(_quoted(login).decode(), secret)
+                    client.login(quoted(login).decode(), secret)
                 else:
                     raise LoginError("the server has no AUTH=PLAIN, and its LOGIN takes only ASCII")
             except LoginError as error:
                 # imapclient calls it a refusal even if the connection broke.
                 if isinstance(error.__context__, imaplib.IMAP4.abort):
                     raise error.__context__ from None
-                raise RefusedLoginError(_shown(str(error), secret)) from None
+                raise RefusedLoginError(shown(str(error), secret)) from None
             self.capabilities = frozenset(name.decode("latin-1") for name in client.capabilities())
         if "QRESYNC" in self.capabilities:
             self.capabilities |= {"CONDSTORE"}
@@ -121,7 +112,7 @@ class Connection:
         self.closed = True
         with contextlib.suppress(OSError, AttributeError):
             self.socket.settimeout(wait)
-            self.socket.sendall(b"z LOGOUT\r\n")
+            self.socket.sendall(b"DONE\r\n" * self._idling + b"z LOGOUT\r\n")
             for _ in range(10):
                 if not self.socket.recv(4096):
                     break
@@ -133,25 +124,22 @@ class Connection:
         with contextlib.suppress(OSError):
             socket.socket.shutdown(self.socket, socket.SHUT_RDWR)
 
+    @cached_property
     def namespaces(self) -> tuple[list[str], list[str]]:
         """The prefixes of the user's own folders, and of other people's and shared ones (RFC 2342)."""
         if "NAMESPACE" not in self.capabilities:
             return [""], []
         with self._failures():
-            kinds = parse_response(self._command("NAMESPACE")["NAMESPACE"])
-            own, others, shared = ([_text(entry[0]) for entry in kind or ()] for kind in _any(kinds))
+            kinds: Any = parse_response(self._command("NAMESPACE")["NAMESPACE"])
+            own, others, shared = ([text(entry[0]) for entry in kind or ()] for kind in kinds)
             return own or [""], others + shared
 
     def folders(self, subscribed: bool = False) -> list[Listed]:
         verb = "LSUB" if subscribed else "LIST"
         extended = not subscribed and {"SPECIAL-USE", "LIST-EXTENDED"} <= self.capabilities
         answers = self._command(verb, '"" "*"' + " RETURN (SPECIAL-USE)" * extended)
-        return [
-            Listed(
-                name, _text(found["delimiter"] or b""), frozenset(_text(found["attributes"]).lower().split())
-            )
-            for name, found in _named(_LIST, answers.get(verb, []))
-        ]
+        with self._failures():
+            return listed_in(answers.get(verb, []))
 
     def statuses(self, folders: Sequence[str], items: str) -> dict[str, dict[str, int]]:
         """Of those folders that the server will tell of."""
@@ -160,19 +148,15 @@ class Connection:
             self._imap.untagged_responses.clear()
             for at in range(0, len(folders), PIPELINED):
                 batch = folders[at : at + PIPELINED]
-                for tag in [self._imap._command("STATUS", _quoted(name), f"({items})") for name in batch]:
+                for tag in [self._imap._command("STATUS", quoted(name), f"({items})") for name in batch]:
                     with contextlib.suppress(FileNotFoundError, PermissionError):
                         self._complete("STATUS", tag, errno.EACCES)
-            statuses = {}
-            for name, found in _named(_STATUS, self._imap.untagged_responses.pop("STATUS", [])):
-                words = _text(found["items"]).upper().split()
-                statuses[name] = dict(zip(words[::2], map(int, words[1::2]), strict=True))
-            return statuses
+            return statuses_in(self._imap.untagged_responses.pop("STATUS", []))
 
     def select(self, folder: str, writable: bool = False) -> dict[str, int]:
         """Open a folder anew. Returns EXISTS, UIDVALIDITY, UIDNEXT and HIGHESTMODSEQ, where given."""
         self.selected, self._imap.state, self._imap.is_readonly = None, "AUTH", True
-        answers = self._command("SELECT" if writable else "EXAMINE", _quoted(folder), refusal=errno.EACCES)
+        answers = self._command("SELECT" if writable else "EXAMINE", quoted(folder), refusal=errno.EACCES)
         self.selected, self._imap.state = folder, "SELECTED"
         lasting = b" ".join(answers.get("PERMANENTFLAGS", [b"\\deleted"])).lower()
         if writable and ("READ-ONLY" in answers or b"\\deleted" not in lasting):
@@ -200,24 +184,25 @@ class Connection:
         with self._failures():
             return sorted(int(uid) for line in lines for uid in line.partition(b"(")[0].split())
 
-    def fetch(self, uids: str, items: str) -> tuple[dict[int, dict[bytes, Any]], list[range]]:
+    def fetch(self, uids: str, items: str) -> tuple[dict[int, Items], list[range]]:
         """The items of each UID, and the UIDs that have vanished (RFC 7162 3.2.10)."""
         answers = self._command("UID", "FETCH", uids, items, harmless="EXPUNGEISSUED")
-        fetched: dict[int, dict[bytes, Any]] = {}
+        fetched: dict[int, Items] = {}
         with self._failures():
-            for pairs in _any(parse_response(answers.get("FETCH", [])))[1::2]:
+            parsed: Any = parse_response(answers.get("FETCH", []))
+            for pairs in parsed[1::2]:
                 values = {name.upper(): value for name, value in zip(pairs[::2], pairs[1::2], strict=True)}
                 if b"UID" in values:  # Without it, it is news of some other message.
                     fetched.setdefault(values[b"UID"], {}).update(values)
-            return fetched, [it for line in answers.get("VANISHED", []) for it in _ranges(line.split()[-1])]
+            return fetched, [it for line in answers.get("VANISHED", []) for it in ranges(line.split()[-1])]
 
     def move(self, uid: int, folder: str) -> tuple[int, int] | None:
         """The UIDVALIDITY and the UID in the other folder, if the server tells them (RFC 4315 3)."""
-        told = self._command("UID", "MOVE", str(uid), _quoted(folder)).get("COPYUID", [b""])[-1]
+        told = self._command("UID", "MOVE", str(uid), quoted(folder)).get("COPYUID", [b""])[-1]
         return (int(new[1]), int(new[2])) if (new := re.fullmatch(rb"(\d+) \d+ (\d+)", told)) else None
 
     def copy(self, uid: int, folder: str) -> None:
-        self._command("UID", "COPY", str(uid), _quoted(folder))
+        self._command("UID", "COPY", str(uid), quoted(folder))
 
     def delete(self, uid: int) -> None:
         """Without UIDPLUS it is only flagged: a plain EXPUNGE would take the user's deleted mail along."""
@@ -226,12 +211,12 @@ class Connection:
             self._command("UID", "EXPUNGE", str(uid))
 
     def create(self, folder: str) -> None:
-        self._command("CREATE", _quoted(folder))
-        self._command("SUBSCRIBE", _quoted(folder))
+        self._command("CREATE", quoted(folder))
+        self._command("SUBSCRIBE", quoted(folder))
 
     def append(self, folder: str, raw: bytes) -> None:
         self._imap.literal = re.sub(rb"\r?\n", b"\r\n", raw)
-        self._command("APPEND", _quoted(folder))
+        self._command("APPEND", quoted(folder))
 
     def notify(self) -> bool:
         """Have the server tell of changes in any of the user's folders (RFC 5465), if it will."""
@@ -248,6 +233,7 @@ class Connection:
                 if self._imap.tagged_commands[tag]:
                     self._complete("IDLE", tag, errno.EIO)
                     raise OSError(errno.EIO, "IDLE ended at once")
+            self._idling = True
 
     def _attempt(self, name: str, *arguments: str) -> bool:
         """Whether the server takes a command that we can do without."""
@@ -267,10 +253,10 @@ class Connection:
             return answers
 
     def _complete(self, name: str, tag: bytes, refusal: int, harmless: str = "") -> None:
-        result, [text] = self._imap._get_tagged_response(tag)
-        answer = _shown(_text(text))
-        if result != "OK" and not (harmless and _code(answer) == harmless):
-            self._no = OSError(_ERRNOS.get(_code(answer), refusal), f"the server refuses {name}: {answer}")
+        result, [said] = self._imap._get_tagged_response(tag)
+        answer = shown(text(said))
+        if result != "OK" and not (harmless and code_in(answer) == harmless):
+            self._no = OSError(_ERRNOS.get(code_in(answer), refusal), f"the server refuses {name}: {answer}")
             raise self._no
 
     @contextlib.contextmanager
@@ -287,16 +273,6 @@ class Connection:
             raise _outage(error, answers.get("BYE"), secret) from None
 
 
-def uid_set(uids: Iterable[int]) -> str:
-    runs: list[list[int]] = []
-    for uid in sorted(uids):
-        if runs and runs[-1][1] >= uid - 1:
-            runs[-1][1] = uid
-        else:
-            runs.append([uid, uid])
-    return ",".join(str(first) if first == last else f"{first}:{last}" for first, last in runs)
-
-
 def _outage(error: Exception, bye: list[bytes] | None, secret: str) -> OSError:
     if isinstance(error, RefusedLoginError):
         return error
@@ -304,7 +280,7 @@ def _outage(error: Exception, bye: list[bytes] | None, secret: str) -> OSError:
         return TimeoutError(errno.ETIMEDOUT, "the server does not answer in time")
     if bye:
         return ConnectionAbortedError(
-            errno.ECONNABORTED, f"the server ends the session: {_shown(_text(bye[-1]), secret)}"
+            errno.ECONNABORTED, f"the server ends the session: {shown(text(bye[-1]), secret)}"
         )
     if isinstance(error, ssl.SSLCertVerificationError):
         reason = f'its certificate is not trusted: {error.verify_message}; see "imap.ca_file"'
@@ -315,46 +291,4 @@ def _outage(error: Exception, bye: list[bytes] | None, secret: str) -> OSError:
     else:
         # The error's own text can quote mail.
         reason = f"the server's answer is not understood ({type(error).__name__})"
-    return ConnectionAbortedError(errno.ECONNABORTED, _shown(reason, secret))
-
-
-def _named(pattern: re.Pattern[bytes], lines: list[Any]) -> Iterator[tuple[str, re.Match[bytes]]]:
-    """Answers that hold a folder's name. imapclient's parser fails at a name with a lone bracket."""
-    remaining = iter(lines)
-    for line in remaining:
-        if isinstance(line, tuple):
-            line = line[0].rpartition(b"{")[0] + _quoted(_text(line[1])) + next(remaining)
-        if found := pattern.match(line):
-            name = _text(found["atom"] or re.sub(rb"\\(.)", rb"\1", found["quoted"]))
-            if not re.search("[\0\r\n]", name):
-                yield "INBOX" if name.upper() == "INBOX" else name, found
-
-
-def _ranges(uids: bytes) -> Iterator[range]:
-    for run in uids.split(b","):
-        ends = [int(end) for end in run.split(b":")]
-        yield range(min(ends), max(ends) + 1)
-
-
-def _quoted(text: str) -> bytes:
-    return b'"' + re.sub(rb'["\\]', rb"\\\g<0>", text.encode(errors="surrogateescape")) + b'"'
-
-
-def _text(raw: bytes) -> str:
-    return raw.decode(errors="surrogateescape")
-
-
-def _code(answer: str) -> str:
-    return found[1].upper() if (found := re.search(r"\[([\w-]+)", answer)) else ""
-
-
-def _shown(text: str, secret: str = "") -> str:
-    """A server may quote what it was sent: a password, or a SASL answer in base64."""
-    text = text.replace(secret, "...") if secret else text
-    return printable(
-        re.sub(r"[A-Za-z0-9+/]{21,}=*|[A-Za-z0-9+/]{8,}=+", "...", text) if secret else text, 200
-    )
-
-
-def _any(parsed: object) -> Any:
-    return parsed
+    return ConnectionAbortedError(errno.ECONNABORTED, shown(reason, secret))

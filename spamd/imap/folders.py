@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from imapclient import imap_utf7
 
-from spamd.imap.connection import Connection, Listed
+from spamd.imap.connection import Connection
+from spamd.imap.protocol import Listed
 from spamd.mailstore.roles import GOOD, Role, Roles
 
 INBOX = "INBOX"
@@ -29,7 +30,7 @@ class FolderList:
         """Of each folder that is watched."""
         self.foreign: set[str] = set()
         """Those that are shared, or another user's."""
-        self._own, foreign = connection.namespaces()
+        self._own, foreign = connection.namespaces
         listed = connection.folders()
         subscribed = {it.name for it in connection.folders(subscribed=True)} if foreign else set()
         special = {it.name: _SPECIAL_USES[use] for it in listed for use in it.attributes & {*_SPECIAL_USES}}

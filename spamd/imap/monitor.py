@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
-from spamd.imap.mailbox import ACTIVE_SECONDS, Account
+from spamd.imap.account import ACTIVE_SECONDS, Account
 from spamd.imap.pool import Pool
 from spamd.imap.push import Push
 
@@ -152,7 +152,7 @@ class Monitor:
 
     def _hear(self, push: Push) -> bool:
         """Whether it is a reason to look."""
-        if push.connection.closed:
+        if self._seats.get(push.user, _Seat()).pushes.get(push.folder) is not push:
             return False
         try:
             if news := push.read():

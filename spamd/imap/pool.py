@@ -17,6 +17,7 @@ class Pool:
         self._free = logins.entry.connections
         self._kept: dict[str, tuple[float, Connection]] = {}
         """The least recently used comes first."""
+        self._spent: list[Connection] = []
         self._taken: set[Connection] = set()
         self._changed = threading.Condition()
         self._closed = False
@@ -27,16 +28,20 @@ class Pool:
             if user not in self._kept:
                 self.logins.check(user)
             if not self._changed.wait_for(
-                lambda: self._free or self._kept or self._closed, self.logins.entry.timeout_seconds
+                lambda: self._free or self._kept or self._spent or self._closed,
+                self.logins.entry.timeout_seconds,
             ):
                 raise TimeoutError(errno.ETIMEDOUT, "all connections are in use")
             if self._closed:
                 raise ConnectionAbortedError(errno.ECONNABORTED, "the daemon is stopping")
-            whose = user if user in self._kept else None if self._free else next(iter(self._kept))
-            old = None if whose is None else self._kept.pop(whose)[1]
-            self._free -= old is None
+            if own := user in self._kept:
+                old: Connection | None = self._kept.pop(user)[1]
+            elif self._spent or not self._free:
+                old = self._spent.pop() if self._spent else self._kept.pop(next(iter(self._kept)))[1]
+            else:
+                old, self._free = None, self._free - 1
         try:
-            if old and whose == user and old.is_sound and not fresh:
+            if old and own and old.is_sound and not fresh:
                 connection = old
             else:
                 if old:
@@ -50,28 +55,34 @@ class Pool:
         return connection
 
     def give_back(self, user: str, connection: Connection, keep: bool = True) -> None:
+        """It does not wait. One that is not kept counts until it is closed, within a second."""
         with self._changed:
             self._taken.discard(connection)
-            if keep and not (connection.closed or self._closed or user in self._kept):
+            if connection.closed or self._closed:
+                connection.close()
+                self._free += 1
+            elif keep and user not in self._kept:
                 self._kept[user] = time.monotonic(), connection
-                self._changed.notify()
-                return
-        connection.close()
-        self._release()
+            else:
+                self._spent.append(connection)
+            self._changed.notify()
 
     def expire(self) -> None:
         with self._changed:
             old = [user for user, (since, _) in self._kept.items() if time.monotonic() - since > KEPT_SECONDS]
-            for user in old:
-                self.give_back(user, self._kept.pop(user)[1], keep=False)
+            self._spent += [self._kept.pop(user)[1] for user in old]
+            while self._spent:
+                self._spent.pop().close()
+                self._release()
 
     def close(self) -> None:
         with self._changed:
             self._closed = True
             for connection in self._taken:
                 connection.interrupt()
-            while self._kept:
-                self._kept.popitem()[1][1].close()
+            self._spent += [connection for _, connection in self._kept.values()]
+            self._kept.clear()
+            self.expire()
             self._changed.notify_all()
 
     def _release(self) -> None:

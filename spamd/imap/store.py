@@ -5,10 +5,12 @@ import time
 from collections.abc import Callable, Collection, Iterator, Mapping
 
 from spamd import troubles
+from spamd.imap.account import Account
 from spamd.imap.logins import Logins
-from spamd.imap.mailbox import Account, ImapMailbox
+from spamd.imap.mailbox import ImapMailbox
 from spamd.imap.monitor import Monitor
 from spamd.imap.pool import Pool
+from spamd.imap.selection import Selection
 from spamd.imap.users import ServerUsers
 from spamd.mailstore.roles import Roles
 from spamd.mailstore.store import MailStore, Subscriber
@@ -21,6 +23,8 @@ _LATE_VERDICT_SECONDS = 5.0
 
 
 class ImapStore(MailStore):
+    way = "imap"
+
     def __init__(
         self,
         entry: Imap,
@@ -55,8 +59,8 @@ class ImapStore(MailStore):
 
     @contextlib.contextmanager
     def open(self, user: str, roles: Roles) -> Iterator[ImapMailbox]:
-        with contextlib.closing(ImapMailbox(self._pool, user, self._account(user), roles)) as mailbox:
-            yield mailbox
+        with contextlib.closing(Selection(self._pool, user)) as selection:
+            yield ImapMailbox(selection, self._account(user), roles)
 
     def subscribe(self, subscriber: Subscriber) -> None:
         most = self._entry.connections if self.shared else min(self._entry.connections, ACCOUNT_CONNECTIONS)
@@ -76,7 +80,7 @@ class ImapStore(MailStore):
 
     def check(self) -> None:
         self._pool.expire()
-        troubles.report(self.name, self._trouble())
+        troubles.report(f"imap {self.name}", self._trouble())
         if self._users and self._subscriber:
             self._users.check_server()
             self._follow_verdicts()
@@ -87,7 +91,7 @@ class ImapStore(MailStore):
         if self._monitor:
             self._monitor.close()
         self._pool.close()
-        troubles.report(self.name, "")
+        troubles.report(f"imap {self.name}", "")
 
     def _account(self, user: str) -> Account:
         return self._accounts.get(user) or self._accounts.setdefault(

@@ -82,7 +82,8 @@ def rig(watcher_rig, mail, monkeypatch):
         for store in watcher_rig.watcher.stores if watcher_rig.watcher else ():
             store.store.expect(user)
 
-    monkeypatch.setattr(mailbox, "ALL_FOLDERS_SECONDS", 0)
+    monkeypatch.setattr(mailbox, "SURVEY_SECONDS", 0)
+    monkeypatch.setattr(mailbox, "SEARCH_SECONDS", 0)
     monkeypatch.setattr(monitor, "IDLE_SECONDS", 0.1)
     settle, watcher_rig.settle, mail.created = watcher_rig.settle, settle_twice, expect
     return watcher_rig

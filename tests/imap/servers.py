@@ -287,7 +287,7 @@ class Tap:
                     break
                 else:
                     self.sent += data
-                    if b" LOGOUT\r\n" in data:
+                    if b"z LOGOUT\r\n" in data:
                         self.open.discard(client)
                 target.sendall(data)
         self.open.discard(client)

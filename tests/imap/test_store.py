@@ -48,10 +48,12 @@ namespace {
 
 
 @pytest.fixture
-def tap(mail):
+def tap(mail, rig):
     with Tap(mail.server) as tap:
         mail.entry["url"] = tap.url
         yield tap
+        tap.flowing.set()
+        rig.stop()
 
 
 @pytest.fixture(scope="module")
@@ -102,7 +104,8 @@ def test_a_copy_in_all_mail_is_no_rescue(rig, provider):
 
 
 @pytest.mark.parametrize("kind_of_server", ["mdbox", "mdbox-condstore", "mdbox-bare"])
-def test_the_changes_since_any_cursor_lead_to_what_is_there(mail):
+def test_the_changes_since_any_cursor_lead_to_what_is_there(mail, monkeypatch):
+    monkeypatch.setattr("spamd.imap.changes.LEAST_SNAPSHOT", 4)
     chance, ada = random.Random(1), mail.client("ada", [""])
     store, known, cursor = ImapStore(Imap(**mail.entry), ["ada"]), {}, ""
     for n in range(25):

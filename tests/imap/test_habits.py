@@ -1,0 +1,6 @@
+"""The watcher's scenarios of the same name, by IMAP."""
+
+from tests.watcher import test_habits
+from tests.watcher.rig import scenarios
+
+globals().update(scenarios(test_habits))
