@@ -3,6 +3,7 @@
 import contextlib
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import Protocol
 
 from spamd import troubles
 from spamd.imap.account import Account
@@ -21,23 +22,33 @@ MOST_THREADS = 8
 _LATE_VERDICT_SECONDS = 5.0
 """Verdicts are stored in batches, some time after they were reached."""
 
+_watched: dict[Imap, Pool] = {}
+"""The watcher's pools. What the page does in the same process shares their limit and their back-off."""
+
+
+class UserSource(Protocol):
+    """What the state knows of the users behind a master login."""
+
+    def known(self) -> Collection[str]:
+        """Those who have been watched before."""
+
+    def judged(self, since: float) -> Mapping[str, int]:
+        """How many messages each has had since a time, in any process."""
+
+    def observe(self, expect: Callable[[str], None]) -> None:
+        """Have this called with the user of each new verdict in this process."""
+
 
 class ImapStore(MailStore):
     way = "imap"
 
     def __init__(
-        self,
-        entry: Imap,
-        listed: Collection[str],
-        known: Callable[[], Collection[str]] = tuple,
-        judged: Callable[[float], Mapping[str, int]] = lambda since: {},
-        push: bool = True,
+        self, entry: Imap, listed: Collection[str], source: UserSource | None = None, push: bool = True
     ) -> None:
-        """`listed` are the users that the settings name. The next two serve a master login: `known` gives the
-        users who were watched before, and `judged` how many messages each has had since a time."""
+        """`listed` are the users that the settings name. Without `push`, neither NOTIFY nor IDLE is used."""
         self.name, self.shared = entry.name, entry.is_master
         self.threads = min(MOST_THREADS, max(1, entry.connections // 4)) if self.shared else 1
-        self._entry, self._listed, self._known, self._judged, self._push = entry, listed, known, judged, push
+        self._entry, self._listed, self._source, self._push = entry, listed, source, push
         self._logins = Logins(entry)
         self._pool = Pool(self._logins)
         self._accounts: dict[str, Account] = {}
@@ -47,10 +58,10 @@ class ImapStore(MailStore):
         self._monitor: Monitor | None = None
 
     def users(self) -> list[str]:
-        if not self.shared:
+        if not self._source:
             return list(self._listed)
         if not self._users:
-            self._users = ServerUsers(self._pool, self._listed, self._known())
+            self._users = ServerUsers(self._pool, self._listed, self._source.known())
             self._follow_verdicts()
         users = self._users.find()
         if self._monitor:
@@ -59,13 +70,17 @@ class ImapStore(MailStore):
 
     @contextlib.contextmanager
     def open(self, user: str, roles: Roles) -> Iterator[ImapMailbox]:
-        with contextlib.closing(Selection(self._pool, user)) as selection:
+        pool = self._pool if self._monitor else _watched.get(self._entry, self._pool)
+        with contextlib.closing(Selection(pool, user)) as selection:
             yield ImapMailbox(selection, self._account(user), roles)
 
     def subscribe(self, subscriber: Subscriber) -> None:
         most = self._entry.connections if self.shared else min(self._entry.connections, ACCOUNT_CONNECTIONS)
         self._subscriber = subscriber
         self._monitor = Monitor(self._pool, most - self.threads, subscriber.changed)
+        _watched[self._entry] = self._pool
+        if self._source:
+            self._source.observe(self.expect)
 
     def watch(self, user: str) -> bool:
         if self._monitor:
@@ -90,8 +105,9 @@ class ImapStore(MailStore):
     def close(self) -> None:
         if self._monitor:
             self._monitor.close()
+            _watched.pop(self._entry, None)
+            troubles.report(f"imap {self.name}", "")
         self._pool.close()
-        troubles.report(f"imap {self.name}", "")
 
     def _account(self, user: str) -> Account:
         return self._accounts.get(user) or self._accounts.setdefault(
@@ -101,7 +117,7 @@ class ImapStore(MailStore):
     def _follow_verdicts(self) -> None:
         """Those of other processes and hosts, and at first all that are stored."""
         now = time.time()
-        judged = self._judged(self._since)
+        judged = self._source.judged(self._since) if self._source else {}
         if self._users:
             self._users.note(judged)
         for user in judged if self._since else ():

@@ -1,5 +1,8 @@
 """The mail stores that the settings name."""
 
+from collections.abc import Callable
+
+from spamd.filter.scanner import Judged
 from spamd.imap.store import ImapStore
 from spamd.maildir.store import MaildirStore
 from spamd.mailstore.mailboxes import named_user
@@ -22,20 +25,28 @@ def _imap_store(state: State, entry: Imap) -> ImapStore:
     mailboxes, push = state.scanner.mailboxes, not state.settings.watching.poll
     if not entry.is_master:
         return ImapStore(entry, [named_user(mailboxes, entry.login)], push=push)
-    accounts = set(mailboxes.accounts)
+    listed = {named_user(mailboxes, name) for name in entry.users} - {*mailboxes.accounts}
+    return ImapStore(entry, listed, _StoredUsers(state, entry.name), push)
 
-    def known() -> set[str]:
-        rows = all_mailboxes(state.database).items()
-        return {user for user, row in rows if entry.name in row.stores} - accounts
 
-    def judged(since: float) -> dict[str, int]:
-        counts = verdicts.by_user(state.database, since).items()
-        return {user: sum(count) for user, count in counts if user and user not in accounts}
+class _StoredUsers:
+    """Less the users who have an IMAP account of their own."""
 
-    store = ImapStore(
-        entry, {named_user(mailboxes, it) for it in entry.users} - accounts, known, judged, push
-    )
-    state.scanner.observers.append(
-        lambda it: store.expect(it.user) if it.user and it.user not in accounts else None
-    )
-    return store
+    def __init__(self, state: State, store: str) -> None:
+        self._state, self._store = state, store
+        self._left_out = {None, *state.scanner.mailboxes.accounts}
+
+    def known(self) -> list[str]:
+        rows = all_mailboxes(self._state.database).items()
+        return [user for user, row in rows if self._store in row.stores and user not in self._left_out]
+
+    def judged(self, since: float) -> dict[str, int]:
+        counts = verdicts.by_user(self._state.database, since).items()
+        return {str(user): sum(count) for user, count in counts if user not in self._left_out}
+
+    def observe(self, expect: Callable[[str], None]) -> None:
+        def tell(judged: Judged) -> None:
+            if judged.user not in self._left_out:
+                expect(str(judged.user))
+
+        self._state.scanner.observers.append(tell)

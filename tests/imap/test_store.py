@@ -8,6 +8,7 @@ import time
 import pytest
 
 from spamd import troubles
+from spamd.errors import SpamdError
 from spamd.imap import monitor, push
 from spamd.imap.store import ImapStore
 from spamd.lesson import Kind
@@ -16,6 +17,7 @@ from spamd.mail.message import Message
 from spamd.mailstore.roles import Role, Roles
 from spamd.settings.folders import Folders
 from spamd.settings.imap import Imap
+from spamd.state.messages import fetch_message
 from tests.imap.client import ImapClient, ImapMail
 from tests.imap.servers import ImapDovecot, Tap
 from tests.mailbag import ham, spam
@@ -287,3 +289,12 @@ def test_of_a_large_message_only_what_is_read_is_fetched(mail, tap):
     assert fetched.content.texts == whole.content.texts
     assert [it[:2] for it in fetched.content.attachments] == [it[:2] for it in whole.content.attachments]
     assert delivery(fetched) == delivery(whole)
+
+
+def test_the_page_does_not_try_a_login_that_was_refused(rig, mail, tap, tmp_path):
+    (tmp_path / "password").write_text("wrong")
+    rig.start(imap=[mail.server.account("ada@t.test", url=tap.url, password_file=str(tmp_path / "password"))])
+    with pytest.raises(SpamdError, match="login is refused"):
+        fetch_message(rig.state, "ada@t.test", bytes(16))
+    assert tap.accepted == 1
+    until(lambda: "login is refused" in str(troubles.current()))
