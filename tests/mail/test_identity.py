@@ -3,10 +3,17 @@ import gzip
 import pytest
 import zstandard
 
+from spamd.envelope import Envelope
+from spamd.filter.filter import Filter
+from spamd.filter.plugins.waiting import complete
+from spamd.filter.scanner import Mail, Scanner
 from spamd.mail.compression import decompress
 from spamd.mail.digests import IDENTITY_BYTES
 from spamd.mail.identity import delivery, identity
 from spamd.mail.message import Message
+from spamd.settings.loading import validate
+from spamd.settings.root import Settings
+from spamd.verdict import Verdict
 from tests import mailbag
 
 
@@ -16,6 +23,28 @@ def test_identity_outlasts_delivery(lines):
     stored = sent.replace(b"\r\n", b"\n").replace(b"\0", b"\x80").replace(b" folded", b"\n folded")
     stored = b"Return-Path: <a@example.org>\nReceived: by mx\nX-TUID: abc\n" + stored
     assert identity(Message(sent)) == identity(Message(stored)) == identity(Message(stored[:IDENTITY_BYTES]))
+
+
+@pytest.mark.parametrize(
+    "subject",
+    [
+        b"Subject: Offer\n",
+        b"Subject: =?utf-8?q?caf=C3=A9?=\n",
+        b"Subject: [Spam?] Offer\n",
+        b"Subject:\n on\n",
+        b"",
+    ],
+)
+def test_identity_outlasts_our_subject_tag_even_if_the_message_is_judged_again(subject):
+    scanner = Scanner(Filter(validate({"tagging": {"subject_tag": "[Spam?]"}}, Settings)), b"key")
+    scanner.filter.classifier.judge = lambda *_: Verdict(9.0)
+    raw = b"From: a@example.org\n%s\nText\n" % subject
+    tagged = raw
+    for _ in range(2):
+        [[action]] = complete(scanner.judge([Mail(Message(tagged), Envelope("filter"), [None])]))
+        tagged = action.apply(tagged)
+        assert tagged.count(b"[Spam?]") == 1
+        assert identity(Message(tagged)) == identity(Message(raw))
 
 
 def test_a_reused_message_id_is_another_message():
