@@ -17,13 +17,13 @@ from spamd.replay.ahead import read_ahead
 from spamd.replay.corpus import Corpus, open_corpus, own_mail
 from spamd.replay.learners import Compared, Learner, Shipped
 from spamd.replay.measures import Results
-from spamd.replay.run import Outcome, replay
+from spamd.replay.run import Outcome, replay, thinned
 from spamd.replay.user import Behaviour, User
 from spamd.settings.root import Settings
 from spamd.verdict import label
 
 _COUNT = {"type": click.IntRange(0), "metavar": "N"}
-_SHARE = {"type": click.FloatRange(0, 1), "metavar": "SHARE"}
+_SHARE: dict[str, Any] = {"type": click.FloatRange(0, 1), "metavar": "SHARE"}
 _OUTPUT: dict[str, Any] = {"type": click.File("w", "utf-8", "surrogateescape", lazy=False), "metavar": "FILE"}
 _DEFAULT = Behaviour()
 
@@ -38,7 +38,10 @@ def _behaviour(name: str, about: str, **details: Any) -> Callable[[Callable[...,
 @click.option("--index", default="full", show_default=True, metavar="NAME", help="Which index of the corpus.")
 @click.option("--ham", multiple=True, metavar="PATH", help="Your own good mail, in place of a corpus.")
 @click.option("--spam", multiple=True, metavar="PATH", help="Your own spam.")
-@click.option("--limit", type=click.IntRange(1), metavar="N", help="Only the first N messages.")
+@click.option("--spam-share", help="Thin the spam at random to this share of the corpus.", **_SHARE)
+@click.option(
+    "--limit", type=click.IntRange(1), metavar="N", help="Only the first N messages, after thinning."
+)
 @_behaviour(
     "feedback",
     "drags: mistakes are corrected, and the rest is confirmed later. full: every label at once. "
@@ -50,7 +53,7 @@ def _behaviour(name: str, about: str, **details: Any) -> Callable[[Callable[...,
 @_behaviour("reported", "The share of mistakes that are corrected.", **_SHARE)
 @_behaviour("wrong", "The share of messages about which the user is wrong.", **_SHARE)
 @_behaviour("junk-until", "The user never opens Junk after this many messages.", **_COUNT)
-@_behaviour("seed", "The seed of the user's chance, and of the folds.", **_COUNT)
+@_behaviour("seed", "The seed of the user's chance, the thinning and the folds.", **_COUNT)
 @click.option(
     "--model",
     type=click.Choice(["3lm", "3lm-paper", "centroid", "artc", "knn"], case_sensitive=False),
@@ -68,6 +71,7 @@ def command(
     index: str,
     ham: tuple[str, ...],
     spam: tuple[str, ...],
+    spam_share: float | None,
     limit: int | None,
     model: str,
     folds: int | None,
@@ -87,6 +91,8 @@ def command(
     behaviour = Behaviour(**habits)
     with ExitStack() as stack:
         corpus = stack.enter_context(open_corpus(path, index)) if path else own_mail(ham, spam)
+        if spam_share is not None:
+            corpus = corpus._replace(entries=thinned(corpus.entries, spam_share, behaviour.seed))
         corpus = corpus._replace(entries=corpus.entries[:limit])
         if folds:
             _cross_validate(corpus, model, folds, behaviour.seed, as_json)
@@ -99,7 +105,7 @@ def command(
         )
     measured = Results(outcomes)
     figures = measured.counts(), measured.estimates()
-    conditions = {"model": model} | asdict(behaviour)
+    conditions = {"model": model, "spam_share": spam_share} | asdict(behaviour)
     if report:
         from spamd.replay.report import render  # matplotlib is slow to import.
 

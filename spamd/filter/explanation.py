@@ -13,8 +13,8 @@ from spamd.verdict import Verdict
 
 class Clue(Struct, frozen=True):
     kind: str
-    """word, link, header, attachment or plugin; rule for a reason; rest for all lesser clues together; base
-    for the score of a message that the model knows nothing about."""
+    """word, link, header, attachment, signal or plugin; rule for a reason; rest for all lesser clues
+    together; base for the score of a message that the model knows nothing about."""
     text: str
     points: float
 

@@ -34,6 +34,8 @@ class Filter:
         """With no journal to `commit` to, lessons are learned at once and kept nowhere."""
         self.settings = settings
         self.plugins = Host(settings)
+        self._anonymous = Mailboxes(settings.mail_template).is_tree
+        """Among several users, whom a message is for must not become a term."""
         self.classifier = Classifier()
         self.has_model = commit is None
         """False until the journal's follower has loaded the model, or found that there is none yet."""
@@ -46,6 +48,7 @@ class Filter:
     def reconfigure(self, settings: Settings) -> None:
         """Put new settings in force. If a plugin refuses them this raises SpamdError, and changes nothing."""
         self.plugins = Host(settings, self.plugins.listings)
+        self._anonymous = Mailboxes(settings.mail_template).is_tree
         self.settings = settings
 
     def read(self, message: Message) -> Document:
@@ -60,14 +63,16 @@ class Filter:
                 message.subject = message.subject.removeprefix(tag).lstrip()  # Our tag must teach nothing.
             if message.findings is None and self.plugins.checks:
                 message.findings = self.recorded_findings(message)
-        plugins, anonymous = self.plugins, Mailboxes(self.settings.mail_template).is_tree
+        plugins, anonymous = self.plugins, self._anonymous
         proofs = list(map(plugins.proof, messages))
-        sources = [read_sources(message, anonymous) for message in messages]
+        sources = [
+            read_sources(message, anonymous, proof) for message, proof in zip(messages, proofs, strict=True)
+        ]
         extras = list(map(plugins.terms, messages))
         terms = list(map(channels.extract, sources, extras))
         return [
-            Document(message, own, extra, plugins.ham_notes(message), bool(proof.domain), anonymous)
-            for message, own, extra, proof in zip(messages, terms, extras, proofs, strict=True)
+            Document(message, own, read, extra, plugins.ham_notes(message), bool(proof.domain))
+            for message, own, read, extra, proof in zip(messages, terms, sources, extras, proofs, strict=True)
         ]
 
     async def verdicts(self, cases: Sequence[tuple[Document, str | None]]) -> list[Verdict]:
@@ -109,7 +114,7 @@ class Filter:
     def contributions(self, document: Document) -> NDArray[np.float64]:
         """Each term's part of the shared score."""
         with self.lock:
-            return self.classifier.model.contributions(channels.vector(document.terms))
+            return self.classifier.contributions(document.terms)
 
     def lesson(
         self,

@@ -38,10 +38,13 @@ class GradedThreeLM:
         parts *= self._weighed(d).values
         return parts
 
-    def learn(self, d: Vector, margin: float, spam: bool, weight: float, doubt: float) -> float:
+    def learn(
+        self, d: Vector, margin: float, spam: bool, weight: float, doubt: float, reach: float = math.inf
+    ) -> float:
         """Learn a document that now has this `margin`, from a label that is wrong with probability `doubt`.
 
-        Returns the size of the step, as a share of a full one.
+        The step carries it no further than `reach` on its own side. Returns the size that the step
+        would otherwise have, as a share of a full one.
         """
         sign, right, wrong = (1, SPAM, HAM) if spam else (-1, HAM, SPAM)
         if sign * margin >= tuning.KNOWN_MARGIN or not len(d.slots):
@@ -54,11 +57,7 @@ class GradedThreeLM:
         rate = tuning.LASTING_RATE + tuning.EARLY_RATE / (
             1 + self.weights.documents.sum().item() / tuning.EARLY_STEPS
         )
-        move = step * rate
-        if spam:
-            # The more like ham a spam looks, the more ham lies near it, and would be carried along.
-            furthest = max(tuning.LEAST_REACH, tuning.KNOWN_MARGIN + tuning.REACH_LOST * min(margin, 0.0))
-            move = min(move, max(0.0, furthest - margin))
+        move = min(step * rate, max(0.0, reach - sign * margin))
         gain = self.gain.item()
         mistaken = wrong if sign * margin < 0 else None
         length = self.threelm.reward(self._weighed(d), right, [wrong], move / (2 * gain), mistaken)

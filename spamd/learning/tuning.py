@@ -2,7 +2,9 @@
 
 # Terms.
 CHANNEL_WEIGHTS = {
-    "opening": 0.5,
+    "opening": 0.7,
+    "names": 0.6,
+    "signals": 1.0,
     "header": 1.35,
     "text": 0.9,
     "words": 1.05,
@@ -17,15 +19,53 @@ BASE_WEIGHT, UNSEEN_WEIGHT = 1.75, 3.75  # Of a term that comes equally in both 
 PSEUDO_COUNT = 0.1
 COMMON_DISCOUNT = 0.5  # What a term loses of its weight if every document has it.
 
+# The signals' starting weights. They rest on little mail, so only a share of them counts.
+LASTING_SHARE, EARLY_SHARE, STARTING_STEPS = 0.3, 0.4, 200  # The early share halves in so many steps.
+SURE_SIGNALS = 5.0  # Their sum from which a model that knows no ham calls a message spam.
+STARTING_WEIGHTS = {
+    # Mail from a sender with a lasting name, whose make-up took effort.
+    "it answers another message": -2.5,
+    "the sender's name matches the domain": -1.5,
+    "the sender's host is a subdomain": -1.0,
+    "it has 25 or more links": -1.5,
+    "it has 10 to 24 links": -0.75,
+    "it hides fewer than 300 characters of text (undisplayed)": -0.5,
+    "the text has 1500 or more characters": -0.5,
+    # Domains that are cheap to throw away.
+    "the sender's domain is under a newer generic suffix": 1.5,
+    "the sender's domain is under a suffix that a company lets": 1.5,
+    "the first link is under a newer generic suffix": 1.0,
+    "the first link is under a suffix that a company lets": 1.0,
+    "the first link is under no suffix": 1.5,
+    "every link leads to a bare domain": 1.25,
+    "no link is encrypted": 1.0,
+    "the sender's address has 3 or more digits before the @": 0.75,
+    "a relay has no name": 0.5,
+    # Pretence.
+    "the sender's name matches no part of the address": 1.25,
+    "the sender's name is an address in another domain": 1.0,
+    "the sender's name or the subject has disguised letters": 2.5,
+    "the subject says Re:, but it answers no message": 0.5,
+    "Reply-To is at free mail": 1.0,
+    "replies to this free mail go to another address": 1.5,
+    "a link shows one domain and leads to another": 0.75,
+    "it hides 300 or more characters of text (colour)": 1.5,
+    # A bare page with one thing to click.
+    "it is HTML only": 0.5,
+    "it has fewer than 4 links": 0.75,
+    "the text has fewer than 100 characters": 0.75,
+}
+
 # Steps. A rate is how far a wholly unexpected lesson moves its own document's margin.
-LASTING_RATE, EARLY_RATE, EARLY_STEPS = 6.0, 24.0, 400  # The early rate is added, and halves in those steps.
+LASTING_RATE, EARLY_RATE, EARLY_STEPS = 6.0, 36.0, 400  # The early rate is added, and halves in those steps.
 LEAST_GAIN, MOST_GAIN = 4.0, 60.0
 KNOWN_MARGIN = 7.0  # A document that lies this far on its own side teaches nothing.
-LEAST_REACH, REACH_LOST = 2.0, 3.0  # A spam is carried to that margin, less 3 for each point below 0.
+HAM_REACH, SPAM_REACH, LEAST_REACH = 8.0, 11.0, 2.0  # The margins to which a step may carry its document.
+REACH_LOST = 4.0  # What a spam loses of that for each point that it lay on the side of ham.
 SURE_MARGIN = 3.0
 
-# The margin from which mail is spam: a lasting part, and parts that have halved after so much ham.
-LASTING_BAR, EARLY_BARS = 0.6, ((0.6, 200), (0.5, 10))
+# The margin from which mail is spam: a lasting part, and an early one that has halved after so much ham.
+LASTING_BAR, EARLY_BAR, EARLY_HAM = 0.9, 0.4, 10
 YOUNG_HAM = 10  # With less ham, the model cannot tell what all mail shares from what spam does.
 SPAM_FOR_EACH_HAM = 10  # The most that a young model learns.
 
@@ -47,6 +87,6 @@ WHOLE_COPY = 0.9  # From this share on, it does not matter how much of the text 
 SAME_OPENING = 0.3  # The share of the opening that a near-copy has in common.
 SHORT_TEXT = 80  # With fewer terms of text, messages are alike by chance.
 KNOWN_SENDER_REACH = 5.0  # Points toward ham for a sender whom the user reads.
-UNRELATED = 0.2  # Up to this share in common with the nearest ham is chance, and no template.
+UNRELATED = 0.3  # Up to this share in common with the nearest ham is chance, and no template.
 FICKLE = 3  # With corrections of so many senders in doubt, one drag speaks only for exact copies.
 TRAINED_AGAINST = 1.0  # A user's sorted mail that lies this far on the wrong side counts as a drag.

@@ -6,12 +6,17 @@ It is a pure function of the lessons applied to it and their order.
 from collections.abc import Iterable, Iterator
 from functools import partial
 
+import numpy as np
+from numpy.typing import NDArray
+
 from spamd.learning import tuning
 from spamd.learning.graded import GradedThreeLM
 from spamd.lesson import SITE, Kind, Lesson
 from spamd.model import snapshot
 from spamd.model.notes import Notes
 from spamd.model.overrides import Overrides
+from spamd.model.presumption import presumed, strength
+from spamd.model.reach import limits
 from spamd.model.readers import Readers, user_mark
 from spamd.model.ring import Ring
 from spamd.model.samples import Samples
@@ -41,8 +46,14 @@ class Classifier:
         """The shared model's log-odds of spam."""
         return self.model.margin(channels.vector(terms))
 
+    def contributions(self, terms: channels.Terms) -> NDArray[np.float64]:
+        """Each term's part of the shared score."""
+        parts = self.model.contributions(channels.vector(terms))
+        parts[channels.span(terms, "signals")] += presumed(terms) * self._presumption()
+        return parts
+
     def judge(self, document: Document, user: str | None, margin: float, caution: float) -> Verdict:
-        verdict = Verdict(self._score(margin) - caution)
+        verdict = Verdict(self._score(margin, sum(presumed(document.terms).tolist())) - caution)
         user = user or SITE
         if (trust := self._trust.get(user)) and trust.caution >= 0.05:
             verdict = verdict.adjusted("JUNK_UNSEEN", -trust.caution)
@@ -71,12 +82,10 @@ class Classifier:
             return
         trust = self._trust.setdefault(lesson.user, Trust())
         self.readers.apply(lesson)
-        if lesson.spam:
-            self._ham.discard_of(lesson.identity, lesson.user)
-        elif lesson.kind is not Kind.PROVISIONAL:
-            self._junked.discard_of(lesson.identity, lesson.user)
-            if lesson.sample:
-                self._ham.take(lesson.user, lesson.identity, lesson.sample)
+        if lesson.kind is Kind.CORRECTION:
+            (self._ham if lesson.spam else self._junked).discard_of(lesson.identity, lesson.user)
+        if lesson.sample and lesson.kind is not Kind.PROVISIONAL:
+            self._ham.take(lesson.user, lesson.identity, lesson.sample)
         if lesson.kind is Kind.READING:
             return
         terms = channels.unpack(lesson.terms)
@@ -140,12 +149,15 @@ class Classifier:
         self._trust, self.notes = head.trust, Notes.load(head.notes)
         return self
 
-    def _score(self, margin: float) -> float:
+    def _presumption(self) -> float:
+        return strength(sum(self.model.weights.documents.tolist()))
+
+    def _score(self, margin: float, signals: float = 0.0) -> float:
         """Misfiled ham costs more than missed spam, and most of it comes early: the bar starts high."""
         ham: float = self.model.weights.documents.item(0)
-        bar = tuning.LASTING_BAR + sum(bar / (1 + ham / half) for bar, half in tuning.EARLY_BARS)
-        score = REQUIRED + margin - bar
-        return score if ham else min(score, REQUIRED - 1)
+        bar = tuning.LASTING_BAR + tuning.EARLY_BAR / (1 + ham / tuning.EARLY_HAM)
+        score = REQUIRED + margin + signals * self._presumption() - bar
+        return score if ham or signals >= tuning.SURE_SIGNALS else min(score, REQUIRED - 1)
 
     def _learn(self, lesson: Lesson, terms: channels.Terms, trust: Trust) -> None:
         """Give the shared model as much of a lesson as is everybody's business."""
@@ -164,11 +176,8 @@ class Classifier:
         if not (self._note_taught(lesson) and shared and self._note_early(lesson, terms)):
             return
         weight, doubt = trust.of(lesson.kind)
-        if lesson.spam and margin < tuning.SURE_MARGIN:
-            # A step on what good mail also says, such as a template or a footer, would land on that mail.
-            own = 1 - self._ham.shared(signature(terms)).mean().item()
-            weight *= min(1.0, own / (1 - tuning.UNRELATED))
-        step = self.model.learn(d, margin, lesson.spam, weight, doubt)
+        share, reach = limits(terms, margin, lesson.spam, self._ham)
+        step = self.model.learn(d, margin, lesson.spam, weight * share, doubt, reach)
         if lesson.kind is not Kind.TRAINING:
             trust.steps_today += step
 

@@ -142,7 +142,7 @@ class Overrides:
         if (
             text < tuning.NEAR_COPY
             or not row["spam"]
-            or channels.count(document.terms, "text") < tuning.SHORT_TEXT
+            or len(document.terms[channels.span(document.terms, "text")]) < tuning.SHORT_TEXT
         ):
             return 0.0
         # Messages that begin differently share a footer or a quotation, and are no copies.

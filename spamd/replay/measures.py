@@ -30,6 +30,7 @@ class Results:
         self.judged_spam: Flags = np.array([outcome.judged_spam for outcome in outcomes], dtype=bool)
         self.scores: Floats = np.array([outcome.score for outcome in outcomes], dtype=float)
         self.wrong: Flags = self.spam != self.judged_spam
+        self.first_contact: Flags = np.array([outcome.first_contact for outcome in outcomes], dtype=bool)
 
     def counts(self) -> dict[str, int]:
         return {
@@ -39,6 +40,8 @@ class Results:
             "errors": int(self.wrong.sum()),
             "ham_misfiled": int((self.wrong & ~self.spam).sum()),
             "spam_missed": int((self.wrong & self.spam).sum()),
+            "first_contacts": int(self.first_contact.sum()),
+            "first_contacts_misfiled": int((self.wrong & self.first_contact).sum()),
         }
 
     def estimates(self) -> dict[str, Estimate]:

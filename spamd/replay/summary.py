@@ -22,6 +22,11 @@ def rows(counts: dict[str, int], estimates: dict[str, Estimate]) -> list[tuple[s
         ("Messages", f"{counts['messages']:,}", f"{counts['ham']:,} ham, {counts['spam']:,} spam"),
         ("Errors", f"{counts['errors']:,}", ""),
         ("Ham misfiled", f"{counts['ham_misfiled']:,}", ""),
+        (
+            "Ham misfiled on first contact",
+            f"{counts['first_contacts_misfiled']:,}",
+            f"of {counts['first_contacts']:,} from a new sender or list",
+        ),
         ("Spam missed", f"{counts['spam_missed']:,}", ""),
     ]
     for name, title in _TITLES.items() if estimates else ():

@@ -18,9 +18,7 @@ from spamd.terms import pieces
 from spamd.terms.sources import Sources
 from spamd.terms.text import both_ends
 
-VERSION = 2
-
-DIMENSIONS = 0x110000
+DIMENSIONS = 0x130000
 GRAM_CHARACTERS = 2000
 """How much of the text is cut into grams. Words are taken from all of it."""
 
@@ -48,6 +46,8 @@ CHANNELS = {
     "links": Channel(0xE0000, 16),
     "plugins": Channel(0xF0000, 16),
     "opening": Channel(0x100000, 16),
+    "names": Channel(0x110000, 16),
+    "signals": Channel(0x120000, 16),
 }
 _WEIGHTS = [CHANNEL_WEIGHTS[name] for name in CHANNELS]
 _EDGES = np.array([*(channel.start for channel in CHANNELS.values()), DIMENSIONS])
@@ -71,9 +71,20 @@ def cut(sources: Sources, extra: Sequence[str]) -> list[pieces.Keys]:
         pieces.whole(pieces.words(sources.text)),
         pieces.grams(pieces.narrow(sources.heading)),
         pieces.grams(sources.links),
-        pieces.whole([term.encode(errors="replace") for term in extra]) if extra else b"",
+        _whole(extra),
         pieces.grams(pieces.narrow(sources.opening)),
+        _whole(sources.names),
+        _whole(sources.signals),
     ]
+
+
+def _whole(terms: Sequence[str]) -> pieces.Keys:
+    return pieces.whole([term.encode(errors="replace") for term in terms]) if terms else b""
+
+
+def slots(name: str, terms: Sequence[str]) -> NDArray[np.uint32]:
+    """The slot of each of some whole terms in one channel."""
+    return hashed([_whole(terms) if channel == name else b"" for channel in CHANNELS])
 
 
 def hashed(by_channel: list[pieces.Keys]) -> NDArray[np.uint32]:
@@ -88,11 +99,10 @@ def hashed(by_channel: list[pieces.Keys]) -> NDArray[np.uint32]:
     return slots
 
 
-def count(terms: Terms, name: str) -> int:
-    """How many of the terms are in one channel."""
+def span(terms: Terms, name: str) -> slice:
+    """Where the terms of one channel lie."""
     start, bits = CHANNELS[name]
-    first, end = terms.searchsorted([start, start + (1 << bits)]).tolist()
-    return int(end - first)
+    return slice(*terms.searchsorted((start, start + (1 << bits))).tolist())
 
 
 def vector(terms: Terms) -> Vector:

@@ -9,15 +9,16 @@ from spamd.mail.message import Message
 from spamd.mail.printable import printable
 from spamd.terms.channels import Terms
 from spamd.terms.origin import is_rewritten, origin
+from spamd.terms.sources import Sources
 
 _FACTS = (
     "extra",
     "ham_notes",
     "proven",
-    "anonymous",
     "subject",
     "identity",
     "sender",
+    "source",
     "origin",
     "content",
     "former_content",
@@ -30,24 +31,23 @@ class Document:
         self,
         message: Message,
         terms: Terms,
+        sources: Sources,
         extra: tuple[str, ...] = (),
         ham_notes: tuple[str, ...] = (),
         proven: bool = False,
-        anonymous: bool = False,
     ) -> None:
         self.message = message
         self.terms = terms
+        self.sources = sources
         self.extra = extra
         """The terms that plugins added, as text."""
         self.ham_notes = ham_notes
         """What plugins would note of it, were it ham."""
         self.proven = proven and not is_rewritten(message)
         """Whether it is known to come from the domain in From."""
-        self.anonymous = anonymous
-        """Whether the terms leave out whom it is for."""
 
     def facts(self) -> dict[str, Any]:
-        """Every attribute but the message and its terms, as plain data that another process can take."""
+        """All but the message, its terms and their sources, as plain data for another process."""
         return {name: getattr(self, name) for name in _FACTS}
 
     @lazy
@@ -65,9 +65,16 @@ class Document:
         return digest(address.encode())[:8] if address else b""
 
     @lazy
+    def source(self) -> str:
+        """The list that it came through, or else its sender."""
+        return self.message.header("list-id") or self.message.sender
+
+    @lazy
     def origin(self) -> bytes:
         """Stands for the real sender, so that a forgery has another."""
-        return digest(b"origin", origin(self.message, self.proven).encode(errors="replace"))[:8]
+        return digest(
+            b"origin", origin(self.message, self.proven, self.sources.route).encode(errors="replace")
+        )[:8]
 
     @lazy
     def content(self) -> bytes:

@@ -5,13 +5,14 @@ hops or any filter wrote is left out. Signatures are cut short, so that they can
 """
 
 import re
+from collections import Counter
 from functools import lru_cache
 
 from spamd.mail.message import Message
 
 _BYTES = 3000
-_MOST_FIELDS = 500
 _NAME_BYTES = 80
+_MOST_FIELDS, _MOST_ALIKE = 100, 10
 
 _LEFT_OUT = re.compile(
     rb"subject$|return-path|delivered-to|envelope-to|delivery-date|x-original-to|x-envelope-"
@@ -27,6 +28,7 @@ TO_A_MAILBOX = re.compile(rb"with\s(?:UTF8)?(?:LMTP|POP3|IMAP)")
 _FROM_THIS_HOST = re.compile(rb"\[(?:127\.0\.0\.1|(?:IPv6:)?::1)\]")
 _RECIPIENTS = re.compile(rb"^(?:to|b?cc)$|(?<!reply)-(?:to|cc)$|rcpt|recipient")
 _FOR = re.compile(rb"\s+for\s+<?[^\s;]*+")
+_STANDARD = re.compile(rb"received$|mime-version$|content-|list-|in-reply-to$|references$|dkim-signature$")
 _UNFOLD = bytes.maketrans(b"\t\0", b" \n")
 
 
@@ -35,7 +37,7 @@ def header_text(message: Message, anonymous: bool = False) -> bytes:
     own: list[bytes] = []
     others: list[bytes] = []
     on_top = True
-    for name, value in message.fields[:_MOST_FIELDS]:
+    for name, value in _without_padding(message.fields):
         room, is_own = _treatment(name[:_NAME_BYTES])
         if on_top and name == b"received":
             if TO_A_MAILBOX.search(value, 0, 400) or _FROM_THIS_HOST.search(value, 0, 400):
@@ -52,6 +54,24 @@ def header_text(message: Message, anonymous: bool = False) -> bytes:
     if len(rest) > 2 * room:
         rest = rest[:room] + b"\0" + rest[-room:].partition(b"\0")[2]
     return (first + b"\0" + rest).translate(_UNFOLD, b"\r\n")
+
+
+def _without_padding(fields: list[tuple[bytes, bytes]]) -> list[tuple[bytes, bytes]]:
+    """Of a header with more fields than real mail has, those that were not added to crowd out the rest."""
+    if len(fields) <= _MOST_FIELDS:
+        return fields
+    stems = [name.translate(None, b"0123456789") for name, _ in fields]
+    alike, seen = Counter(stems), Counter[bytes]()
+    standard = {stem for stem in alike if _SENDERS_OWN.match(stem) or _STANDARD.match(stem)}
+    rare = {stem for stem, count in alike.items() if count <= _MOST_ALIKE}
+    wanted = standard | rare if len(rare) <= _MOST_FIELDS else standard
+    kept = []
+    for stem, field in zip(stems, fields, strict=True):
+        if stem in wanted:
+            seen[stem] += 1
+            if min(seen[stem], alike[stem] + 1 - seen[stem]) <= _MOST_ALIKE // 2:
+                kept.append(field)
+    return kept
 
 
 @lru_cache(maxsize=1024)

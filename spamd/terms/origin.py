@@ -1,6 +1,7 @@
 """Where a message really comes from. Anyone can write any address in From."""
 
 import re
+from collections.abc import Sequence
 
 from spamd.mail.domains import domain_of, registered
 from spamd.mail.message import Message
@@ -37,26 +38,27 @@ def is_rewritten(message: Message) -> bool:
     return b":%s>" % message.sender.encode() in message.first.get(b"list-post", b"").lower()
 
 
-def origin(message: Message, proven: bool) -> str:
+def origin(message: Message, proven: bool, route: Sequence[str]) -> str:
     """The sender's proven domain; at free mail, the proven address; and else the address with its route."""
     if not proven:
         sender = message.header("from")[:400] if is_rewritten(message) else message.sender
-        return " ".join([sender, "by", *sorted(_route(message))])
+        return " ".join([sender, "by", *route])
     domain = registered(domain_of(message.sender))
     return message.sender if is_free_mail(domain) else domain
 
 
-def _route(message: Message) -> set[str]:
+def read_route(message: Message) -> list[str]:
     """The public hosts that it passed, each as its registered domain or else its network.
 
     A forger can add hops, but cannot leave out the one that our own server records (RFC 5321 4.4).
     """
-    hops = [value[:_HOP_BYTES] for name, value in message.fields if name == b"received"][:_MOST_HOPS]
-    route = set()
-    for hop in hops:
-        client = _BY.split(b" " + hop + b" ", 1)[0] + b" "
-        networks = [network for found in _NETWORK.findall(client) if (network := b"".join(found))]
-        if networks and not _PRIVATE.match(networks[-1]) and not TO_A_MAILBOX.search(hop):
-            name = _HOST_NAME.search(client)
-            route.add(registered(name[1].decode()) if name else networks[-1].decode())
-    return route
+    hosts = set()
+    for hop in [value for name, value in message.fields if name == b"received"][:_MOST_HOPS]:
+        end = by.start() + 1 if (by := _BY.search(hop, 0, _HOP_BYTES)) else _HOP_BYTES
+        if hop.startswith(b"by") or not (networks := _NETWORK.findall(hop, 0, end)):
+            continue
+        network = b"".join(networks[-1])
+        if not _PRIVATE.match(network) and not TO_A_MAILBOX.search(hop, end, _HOP_BYTES):
+            name = _HOST_NAME.search(hop, 0, end)
+            hosts.add(registered(name[1].decode()) if name else network.decode())
+    return sorted(hosts)

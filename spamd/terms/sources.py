@@ -4,16 +4,21 @@ import re
 
 from msgspec import Struct
 
+from spamd.envelope import Proof
 from spamd.learning.tuning import OPENING_CHARACTERS
 from spamd.mail.message import Message
 from spamd.terms.header import header_text
+from spamd.terms.origin import read_route
 from spamd.terms.recipient import Recipient
+from spamd.terms.signals import read_signals
 from spamd.terms.text import own_text, plain
 
 _URL = re.compile(r"://([^\s<>\"]+)")
+_WRITTEN_URL = re.compile(r"https?://[^\s<>\"]+")
 _MOST_LINKS = 50
 _LINK_CHARACTERS = 60
 _LINKS_BYTES = 600
+_NO_PROOF = Proof()
 
 
 class Sources(Struct, frozen=True):
@@ -27,13 +32,19 @@ class Sources(Struct, frozen=True):
     """The targets of links, and the names and types of attachments, with spaces between."""
     opening: str
     """The start of the visible text."""
+    names: list[str]
+    signals: list[str]
+    route: list[str]
 
 
-def read_sources(message: Message, anonymous: bool = False) -> Sources:
+def read_sources(message: Message, anonymous: bool = False, proof: Proof = _NO_PROOF) -> Sources:
     """If `anonymous`, without whatever says whom the message is for."""
     content, header = message.content, header_text(message, anonymous)
     subject, body = plain(message.subject)[:300], plain(own_text("\n".join(content.texts)))
     targets = [link.target[link.target.find("://") + 1 :].lstrip("/") for link in content.links[:_MOST_LINKS]]
+    urls = [link.target[:300] for link in content.links[:_MOST_LINKS]] or _WRITTEN_URL.findall(body)
+    route = read_route(message)
+    signals, names = read_signals(message, proof, body, urls, route)
     if anonymous:
         removed_from = Recipient(message).removed_from
         header = removed_from(header.decode("latin-1")).encode("latin-1")
@@ -49,4 +60,7 @@ def read_sources(message: Message, anonymous: bool = False) -> Sources:
         f"{subject} {body}",
         links.lower().encode(errors="replace")[:_LINKS_BYTES],
         body[:OPENING_CHARACTERS],
+        names,
+        signals,
+        route,
     )

@@ -22,6 +22,8 @@ _SEARCHED = 100_000
 _QUOTED_LINE = re.compile(r"\n>(.*)")
 _FORWARDED = re.compile(r"\n(?:-{4,20} ?[^\W\d]+ [^\W\d][\w ]{0,30}-{4,20}|_{20,80})\s+(?=\w{1,12} ?: )")
 """The rule that clients draw above the header of a quoted message, in any language."""
+_DISGUISED = re.compile(f"[A-Za-z]{_INVISIBLE.pattern}+[A-Za-z]|[\U0001d400-\U0001d7ff]")
+_LONE_TWIN = re.compile(f"[a-z]{_GREEK_OR_CYRILLIC}+[a-z]")
 _WORD = re.compile(r"\w+")
 
 
@@ -34,6 +36,11 @@ def plain(text: str) -> str:
         ends = _spaced_ends(_INVISIBLE.sub("", text))
     text = unicodedata.normalize("NFKC", ends).lower()
     return _WORD.sub(_in_one_script, text) if _MIXED.search(text) else text
+
+
+def is_disguised(text: str) -> bool:
+    """Whether words are written so that a reader knows them and a filter does not."""
+    return not text.isascii() and bool(_DISGUISED.search(text) or _LONE_TWIN.search(text.lower()))
 
 
 def own_text(text: str) -> str:

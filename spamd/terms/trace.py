@@ -9,11 +9,10 @@ from spamd.mail.charsets import decode_header
 from spamd.terms import pieces
 from spamd.terms.channels import GRAM_CHARACTERS, cut, hashed
 from spamd.terms.document import Document
-from spamd.terms.sources import read_sources
 from spamd.terms.text import both_ends
 
 Origin = tuple[str, str]
-"""A kind (header, word, link, attachment or plugin) and a text."""
+"""A kind (header, word, link, attachment, signal or plugin) and a text."""
 Runs = list[tuple[Origin, int]]
 """Origins in the order of the text, each with its length."""
 
@@ -24,7 +23,7 @@ _EDGE_PUNCTUATION = re.compile(r"^\W+|\W+$")
 def attribute(document: Document, points: NDArray[np.float64]) -> dict[Origin, float]:
     """Share out each term's points among the words, links and fields that it occurs in."""
     message, extra, terms = document.message, document.extra, document.terms
-    sources = read_sources(message, document.anonymous)
+    sources = document.sources
     sender: Origin = ("header", "from: " + message.header("from"))
     numbers: dict[Origin, int] = {}
 
@@ -33,7 +32,7 @@ def attribute(document: Document, points: NDArray[np.float64]) -> dict[Origin, f
         return own.repeat([length for _, length in runs])
 
     by_channel = cut(sources, extra)
-    header, text, _, heading, links, _, opening = by_channel
+    header, text, _, heading, links, _, opening, *_ = by_channel
     owners = np.concatenate(
         [
             _of_grams(header, numbered(_of_bytes(sources.header, b"\n", "header"))),
@@ -43,6 +42,7 @@ def attribute(document: Document, points: NDArray[np.float64]) -> dict[Origin, f
             _of_grams(links, numbered(_of_bytes(sources.links, b" ", "link"))),
             numbered([(("plugin", term), 1) for term in extra]),
             _of_grams(opening, numbered(_of_characters(sources.opening))),
+            numbered([(("signal", term), 1) for term in (*sources.names, *sources.signals)]),
         ]
     )
     which = terms.searchsorted(hashed(by_channel))

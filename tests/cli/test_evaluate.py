@@ -113,3 +113,9 @@ def test_trec07p_is_filed_as_well_as_promised():
     assert told["messages"] == 75_419
     assert told["errors"] <= 125
     assert told["ham_misfiled"] <= 45
+
+
+def test_spam_is_thinned_to_a_share_and_first_contacts_are_counted(corpus):
+    told = figures(corpus, "--spam-share", 0.25)
+    assert (told["ham"], told["spam"]) == (60, 20)
+    assert (told["first_contacts"], told["first_contacts_misfiled"]) == (8, 0)

@@ -20,9 +20,12 @@ def explain(filter, raw, user=None, most=10):
     ids=len,
 )
 def test_clues_add_up_to_the_score_and_the_base_is_that_of_no_evidence(filter, raw):
-    explanation = explain(filter, raw)
+    explanation, nothing = explain(filter, raw), filter.read(Message(b""))
+    nothing.terms = nothing.terms[:0]
     assert sum(clue.points for clue in explanation.clues) == pytest.approx(judge(filter, raw).score)
-    assert explanation.clues[-1].points == pytest.approx(judge(filter, b"").score, abs=1e-4)
+    assert explanation.clues[-1].points == pytest.approx(
+        filter.classifier.judge(nothing, None, 0, 0).score, abs=1e-4
+    )
 
 
 def test_clues_are_readable_and_point_the_right_way(filter):

@@ -101,7 +101,7 @@ def test_junking_follows_a_proven_domain_that_changes_its_addresses(names, follo
     filter = site(**PROVING)
     for n, name in enumerate(names):
         teach(filter, proven(mailbag.ham(50 + n, sender=f"{name}@shop.example")), True, "ann", personal=True)
-    assert judge(filter, proven(shop(1, sender="z@shop.example")), "ann").spam is follows
+    assert judge(filter, proven(mailbag.ham(60, sender="z@shop.example")), "ann").spam is follows
 
 
 def test_other_text_behind_the_same_long_style_sheet_is_no_copy():

@@ -100,3 +100,13 @@ def test_likeness_follows_the_share_of_text_in_common_in_any_script(alphabet):
         for text in (first + second, first + second, first + third, third)
     )
     assert likeness(one, np.array(others))[:, 0] == pytest.approx([1, 1 / 3, 0], abs=0.17)
+
+
+@pytest.mark.parametrize("name", ["X-Pad", "X-Pad-{n}", "Comments", "X-{letters}"])
+@pytest.mark.parametrize("on_top", [False, True])
+def test_padding_fields_change_no_term(name, on_top):
+    chance = random.Random(0)
+    names = (name.format(n=n, letters="".join(chance.choices("abcdefgh", k=9))) for n in range(500))
+    padding, hop = [f"{it}: lorem ipsum" for it in names], ["Received: from pc ([203.0.113.9]) by mx.t.test"]
+    padded = mailbag.spam(1, headers=padding + hop if on_top else hop + padding)
+    assert np.array_equal(terms_of(padded), terms_of(mailbag.spam(1, headers=hop)))

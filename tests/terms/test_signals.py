@@ -1,0 +1,111 @@
+import pytest
+
+from spamd.filter.filter import Filter
+from spamd.learning.tuning import STARTING_WEIGHTS
+from spamd.mail.message import Message
+from spamd.settings.root import Settings
+from spamd.terms.sources import read_sources
+from tests import mailbag
+from tests.model import lookalikes
+from tests.trained import judge, teach, trained_filter
+
+HTML = "Content-Type: text/html; charset=utf-8"
+
+
+def mail(sender="Ada Byron <ada@acme.me.uk>", body="Hello.", subject="A note", *headers):
+    return mailbag.compose(body, subject, sender, headers=headers)
+
+
+def page(body, **fields):
+    return mailbag.compose(body, headers=[HTML], **{"sender": "ada@acme.me.uk"} | fields)
+
+
+def link(target, text="here"):
+    return f'<a href="{target}">{text}</a>'
+
+
+def signals(raw):
+    sources = read_sources(Message(raw))
+    return {*sources.signals, *sources.names}
+
+
+CASES = {
+    "the sender's domain is acme.me.uk": mail("ada@mail.acme.me.uk"),
+    "the sender's host is a subdomain": mail("ada@mail.acme.me.uk"),
+    "the sender is at free mail": mail("ada@yahoo.co.jp"),
+    "the sender's name matches the domain": mail("Bäckerei Müller <info@backerei-muller.de>"),
+    "the sender's name matches no part of the address": mail("Parcel Service <x7@acme.me.uk>"),
+    "the sender's name is in another script than the address": mail("Иван Петров <ivan@acme.me.uk>"),
+    "the sender's name is an address in another domain": mail('"boss@bank.example" <x@acme.me.uk>'),
+    "the sender's name or the subject has disguised letters": mail(subject="Your p\u0430rcel"),
+    "the sender's address has 3 or more digits before the @": mail("ada4711@acme.me.uk"),
+    "the sender's domain is under a newer generic suffix": mail("ada@acme.shop"),
+    "the sender's domain is under a suffix that a company lets": mail("ada@acme.za.com"),
+    "Reply-To is at free mail": mail("a@acme.me.uk", "", "", "Reply-To: a@gmail.com"),
+    "replies to this free mail go to another address": mail("a@gmail.com", "", "", "Reply-To: b@gmail.com"),
+    "a relay has no name": mail("a@b.test", "", "", "Received: from pc (unknown [203.0.113.9]) by mx.t.test"),
+    "it answers another message": mail("a@b.test", "", "Re: lunch", "In-Reply-To: <1@t.test>"),
+    "the subject says Re:, but it answers no message": mail(subject="RE: lunch"),
+    "all of its links are in the sender's domain": page(
+        link("https://www.xn--mller-kva.de"), sender="a@müller.de"
+    ),
+    "none of its links are in the sender's domain": page(link("https://acme.me.uk@other.me.uk/")),
+    "every link leads to a bare domain": page(link("https://other.me.uk/")),
+    "no link is encrypted": mail(body="See http://www.acme.me.uk/"),
+    "the first link is under no suffix": page(link("https://203.0.113.9/")),
+    "the first link is under a newer generic suffix": page(link("https://www.acme.shop/")),
+    "the first link is under a suffix that a company lets": page(link("https://acme.za.com/")),
+    "a link shows one domain and leads to another": page(link("https://a.example", "www.bank.example")),
+    "an image comes from pictures.example": page('<img src="https://cdn.pictures.example/1.png">'),
+    "it has fewer than 4 links": page(link("https://www.acme.me.uk")),
+    "it has 10 to 24 links": page(link("https://www.acme.me.uk") * 10),
+    "it has 25 or more links": page(link("https://www.acme.me.uk") * 25),
+    "it is a delivery report": lookalikes.bounce().ham,
+    "it carries a calendar event": lookalikes.invitation().ham,
+    "it is little more than an attached document": lookalikes.invoice().ham,
+    "it is HTML only": page("Hello"),
+    "the text has fewer than 100 characters": mail(),
+    "the text has 1500 or more characters": mail(body="Many words. " * 200),
+    "it hides fewer than 300 characters of text (undisplayed)": page('<p style="display:none">Preview</p>Hi'),
+    "it hides 300 or more characters of text (colour)": page(f'Hi<p style="color:#fff">{"filler " * 99}</p>'),
+}
+
+
+@pytest.mark.parametrize("signal", CASES)
+def test_a_signal_is_given_where_it_holds_and_not_for_plain_mail(signal):
+    assert signal in signals(CASES[signal])
+    assert signal not in signals(mailbag.ham(1))
+
+
+def test_every_starting_weight_belongs_to_a_signal():
+    assert set(STARTING_WEIGHTS) <= set(CASES)
+
+
+def test_an_empty_model_junks_only_mail_with_many_signs_of_spam():
+    filter = Filter(Settings())
+    assert judge(filter, page(link("http://prizes.shop/1"), sender="Your Bank <a8812@prizes.shop>")).spam
+    good = [
+        *(kind().ham for kind in lookalikes.KINDS),
+        lookalikes.shop(1),
+        page("Photos: " + link("http://photos.example/1"), sender="Mum <jean1954@gmail.com>"),
+        page(link("https://tool.app/verify", "Confirm your address"), sender="Tool <hello@tool.app>"),
+    ]
+    assert not any(judge(filter, raw).spam for raw in good)
+
+
+def test_the_sites_own_mail_outweighs_the_starting_weights():
+    filter = trained_filter()
+    odd = [
+        page(link(f"http://club.shop/{n}"), sender="Secretary <a881@club.shop>", serial=n) for n in range(3)
+    ]
+    for raw in odd[:2]:
+        teach(filter, raw, False, "ann")
+    assert not judge(filter, odd[2], "bob").spam
+
+
+def test_an_explanation_gives_signals_in_words():
+    filter = trained_filter()
+    explanation = filter.explain(filter.read(Message(mail(subject="Your p\u0430rcel"))))
+    assert ("signal", "the sender's name or the subject has disguised letters") in [
+        (clue.kind, clue.text) for clue in explanation.clues
+    ]
