@@ -21,7 +21,7 @@ COMMON_DISCOUNT = 0.5  # What a term loses of its weight if every document has i
 
 # The signals' starting weights. They rest on little mail, so only a share of them counts.
 LASTING_SHARE, EARLY_SHARE, STARTING_STEPS = 0.3, 0.4, 200  # The early share halves in so many steps.
-SURE_SIGNALS = 5.0  # Their sum from which a model that knows no ham calls a message spam.
+SURE_SIGNALS = 5.75  # Their sum from which a model that knows no ham calls a message spam.
 STARTING_WEIGHTS = {
     # Mail from a sender with a lasting name, whose make-up took effort.
     "it answers another message": -2.5,

@@ -119,6 +119,7 @@ def _is_named_in(words: list[str], part: str) -> bool:
     return (
         any(word in part for word in words if len(word) > 3)
         or any(piece in joined for piece in pieces if len(piece) > 3)
+        or initials in pieces
         or any(piece.startswith(it) for piece in pieces for it in (words[0], initials) if len(it) > 2)
     )
 

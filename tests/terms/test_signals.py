@@ -88,6 +88,7 @@ def test_an_empty_model_junks_only_mail_with_many_signs_of_spam():
         *(kind().ham for kind in lookalikes.KINDS),
         lookalikes.shop(1),
         page("Photos: " + link("http://photos.example/1"), sender="Mum <jean1954@gmail.com>"),
+        page("Agreed. " + link("http://firm.example"), sender="Jo Smith <sales@firm.example>"),
         page(link("https://tool.app/verify", "Confirm your address"), sender="Tool <hello@tool.app>"),
     ]
     assert not any(judge(filter, raw).spam for raw in good)
