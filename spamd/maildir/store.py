@@ -9,12 +9,12 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from spamd.mail.digests import IDENTITY_BYTES
 from spamd.maildir.delivery import junk_folder, make_visible, store
 from spamd.maildir.files import copy_at, holder_of, name_of
+from spamd.maildir.hints import Held, Hints
 from spamd.maildir.inotify import Inotify
 from spamd.maildir.maildir import ABSENT, HOLDERS, Maildir, identity_of, is_folder_name
 from spamd.maildir.mounts import remote_devices
@@ -32,49 +32,15 @@ log = logging.getLogger(__name__)
 MOST_HINTS = 3000
 """Past this many waiting names, a mailbox is scanned instead. So memory stays flat."""
 
-MOST_HELD = 16
-"""So many of the latest messages that came to Junk are kept in memory."""
+_MOST_HOLDING = 64
+"""With more waiting names than this, it is no single drag, and nothing is read ahead."""
 
 _Directory = tuple[str | None, str, str]
 """A user (None above the mailboxes), a folder, and a holder or ""."""
 
 
-@dataclass
-class Hints:
-    names: list[Copy] = field(default_factory=list)
-    created: set[Key] = field(default_factory=set)
-    left: set[Copy] = field(default_factory=set)
-    """Names that were deleted, or changed to another of `names`."""
-    leaving: tuple[int, Copy] | None = None
-    """The first half of a rename, after the cookie by which the second will be known."""
-    scan: bool = False
-    """A folder came or went."""
-    urgent: bool = False
-    """There is more among them than deliveries."""
-    to_hold: list[Copy] = field(default_factory=list)
-
-    def add(self, copy: Copy, event: "Event") -> None:
-        self.names.append(copy)
-        if event.is_delete:
-            self.left.add(copy)
-        elif event.is_moved_from:
-            self.leaving = event.cookie, copy
-        else:
-            if self.leaving and self.leaving[0] == event.cookie:
-                self.left.add(self.leaving[1])
-            self.leaving = None
-            self.left.discard(copy)
-            self.created.add(copy.key)
-
-
 class MaildirMailbox(Maildir, Mailbox):
-    def __init__(
-        self,
-        opened: Maildir,
-        roles: Roles,
-        take_hints: Callable[[], Hints],
-        held: Callable[[Key], Fetched | None] = lambda _: None,
-    ) -> None:
+    def __init__(self, opened: Maildir, roles: Roles, take_hints: Callable[[], Hints], held: Held) -> None:
         super().__init__(opened.descriptor, opened.path)
         self.roles, self._take_hints, self._held = roles, take_hints, held
 
@@ -105,15 +71,19 @@ class MaildirMailbox(Maildir, Mailbox):
         return heapq.nlargest(most, dated)
 
     def unchanged(self, copies: Collection[Copy]) -> set[Copy]:
-        return {it for it in copies if self.has(it) or (it.flags == Flag.DELETED and self._held(it.key))}
+        held = (it for it in copies if it.flags == Flag.DELETED and self._held.get(self.path, it.key))
+        return {*filter(self.has, copies), *held}
 
     def fetch(self, copy: Copy, limit: int) -> Fetched:
         try:
-            return super().fetch(copy, limit)
+            fetched = super().fetch(copy, limit)
         except FileNotFoundError:
-            if held := self._held(copy.key):
+            if self.role(copy.folder) is Role.JUNK and (held := self._held.get(self.path, copy.key)):
                 return held
             raise
+        if self.role(copy.folder) is Role.INBOX and len(fetched.raw) < min(limit, IDENTITY_BYTES):
+            self._held.add(self.path, copy.key, fetched)
+        return fetched
 
     def append(self, folder: str, raw: bytes) -> None:
         store(self, folder, [raw])
@@ -129,13 +99,23 @@ class MaildirMailbox(Maildir, Mailbox):
         for folder in {folder for folder, _ in sought}:
             ids = {id for within, id in sought if within == folder}
             found |= {copy.key: copy for copy in self.files(folder, ids).values()}
+        gone = [key for key, file in found.items() if not file]
         for key, file in found.items():
             if file:
                 found[key] = copy_at(file.folder, holder_of(file), name_of(file), self.keywords)
-            elif key in hints.created and self._held(key):
+            elif key in hints.created and self.role(key[0]) is Role.JUNK and self._is_held(key, gone):
                 found[key] = next(iter(named[key]))._replace(flags=Flag.DELETED)
         identities = {folder: identity_of(self.holders(folder)) for folder in {folder for folder, _ in named}}
         return Notice(found, hints.created, None if hints.scan else identities)
+
+    def _is_held(self, junked: Key, gone: list[Key]) -> bool:
+        """What came and went in Junk is the file that left the Inbox with its name, or as the only one."""
+        left = [
+            key for key in gone if self.role(key[0]) is Role.INBOX and (key[1] == junked[1] or len(gone) == 2)
+        ]
+        if left and (source := self._held.get(self.path, left[0])):
+            self._held.add(self.path, junked, source)
+        return self._held.get(self.path, junked) is not None
 
 
 class MaildirStore(MailStore):
@@ -147,7 +127,7 @@ class MaildirStore(MailStore):
         self._subscriber: Subscriber | None = None
         self._inotify = Inotify(self._on_event, self._lose)
         self._hints: dict[str, Hints] = {}
-        self._held: dict[tuple[str, Key], Fetched] = {}
+        self._held = Held()
         self._roles = Maildir.roles
         self._lock = threading.Lock()
         self._remote: dict[int, str] = {}
@@ -171,9 +151,7 @@ class MaildirStore(MailStore):
     def open(self, user: str, roles: Roles) -> Iterator[Mailbox]:
         with open_mailbox(self._mailboxes, user) as maildir:
             self._roles = roles
-            yield MaildirMailbox(
-                maildir, roles, lambda: self._take_hints(user), lambda key: self._held.get((user, key))
-            )
+            yield MaildirMailbox(maildir, roles, lambda: self._take_hints(user), self._held)
 
     def subscribe(self, subscriber: Subscriber) -> None:
         self._subscriber = subscriber
@@ -240,16 +218,14 @@ class MaildirStore(MailStore):
                 if len(hints.created) > known and not renamed and self._roles.of(folder) is Role.JUNK:
                     hints.to_hold.append(copy)
             hints.urgent |= holder != "new" or not (event.is_create or event.is_moved_to)
-        while hints.urgent and hints.to_hold and len(hints.names) <= 4 * MOST_HELD:
+        while hints.urgent and hints.to_hold and len(hints.names) <= _MOST_HOLDING:
             self._hold(user, hints.to_hold.pop())
         self._subscriber.changed(user, hints.urgent)
 
     def _hold(self, user: str, copy: Copy) -> None:
         """Read what is dragged to Junk at once: some clients delete it within milliseconds."""
         with contextlib.suppress(OSError), open_mailbox(self._mailboxes, user) as maildir:
-            self._held[user, copy.key] = maildir.read(copy, IDENTITY_BYTES)
-        if len(self._held) > MOST_HELD:
-            del self._held[next(iter(self._held))]
+            self._held.add(maildir.path, copy.key, maildir.read(copy, IDENTITY_BYTES))
 
     def _take_hints(self, user: str) -> Hints:
         with self._lock:

@@ -9,7 +9,8 @@ import pytest
 from spamd.lesson import Kind
 from spamd.mail.identity import identity
 from spamd.mail.message import Message
-from spamd.mailstore.store import Copy
+from spamd.maildir.hints import Hints
+from spamd.maildir.store import MaildirStore
 from tests.mailbag import ham, spam
 from tests.watcher.rig import DAY, TO_HAM, TO_SPAM, maildir_only, until
 from tests.watcher.test_drags import arrive
@@ -204,13 +205,28 @@ def test_a_drag_that_goes_on_to_the_trash_at_once_is_learned(rig, ada):
 
 
 @maildir_only
-def test_a_drag_that_is_deleted_before_the_watcher_gets_to_it_is_learned(rig, ada):
+def test_a_drag_of_old_mail_that_is_deleted_before_the_watcher_gets_to_it_is_learned(rig, ada):
     path = arrive(rig, ada, spam(1), False)
+    rig.stop()
+    rig.start().settle()
     with rig.mailboxes.open("ada"):
         path = ada.move(path, ".Junk")
-        until(lambda: ("ada", Copy(".Junk", path.name).key) in rig.mailboxes.store._held)
+        until(lambda: rig.mailboxes.store._held.get(str(ada.maildir), (".Junk", path.name)))
         path.unlink()
     assert rig.taught() == [TO_SPAM]
+
+
+@maildir_only
+@pytest.mark.parametrize("renamed", [True, False])
+def test_a_drag_of_recent_mail_is_learned_however_soon_it_is_deleted(rig, ada, monkeypatch, renamed):
+    monkeypatch.setattr(MaildirStore, "_hold", lambda *_: None)
+    kept, path = arrive(rig, ada, ham(1), False), arrive(rig, ada, spam(1), False)
+    with rig.mailboxes.open("ada"):
+        (path.rename(ada.maildir / ".Junk/cur" / path.name) if renamed else ada.move(path, ".Junk")).unlink()
+        until(lambda: len(rig.mailboxes.store._hints.get("ada", Hints()).names) == 3)
+    assert rig.taught() == [TO_SPAM, (Kind.PROVISIONAL, False)]
+    kept.unlink()
+    assert rig.taught() == []
 
 
 @pytest.mark.parametrize("keeps", [False, True])

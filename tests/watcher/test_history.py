@@ -8,7 +8,7 @@ from spamd.filter.filter import Filter
 from spamd.lesson import Kind
 from spamd.mail.identity import identity
 from spamd.mail.message import Message
-from spamd.maildir.store import Hints
+from spamd.maildir.hints import Hints
 from spamd.store import records
 from spamd.watcher import bootstrap
 from spamd.watcher.sync import resync
