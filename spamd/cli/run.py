@@ -4,6 +4,7 @@ import signal
 from pathlib import Path
 
 import click
+import uvloop
 
 from spamd.cli.options import config_option, state_option
 from spamd.settings.loading import load
@@ -30,4 +31,4 @@ def command(config: Path | None, service: bool, **flags: object) -> None:
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # Until there is something to reload.
     from spamd.daemon.daemon import run
 
-    run(lambda: load(config, flags), service)
+    uvloop.run(run(lambda: load(config, flags), service))

@@ -3,12 +3,12 @@
 import asyncio
 import logging
 import os
+import shlex
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import AsyncExitStack, suppress
 
-import uvloop
 from msgspec.structs import replace
 
 from spamd import __version__
@@ -17,7 +17,6 @@ from spamd.daemon.handoff import taking_filters_mail
 from spamd.daemon.logbook import Logbook
 from spamd.daemon.serving import serving, stop_signal
 from spamd.daemon.sockets import SETTINGS, Sockets, address_of, listening
-from spamd.daemon.welcome import welcome
 from spamd.daemon.workers import Workers
 from spamd.errors import SpamdError
 from spamd.settings.network import next_hop
@@ -33,37 +32,14 @@ _FIXED = ("state", "database", "maildir", "imap", "workers", *SETTINGS.values())
 """The settings that only a restart changes."""
 
 
-def run(load: Callable[[], Settings], service: bool) -> None:
+async def run(load: Callable[[], Settings], service: bool) -> None:
     """Serve until SIGTERM or SIGINT. `load` reads the settings, now and at each SIGHUP."""
-    started, settings = time.time(), load()
-    # With only accounts to watch, the proxy's default address stays closed: its mail would lie unseen.
-    idle = settings.imap and not (settings.relay or settings.maildir) and settings.listen == Settings().listen
-    wanted = replace(settings, listen="") if idle else settings
-    # A service that was only just installed must not put people's mail where nobody looks for it.
-    undecided = service and not settings.relay
-    with (
-        Logbook.open() as logbook,
-        listening(replace(wanted, listen="", lmtp="") if undecided else wanted) as sockets,
-    ):
-        if undecided and (wanted.listen or wanted.lmtp or dict(sockets).keys() & _PROXIES):
-            log.warning('no proxy is started until "relay" is set, to the next hop or to "local"')
-            sockets = [(way, sock) for way, sock in sockets if way not in _PROXIES]
-        uvloop.run(_serve(settings, load, sockets, logbook, started, service))
-
-
-async def _serve(
-    settings: Settings,
-    load: Callable[[], Settings],
-    sockets: Sockets,
-    logbook: Logbook,
-    started: float,
-    service: bool,
-) -> None:
-    stop = stop_signal()
-    addresses = {way: address_of(sock) for way, sock in sockets}
-    watched = settings.mail_template if settings.maildir or addresses.keys() & _PROXIES else ""
-    note = presence.Daemon(os.getpid(), started, __version__, settings.workers, addresses)
+    started, settings, stop = time.time(), load(), stop_signal()
     async with AsyncExitStack() as stack:
+        logbook = stack.enter_context(Logbook.open())
+        sockets = _listen(settings, service, stack)
+        addresses = {way: address_of(sock) for way, sock in sockets}
+        note = presence.Daemon(os.getpid(), started, __version__, settings.workers, addresses)
         stack.enter_context(presence.present(settings.state_folder, note))
         workers = Workers(settings, sockets)
         stack.push_async_callback(workers.wait)
@@ -71,7 +47,7 @@ async def _serve(
         await stack.enter_async_context(taking_filters_mail(state))
         stack.callback(workers.stop)
         await workers.start()
-        if watched or settings.imap:
+        if settings.imap or settings.maildir or (settings.delivers_locally and addresses.keys() & _PROXIES):
             watcher = Watcher(state, since=started)
             watcher.start()
             stack.push_async_callback(asyncio.to_thread, watcher.stop)
@@ -81,25 +57,33 @@ async def _serve(
         log.info("spamd %s is ready, with its state in %s", __version__, state.database.driver.name)
         if not service and "JOURNAL_STREAM" not in os.environ:
             with suppress(OSError):  # A full disk under standard output is no reason to stop.
-                os.write(1, os.fsencode("".join(f"{line}\n" for line in welcome(state, addresses))))
+                os.write(1, os.fsencode("".join(f"{line}\n" for line in _welcome(state, addresses))))
         systemd.notify("READY=1")
-        await _stay_alive(stop)
+        # The watchdog is fed from the loop that judges, so it barks if that loop hangs.
+        while not stop.is_set():
+            try:
+                await asyncio.wait_for(stop.wait(), systemd.watchdog_seconds())
+            except TimeoutError:
+                systemd.notify("WATCHDOG=1")
         systemd.notify("STOPPING=1")
         log.info("stopping, once the open transactions are finished")
 
 
-async def _stay_alive(stop: asyncio.Event) -> None:
-    """The watchdog is fed from the loop that judges, so it barks if that loop hangs."""
-    while True:
-        try:
-            await asyncio.wait_for(stop.wait(), systemd.watchdog_seconds())
-            return
-        except TimeoutError:
-            systemd.notify("WATCHDOG=1")
+def _listen(settings: Settings, service: bool, stack: AsyncExitStack) -> Sockets:
+    # With only accounts to watch, the proxy's default address stays closed: its mail would lie unseen.
+    if settings.imap and not (settings.relay or settings.maildir) and settings.listen == Settings().listen:
+        settings = replace(settings, listen="")
+    if settings.relay or not service:
+        return stack.enter_context(listening(settings))
+    # A service that was only just installed must not put people's mail where nobody looks for it.
+    sockets = stack.enter_context(listening(replace(settings, listen="", lmtp="")))
+    if settings.listen or settings.lmtp or dict(sockets).keys() & _PROXIES:
+        log.warning('no proxy is started until "relay" is set, to the next hop or to "local"')
+    return [(way, sock) for way, sock in sockets if way not in _PROXIES]
 
 
 def _reload(load: Callable[[], Settings], state: State, workers: Workers, service: bool) -> None:
-    systemd.notify_reloading()
+    systemd.notify("RELOADING=1", f"MONOTONIC_USEC={time.monotonic_ns() // 1000}")
     try:
         old, new = state.settings, load()
         changed = [name for name in _FIXED if getattr(old, name) != getattr(new, name)]
@@ -119,3 +103,25 @@ def _reload(load: Callable[[], Settings], state: State, workers: Workers, servic
         log.info("the settings have been reloaded")
     finally:
         systemd.notify("READY=1")
+
+
+def _welcome(state: State, addresses: dict[str, str]) -> Iterator[str]:
+    """What a daemon that was started by hand prints, so that it can be tried at once."""
+    settings, mailboxes = state.settings, state.scanner.mailboxes
+    host, _, port = addresses.get("smtp", "").rpartition(":")
+    if host and settings.delivers_locally:
+        recipient = "USER@DOMAIN" if mailboxes.is_tree else "you@example.org"
+        maildir = shlex.quote(str(mailboxes.path(recipient)))
+        message = "Subject: You have won\\n\\nClaim your cash prize now. This free offer ends at midnight."
+        yield f"Mail is delivered into {maildir}. Send a message:"
+        yield (
+            f"  python3 -c \"import smtplib; smtplib.SMTP('{host.strip('[]')}', {port})"
+            f".sendmail('prize@example.net', '{recipient}', '{message}')\""
+        )
+        yield "Drag it to Junk, as a mail client would:"
+        yield f"  mv {maildir}/new/* {maildir}/.Junk/cur/"
+        yield "Send it again, and it goes to Junk by itself."
+    if "web" in addresses and state.ready:
+        from spamd.web.access import link
+
+        yield f"The web page: {link(state.scanner.key, replace(settings, web=addresses['web']))}"

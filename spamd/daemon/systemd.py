@@ -3,7 +3,6 @@
 import logging
 import os
 import socket
-import time
 
 log = logging.getLogger(__name__)
 
@@ -31,10 +30,6 @@ def notify(*assignments: str) -> None:
                 )
         except OSError as error:
             log.warning("cannot notify systemd: %s", error)
-
-
-def notify_reloading() -> None:
-    notify("RELOADING=1", f"MONOTONIC_USEC={time.monotonic_ns() // 1000}")
 
 
 def watchdog_seconds() -> float | None:

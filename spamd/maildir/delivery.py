@@ -25,17 +25,17 @@ _RECOUNT_BYTES, _RECOUNT_SECONDS = 5120, 15 * 60
 
 class Delivery:
     def __init__(self, mailboxes: Mailboxes, folders: Folders) -> None:
-        self._mailboxes = mailboxes
+        self.mailboxes = mailboxes
         self._roles = Roles(folders)
         self._root: os.stat_result | None = None
         """The root in which a mailbox was last found."""
 
     def prepare(self) -> None:
         """Make the single mailbox, with a Junk folder to drag mail to. In a tree, nothing is made."""
-        if self._mailboxes.is_tree:
+        if self.mailboxes.is_tree:
             return
-        os.makedirs(self._mailboxes.template, 0o700, exist_ok=True)
-        with open_mailbox(self._mailboxes, ONLY_USER) as maildir:
+        os.makedirs(self.mailboxes.template, 0o700, exist_ok=True)
+        with open_mailbox(self.mailboxes, ONLY_USER) as maildir:
             maildir.make_folder(self._inbox(maildir))
             with contextlib.suppress(NotADirectoryError):
                 make_visible(maildir, junk_folder(maildir, self._roles))
@@ -43,22 +43,22 @@ class Delivery:
     def exists(self, user: str) -> bool:
         """False only if the user surely has no mailbox: during an outage, mail must wait and not bounce."""
         try:
-            root = root_status(self._mailboxes)
+            root = root_status(self.mailboxes)
         except OSError:
             return True
         try:
-            with open_mailbox(self._mailboxes, user):
+            with open_mailbox(self.mailboxes, user):
                 self._root = root
                 return True
         except OSError as error:
             if error.errno not in (errno.ENOENT, errno.ENAMETOOLONG):
                 return True
         # Where a disk is not mounted there is another directory, with nobody in it.
-        return not os.path.samestat(root, self._root) if self._root else _is_empty(root_of(self._mailboxes))
+        return not os.path.samestat(root, self._root) if self._root else _is_empty(root_of(self.mailboxes))
 
     def deliver(self, user: str, message: Iterable[bytes], junk: bool) -> None:
         """Store a message with LF line ends. It is durable when this returns, or else OSError is raised."""
-        with open_mailbox(self._mailboxes, user) as maildir:
+        with open_mailbox(self.mailboxes, user) as maildir:
             if junk and not self._roles.is_tag_only(user):
                 # A symlink in the place of Junk must not keep mail from its user.
                 with contextlib.suppress(NotADirectoryError):

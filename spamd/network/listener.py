@@ -8,7 +8,6 @@ import sys
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from contextlib import suppress
 from functools import lru_cache
 from typing import Any, Protocol, TypeVar
 
@@ -81,7 +80,6 @@ class Listener(ABC):
         self._servers: list[asyncio.Server] = []
         self._connections: dict[Admitted, asyncio.Transport] = {}
         self._sweeping = False
-        self._empty = asyncio.Event()
         self._complained = -_COMPLAINT_SECONDS
 
     @property
@@ -110,9 +108,9 @@ class Listener(ABC):
             server.close()
         for connection in list(self._connections):
             connection.dismiss()
-        if self._connections:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._empty.wait(), STOP_SECONDS)
+        deadline = time.monotonic() + STOP_SECONDS
+        while self._connections and time.monotonic() < deadline:
+            await asyncio.sleep(0.01)
         for transport in list(self._connections.values()):
             transport.abort()
 
@@ -132,8 +130,6 @@ class Listener(ABC):
 
     def leave(self, connection: Admitted) -> None:
         self._connections.pop(connection, None)
-        if self.stopping and not self._connections:
-            self._empty.set()
 
     def _sweep(self) -> None:
         """One slow timer watches every deadline, which is cheaper than a timer for each connection."""

@@ -3,6 +3,7 @@
 import asyncio
 import math
 import re
+import socket
 import ssl
 from collections.abc import Iterator
 from typing import cast
@@ -44,24 +45,26 @@ class Link(asyncio.Protocol):
     async def greeting(self) -> str:
         return " ".join(await self._expect("220"))
 
-    async def hello(self, verb: str, hostname: str) -> None:
-        """Learn the extensions by EHLO or LHLO."""
-        self._write(f"{verb} {hostname}\r\n".encode(), 1)
+    async def hello(self, lmtp: bool, tls: ssl.SSLContext | None, host: str) -> None:
+        """Learn the extensions. With `tls`, secure the connection and learn them again."""
+        self._write(f"{'LHLO' if lmtp else 'EHLO'} {socket.gethostname()}\r\n".encode(), 1)
         offers = [line[4:].upper().split() for line in (await self._expect("250"))[1:]]
         self.extensions = {offer[0]: offer[1:] for offer in offers if offer}
-
-    async def start_tls(self, context: ssl.SSLContext, host: str) -> None:
-        self._write(b"STARTTLS\r\n", 1)
-        await self._expect("220")
-        secured = await self._loop.start_tls(self._transport, self, context, server_hostname=host)
-        self._transport = cast(asyncio.Transport, secured)
+        if tls:
+            if "STARTTLS" not in self.extensions:
+                raise SpamdError('it offers no STARTTLS, which "network.relay_tls" requires')
+            self._write(b"STARTTLS\r\n", 1)
+            await self._expect("220")
+            secured = await self._loop.start_tls(self._transport, self, tls, server_hostname=host)
+            self._transport = cast(asyncio.Transport, secured)
+            await self.hello(lmtp, None, host)
 
     async def ask(self, *commands: str) -> list[Reply]:
         """A reply to each command, in one round trip where the next hop allows it."""
         if len(commands) > 1 and "PIPELINING" not in self.extensions:
             return [(await self.ask(command))[0] for command in commands]
         self._write(("\r\n".join(commands) + "\r\n").encode(errors="surrogateescape"), len(commands))
-        return [await self.reply(self.seconds) for _ in commands]
+        return [await self.reply(self.seconds, "3" if it == "DATA" else "2") for it in commands]
 
     async def send(self, pieces: Iterator[bytes], replies: int) -> None:
         """Send a message's content, to which so many `replies` are due."""
@@ -72,14 +75,16 @@ class Link(asyncio.Protocol):
             piece = following
         self._write(piece, replies)
 
-    async def reply(self, seconds: float) -> Reply:
-        """The next reply. Those that came before the connection failed still stand."""
+    async def reply(self, seconds: float, success: str = "2") -> Reply:
+        """The next reply: a refusal, or one that begins with `success`. It stands though the link fails."""
         while not self._replies and not self.fault:
             await self._wait(seconds)
         if not self._replies:
             return f"451 4.4.2 The next hop failed: {self.fault}"
         lines = self._replies.pop(0)
         reply = (lines[0] if len(lines) == 1 else " ".join([lines[-1][:3], *(x[4:] for x in lines)]))[:500]
+        if reply[0] not in (success, "4", "5"):
+            return f"451 4.5.0 The next hop said, out of order: {reply[:450]}"
         if not reply.startswith(_NOT_ABOUT_THE_MAIL):
             return enhanced(reply)
         if reply.startswith("421"):

@@ -27,12 +27,11 @@ _DISK = ThreadPoolExecutor(16, "delivery")
 
 class Local:
     def __init__(self, mailboxes: Mailboxes, folders: Folders) -> None:
-        self._is_tree = mailboxes.is_tree
         self._delivery = Delivery(mailboxes, folders)
         self._delivery.prepare()
 
     def begin(self, origin: Origin) -> "_LocalTransfer":
-        return _LocalTransfer(self, origin)
+        return _LocalTransfer(self._delivery, origin)
 
     async def takes_dsn(self) -> bool:
         return False
@@ -40,36 +39,16 @@ class Local:
     def close(self) -> None:
         troubles.report(_TOPIC, "")
 
-    async def exists(self, user: str) -> bool:
-        if not self._is_tree:
-            return True
-        return await asyncio.get_running_loop().run_in_executor(_DISK, self._delivery.exists, user)
-
-    async def deliver(self, user: str, raw: bytes, action: Action) -> Reply:
-        try:
-            await asyncio.get_running_loop().run_in_executor(
-                _DISK, lambda: self._delivery.deliver(user, action.splice(raw), action.junk)
-            )
-        except OSError as error:
-            trouble = printable(f"mail is deferred, since the mailbox of {user} cannot take it: {error}", 300)
-            log.error("%s", trouble)
-            if error.errno == errno.EDQUOT:
-                return "452 4.2.2 The mailbox is full"
-            troubles.report(_TOPIC, trouble)
-            return f"451 4.3.0 The mailbox cannot take mail now: {error.strerror}"
-        troubles.report(_TOPIC, "")
-        return "250 2.0.0 Delivered"
-
 
 class _LocalTransfer:
-    def __init__(self, local: Local, origin: Origin) -> None:
-        self._local = local
+    def __init__(self, delivery: Delivery, origin: Origin) -> None:
+        self._delivery = delivery
         self._origin = origin
         self._user: str | None = None
 
     async def add(self, recipient: Recipient, last: bool = False) -> Reply:
         user = recipient.user
-        if user is None or not await self._local.exists(user):
+        if user is None or not await self._exists(user):
             return "550 5.1.1 No such user"
         if self._origin.one_reply and self._user not in (None, user):
             return ONE_AT_A_TIME
@@ -84,11 +63,30 @@ class _LocalTransfer:
             assert user is not None
             if user not in replies:
                 fields = (*self._trace(recipient), *marked(action.add))
-                replies[user] = await self._local.deliver(user, raw, replace(action, add=fields))
+                replies[user] = await self._deliver(user, raw, replace(action, add=fields))
             answer(replies[user])
 
     def close(self) -> None:
         pass
+
+    async def _exists(self, user: str) -> bool:
+        single, loop = not self._delivery.mailboxes.is_tree, asyncio.get_running_loop()
+        return single or await loop.run_in_executor(_DISK, self._delivery.exists, user)
+
+    async def _deliver(self, user: str, raw: bytes, action: Action) -> Reply:
+        try:
+            await asyncio.get_running_loop().run_in_executor(
+                _DISK, lambda: self._delivery.deliver(user, action.splice(raw), action.junk)
+            )
+        except OSError as error:
+            trouble = printable(f"mail is deferred, since the mailbox of {user} cannot take it: {error}", 300)
+            log.error("%s", trouble)
+            if error.errno == errno.EDQUOT:
+                return "452 4.2.2 The mailbox is full"
+            troubles.report(_TOPIC, trouble)
+            return f"451 4.3.0 The mailbox cannot take mail now: {error.strerror}"
+        troubles.report(_TOPIC, "")
+        return "250 2.0.0 Delivered"
 
     def _trace(self, recipient: Recipient) -> list[tuple[str, str]]:
         """The fields that the final delivery adds (RFC 5321 4.4)."""

@@ -89,7 +89,9 @@ class Relay:
                 else:
                     await loop.create_connection(lambda: link, hop.host, hop.port)
                 try:
-                    await self._open(link)
+                    if (await link.greeting()).endswith(signature(self.url)):
+                        raise SpamdError('it loops back to this filter; set "relay" to the server behind it')
+                    await link.hello(hop.lmtp, self._tls, hop.host)
                 except BaseException:
                     link.quit()
                     raise
@@ -133,17 +135,6 @@ class Relay:
                 self.keep(await self.connect())
                 self.report("")
 
-    async def _open(self, link: Link) -> None:
-        if (await link.greeting()).endswith(signature(self.url)):
-            raise SpamdError('it loops back to this filter; set "relay" to the server behind it')
-        verb = "LHLO" if self.hop.lmtp else "EHLO"
-        await link.hello(verb, socket.gethostname())
-        if self._tls:
-            if "STARTTLS" not in link.extensions:
-                raise SpamdError('it offers no STARTTLS, which "network.relay_tls" requires')
-            await link.start_tls(self._tls, self.hop.host)
-            await link.hello(verb, socket.gethostname())
-
 
 class _RelayTransfer:
     def __init__(self, relay: Relay, origin: Origin) -> None:
@@ -166,7 +157,7 @@ class _RelayTransfer:
             reply = self._refusal or await self._open(recipient, last)
         if reply[0] == "2":
             self._added.append(recipient)
-        return _final(reply)
+        return reply
 
     async def send(self, recipients: list[Recipient], raw: bytes, action: Action, answer: Answer) -> None:
         if refusal := await self._begin_data(recipients):
@@ -180,7 +171,7 @@ class _RelayTransfer:
             await link.send(stuffed(await in_bulk(len(raw), action.splice, raw)), due)
             for number in range(len(recipients)):
                 if number < due:
-                    reply = _final(await link.reply(DELIVERY_FACTOR * link.seconds))
+                    reply = await link.reply(DELIVERY_FACTOR * link.seconds)
                     taken &= reply[0] == "2"
                 answer(reply)
         except BaseException:
@@ -204,7 +195,7 @@ class _RelayTransfer:
         if reply[0] == "3":
             return ""
         self._relay.report(self._link.fault or self._link.complaint)
-        return reply if reply[0] != "2" else _out_of_order(reply)
+        return reply
 
     def close(self) -> None:
         # Postfix slows down a connection on which errors and RSETs add up, so such a one is not kept.
@@ -221,16 +212,16 @@ class _RelayTransfer:
             self._relay.report(str(error), PROBE_SECONDS)
             self._refusal = f"451 4.4.1 The next hop failed: {error}"
             return self._refusal
-        envelope = [
+        known = link.extensions.get("XFORWARD", ())
+        told = ([each for each in command if name_of(each) in known] for command in self._origin.xforward)
+        commands = [" ".join(["XFORWARD", *command]) for command in told if command]
+        commands += (
             _command("MAIL FROM", self._origin.sender, link),
             _command("RCPT TO", recipient.path, link),
-        ]
-        if only:
-            *_, to_sender, to_recipient, self._to_data = await link.ask(
-                *self._xforward(link), *envelope, "DATA"
-            )
-        else:
-            *_, to_sender, to_recipient = await link.ask(*self._xforward(link), *envelope)
+        )
+        replies = await link.ask(*commands, *["DATA"] * only)
+        self._to_data = replies.pop() if only else ""
+        *_, to_sender, to_recipient = replies
         fault = link.fault
         if to_sender[0] != "2":
             self.close()
@@ -243,23 +234,8 @@ class _RelayTransfer:
             self._relay.report(fault or link.complaint)
         return self._refusal or to_recipient
 
-    def _xforward(self, link: Link) -> list[str]:
-        if not self._origin.xforward:
-            return []
-        known = link.extensions.get("XFORWARD", ())
-        commands = [[each for each in command if name_of(each) in known] for command in self._origin.xforward]
-        return [" ".join(["XFORWARD", *command]) for command in commands if command]
-
 
 def _command(verb: str, path: MailPath, link: Link) -> str:
     """With only the parameters that the next hop has advertised: Dovecot answers 555 to the others."""
     allowed = [each for each in path.parameters if _EXTENSION_FOR.get(name_of(each)) in link.extensions]
     return " ".join([f"{verb}:<{path.address}>", *allowed])
-
-
-def _final(reply: Reply) -> Reply:
-    return _out_of_order(reply) if reply[0] == "3" else reply
-
-
-def _out_of_order(reply: Reply) -> Reply:
-    return f"451 4.5.0 The next hop said, out of order: {reply}"

@@ -1,6 +1,5 @@
 """The spamc listener. A connection carries one request."""
 
-import asyncio
 from collections.abc import Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -11,8 +10,8 @@ from spamd.network.connection import ClientConnection, ProtocolError
 from spamd.network.listener import Listener, in_bulk
 from spamd.network.scoring import user_of
 from spamd.network.spool import Spool
-from spamd.spamc import response
-from spamd.spamc.request import Request
+from spamd.spamc import protocol
+from spamd.spamc.protocol import Request
 from spamd.state.state import State
 from spamd.state.training import correct
 from spamd.state.undo import forget_messages
@@ -24,15 +23,10 @@ class SpamcListener(Listener):
         super().__init__(state.scanner, "spamc")
         self.state = state
         # A thread of their own, so that TELLs which wait for the database leave the others free for judging.
-        self._telling = ThreadPoolExecutor(1, "tell")
+        self.telling = ThreadPoolExecutor(1, "tell")
 
     def connection(self) -> ClientConnection:
         return _Spamc(self)
-
-    async def tell(self, headers: dict[str, str], raw: bytes) -> bytes:
-        return await asyncio.get_running_loop().run_in_executor(
-            self._telling, _tell, self.state, headers, raw
-        )
 
 
 class _Spamc(ClientConnection):
@@ -53,15 +47,16 @@ class _Spamc(ClientConnection):
         self._request.spool.close()
 
     def refusal(self, reason: str, temporary: bool) -> bytes:
-        return response.error(reason, temporary)
+        return protocol.error(reason, temporary)
 
     async def _respond(self, request: Request) -> None:
-        scanner = self.listener.scanner
+        state, scanner = self.listener.state, self.listener.scanner
         raw = await request.message()
         if request.verb == "PING":
-            self.say(response.PONG)
+            self.say(protocol.PONG)
         elif request.verb == "TELL":
-            self.say(response.OK, await self.listener.tell(request.headers, raw), b"\r\n")
+            told = self._loop.run_in_executor(self.listener.telling, _tell, state, request.headers, raw)
+            self.say(protocol.OK, await told, b"\r\n")
         elif request.verb == "PROCESS" and not request.whole:
             raise ProtocolError('the message is cut short, or is larger than "network.max_message_mb"')
         elif request.verb != "SKIP":
@@ -71,10 +66,10 @@ class _Spamc(ClientConnection):
             else:
                 user = mailboxes.user_for(request.headers.get("user"))
             [action] = await scanner.scan(raw, envelope, [user])
-            if not action.verdict and not self.listener.state.ready and request.verb not in response.ECHOES:
-                self.say(response.error("there is no verdict until the model is loaded", temporary=True))
+            if not action.verdict and not state.ready and request.verb not in protocol.ECHOES:
+                self.say(protocol.error("there is no verdict until the model is loaded", temporary=True))
             else:
-                await self.stream(await in_bulk(len(raw), response.verdict, request, action, raw))
+                await self.stream(await in_bulk(len(raw), protocol.verdict, request, action, raw))
         self.transport.close()
 
 

@@ -9,7 +9,7 @@ from spamd.network.connection import ProtocolError
 from spamd.network.spool import Spool
 from spamd.settings.network import Network
 from spamd.settings.root import Settings
-from spamd.spamc.request import Request
+from spamd.spamc.protocol import Request
 
 BODY = b"Subject: x\r\n\r\nHello\r\n"
 PLAIN = b"PROCESS SPAMC/1.5\r\nUser: a\r\ncontent-LENGTH: %d\r\n\r\n%s" % (len(BODY), BODY)
