@@ -6,7 +6,7 @@ import os
 import shlex
 import signal
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AsyncExitStack, suppress
 
 from msgspec.structs import replace
@@ -43,7 +43,7 @@ async def run(load: Callable[[], Settings], service: bool) -> None:
         stack.enter_context(presence.present(settings.state_folder, note))
         workers = Workers(settings, sockets)
         stack.push_async_callback(workers.wait)
-        state = await stack.enter_async_context(serving(settings, sockets, logbook, keeper=True))
+        state, reconfigure = await stack.enter_async_context(serving(settings, sockets, logbook, keeper=True))
         await stack.enter_async_context(taking_filters_mail(state))
         stack.callback(workers.stop)
         await workers.start()
@@ -51,7 +51,8 @@ async def run(load: Callable[[], Settings], service: bool) -> None:
             watcher = Watcher(state, since=started)
             watcher.start()
             stack.push_async_callback(asyncio.to_thread, watcher.stop)
-        asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, _reload, load, state, workers, service)
+        takers = (reconfigure, workers.reconfigure)
+        asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, _reload, load, state, takers, service)
         for way, sock in sockets:
             log.info("%s is listening on %s", way, address_of(sock))
         log.info("spamd %s is ready, with its state in %s", __version__, state.database.driver.name)
@@ -82,7 +83,9 @@ def _listen(settings: Settings, service: bool, stack: AsyncExitStack) -> Sockets
     return [(way, sock) for way, sock in sockets if way not in _PROXIES]
 
 
-def _reload(load: Callable[[], Settings], state: State, workers: Workers, service: bool) -> None:
+def _reload(
+    load: Callable[[], Settings], state: State, takers: Iterable[Callable[[Settings], None]], service: bool
+) -> None:
     systemd.notify("RELOADING=1", f"MONOTONIC_USEC={time.monotonic_ns() // 1000}")
     try:
         old, new = state.settings, load()
@@ -95,11 +98,11 @@ def _reload(load: Callable[[], Settings], state: State, workers: Workers, servic
             raise SpamdError(f'this change of "{changed[0]}" needs a restart')
         if not new.delivers_locally:
             next_hop(new.relay)
-        state.filter.reconfigure(new)
+        for take in takers:
+            take(new)
     except SpamdError as error:
         log.error("the settings stay as they were: %s", error)
     else:
-        workers.reconfigure(new)
         log.info("the settings have been reloaded")
     finally:
         systemd.notify("READY=1")

@@ -5,7 +5,7 @@ import ctypes
 import gc
 import signal
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING
 
@@ -40,8 +40,11 @@ def stop_signal() -> asyncio.Event:
 @asynccontextmanager
 async def serving(
     settings: Settings, sockets: Sockets, logbook: Logbook, keeper: bool
-) -> AsyncIterator[State]:
-    """Mail is taken within this. Leaving it finishes the open transactions."""
+) -> AsyncIterator[tuple[State, Callable[[Settings], None]]]:
+    """Mail is taken within this, and leaving it finishes the open transactions.
+
+    It gives the state, and a function that puts new settings in force.
+    """
     _release_freed_memory()
     state = State(settings)
     state.database.outage.logs = True
@@ -50,6 +53,13 @@ async def serving(
     chores = Chores(state, keeper)
     listeners = {way: _listener(way, state) for way in dict(sockets)}
     started = set()
+
+    def reconfigure(new: Settings) -> None:
+        state.filter.reconfigure(new)
+        for listener in listeners.values():
+            if isinstance(listener, SmtpListener):
+                listener.follow_settings()  # At once, so that the old next hop's trouble ends.
+
     with isolated():
         chores.start()
         try:
@@ -58,7 +68,7 @@ async def serving(
                 await listeners[way].start(sock)
                 started.add(listeners[way])
             gc.freeze()  # A full collection would otherwise stop all mail while it walks through the imports.
-            yield state
+            yield state, reconfigure
         finally:
             await asyncio.gather(*(listener.stop() for listener in started))
             chores.stop()

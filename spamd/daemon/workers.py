@@ -112,13 +112,13 @@ async def _work(main: socket.socket, sockets: Sockets, logbook: Logbook) -> None
     decode = msgspec.json.Decoder(Settings).decode
     if not (first := await orders.readline()):
         return
-    async with serving(decode(first), sockets, logbook, keeper=False) as state:
+    async with serving(decode(first), sockets, logbook, keeper=False) as (_, reconfigure):
 
         async def obey() -> None:
             with suppress(ConnectionError):
                 async for line in orders:
                     with suppress(SpamdError):  # The main process has checked them.
-                        state.filter.reconfigure(decode(line))
+                        reconfigure(decode(line))
             stop.set()
 
         obeying = asyncio.create_task(obey())

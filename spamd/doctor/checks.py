@@ -69,6 +69,6 @@ def _model(learned: Classes) -> Finding:
     if learned.ham and learned.spam:
         return Finding("model", "ok", f"{text}.")
     if learned.ham or learned.spam:
-        effect = "passes all mail" if learned.ham else "catches only near-copies"
+        effect = "catches no spam" if learned.ham else "catches only near-copies"
         return Finding("model", "problem", f"{text}. With one class only, it {effect}.", cure)
-    return Finding("model", "note", "The model has learned nothing yet, so it passes all mail.", cure)
+    return Finding("model", "note", "The model has learned nothing yet, so only the rules catch spam.", cure)

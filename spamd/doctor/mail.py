@@ -16,6 +16,7 @@ from spamd.mailstore.roles import Roles
 from spamd.settings.root import Settings
 from spamd.store import tallies
 from spamd.store.database import Database, StoreError
+from spamd.store.mailboxes import delivery_files, read_mailbox
 from spamd.store.records import Records, any_judged_spam
 from spamd.store.reports import Report
 
@@ -124,7 +125,10 @@ def _events(found: Survey, settings: Settings) -> Finding:
 
 def _filing(found: Survey, roles: Roles, database: Database, watched: bool) -> Finding:
     stuck = set()
-    for user, deliveries in found.unfiled.items():
+    # Where delivery files spam, what it leaves in an Inbox was put there by a rule of the user's.
+    for user, deliveries in () if delivery_files(database) else found.unfiled.items():
+        if (row := read_mailbox(database, user)) and row.spam_is_filed(row.clock):
+            continue
         entries = Records(database, user).rows(deliveries)
         rescued = {delivery for delivery, entry in entries.items() if entry.record.taught is Kind.CORRECTION}
         if set(deliveries) - rescued and not roles.is_tag_only(user):

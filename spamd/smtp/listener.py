@@ -42,6 +42,10 @@ class SmtpListener(Listener):
         self._set_up()
 
     def connection(self) -> "SmtpSession":
+        self.follow_settings()
+        return SmtpSession(self)
+
+    def follow_settings(self) -> None:
         if self._settings is not self.scanner.settings:
             old = self.route
             try:
@@ -49,7 +53,6 @@ class SmtpListener(Listener):
                 old.close()
             except (SpamdError, OSError) as error:
                 log.error("%s: the relay and the certificates stay as they were: %s", self.way, error)
-        return SmtpSession(self)
 
     async def stop(self) -> None:
         await super().stop()

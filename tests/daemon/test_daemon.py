@@ -1,3 +1,4 @@
+import http.client
 import json
 import os
 import re
@@ -16,6 +17,7 @@ from spamd.settings.root import Settings
 from spamd.store import presence
 from tests import mailbag
 from tests.running import ANY_PORT, Daemon, eventually
+from tests.servers.sink import Sink
 
 
 def is_listening(address):
@@ -68,20 +70,35 @@ def test_sighup_takes_right_settings_and_keeps_the_old_for_wrong_ones(tmp_path):
         assert b"X-3LM-Status" in daemon.inbox()[0].read_bytes()
 
 
+def test_a_closed_next_hop_shows_with_its_reason_until_the_setting_is_mended(tmp_path):
+    def health():
+        with closing(http.client.HTTPConnection(*daemon.addresses["web"])) as connection:
+            connection.request("GET", "/health")
+            return (answer := connection.getresponse()).status, answer.read().decode()
+
+    with socket.socket() as deaf, Sink() as sink:
+        deaf.bind(("127.0.0.1", 0))
+        with Daemon(tmp_path, relay=f"smtp://127.0.0.1:{deaf.getsockname()[1]}", web=ANY_PORT) as daemon:
+            with pytest.raises(smtplib.SMTPRecipientsRefused, match="451"):
+                daemon.send(mailbag.ham(1))
+            eventually(lambda: health()[0] == 503)
+            assert "Connection refused" in health()[1]
+            assert daemon.reload(relay=sink.url)
+            eventually(lambda: health()[0] == 200)
+
+
 def test_status_says_how_observe_mode_would_have_done(tmp_path):
     def trial():
-        return json.loads(daemon.command("status", "--json").stdout)["trial"]
+        found = json.loads(daemon.command("status", "--json").stdout)["trial"]
+        return found["spam_missed"], found["ham_misfiled"], found["unknown"]["only_we_junked"]
 
+    passed = ["X-Spam-Status: No"]
     with Daemon(tmp_path, mode="observe") as daemon:
-        daemon.send(mailbag.spam(1))
+        daemon.send(mailbag.spam(1, headers=passed))
         daemon.drag(daemon.inbox()[0], ".Junk")
         daemon.await_log("lesson=correction")
-        daemon.send(mailbag.ham(1))
-        daemon.send(mailbag.spam(1))
-        eventually(
-            lambda: trial() == {"ham_passed": 1, "ham_misfiled": 1, "spam_caught": 0, "spam_missed": 1}
-        )
-        assert "would have junked 1 (50.00%)" in daemon.command("status").stdout
+        daemon.send(mailbag.spam(1, headers=passed, serial=99))
+        eventually(lambda: trial() == (1, 0, 1), what=trial)
 
 
 def test_a_unix_socket_is_taken_over_from_a_dead_daemon_but_not_from_a_live_one(tmp_path_factory):

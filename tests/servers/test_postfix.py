@@ -190,6 +190,30 @@ def test_a_sender_is_proven_and_a_forger_junked_whatever_the_forger_claims(site)
     assert results(arrives(forwarded, STRANGER, "INBOX"))["dkim"] == "pass"
 
 
+def await_watcher(site, user, mailbox):
+    """It takes changes in order, so once it has judged a later message it has seen the earlier ones."""
+    line = f"user={user}@{DOMAIN} way=maildir"
+    judged = site.daemon.log.count(line)
+    mailbox.imap.append("INBOX", None, None, crlf(mailbag.ham(next(_serials))))
+    site.daemon.await_log(line, judged + 1)
+
+
+@at("hop with Sieve")
+def test_neither_sieve_nor_the_watcher_overrides_a_users_own_rule(site):
+    kept = mailbag.spam(next(_serials))
+    with site.dovecot.login("ruled") as mailbox:
+        for user in "ab":
+            with site.dovecot.login(user) as other:
+                assert deliver(site, mailbag.spam(next(_serials)), user, other) == "Junk"
+                await_watcher(site, user, other)
+        home = site.dovecot.folder / "vmail" / DOMAIN / "ruled"
+        (home / ".dovecot.sieve").write_text('require "fileinto"; fileinto "INBOX";')
+        assert send(site, kept, "ruled") == ["250"]
+        assert is_spam(eventually(lambda: mailbox.peek(kept, "INBOX") or mailbox.peek(kept, "Junk")))
+        await_watcher(site, "ruled", mailbox)
+        assert mailbox.peek(kept, "INBOX")
+
+
 @at(*PLACEMENTS)
 def test_a_message_scores_alike_on_the_way_in_and_in_the_mailbox(site):
     message = mailbag.ham(next(_serials))
