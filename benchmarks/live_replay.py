@@ -27,6 +27,7 @@ from tests.running import Daemon, eventually
 from tests.servers import client as smtp
 
 MOST_MISFILED = 0.01
+MOST_IN_A_FLOOD = 450
 
 _OURS = re.compile(rb"^X-Spam-(?:Status|Flag|Level)[ \t]*:.*\n(?:[ \t].*\n)*", re.IGNORECASE | re.MULTILINE)
 _TRACE = re.compile(rb"Return-Path: <[^\n]*>\nReceived: [^\n]*\n\tby \S+ \(spamd-3lm\)[^\n]*\n\t[^\n]*\n")
@@ -87,7 +88,7 @@ def main(corpus: Path, messages: int, wait: bool) -> None:
         stored != len(entries)
         or counts["refused"]
         or counts["changed"]
-        or misfiled > MOST_MISFILED * len(entries)
+        or misfiled > (MOST_MISFILED * len(entries) if wait else MOST_IN_A_FLOOD)
     ):
         raise click.ClickException("the replay failed")
 

@@ -183,6 +183,7 @@ class Maildir:
         if folder not in self._keywords:
             text = b""
             with contextlib.suppress(OSError), self.directory(folder) as directory:
+                _await_dovecot(directory)
                 text, _ = _start_of(directory, "dovecot-keywords", 65536)
             named = dict(re.findall(r"(?m)^(\d+) (\S+)", text.decode("latin-1").lower()))
             self._keywords[folder] = tuple(FLAGS.get(named.get(str(n), ""), Flag.NONE) for n in range(26))
@@ -195,6 +196,16 @@ class Maildir:
         raw = decompress(raw, limit)[:limit]
         # mbsync and OfflineIMAP keep the server's UID in the name.
         return Fetched(raw, status.st_mtime, status.st_ctime, bool(_OPAQUE.match(raw)), ",U=" in copy.id)
+
+
+def _await_dovecot(directory: int) -> None:
+    """It renames a file before it lists a new keyword, and holds its lock until it has done both."""
+    with contextlib.suppress(FileNotFoundError):
+        for _ in range(200):
+            lock = os.stat("dovecot-uidlist.lock", dir_fd=directory, follow_symlinks=False)
+            if time.time() - lock.st_mtime > _COARSEST_TICK:
+                break
+            time.sleep(0.005)
 
 
 def _start_of(directory: int, name: str, limit: int) -> tuple[bytes, os.stat_result]:

@@ -1,5 +1,6 @@
 import gzip
 import os
+import time
 
 import pytest
 import zstandard
@@ -75,6 +76,19 @@ def test_a_move_drops_mbsyncs_uid_and_keywords_and_replaces_nothing(maildir, tmp
     maildir.move(copy_at("", "cur", "1.x,U=17:2,Pab"), ".Junk", Flag.NONE)
     junk = {path.name: path.read_bytes() for path in (tmp_path / "own/.Junk/cur").iterdir()}
     assert junk == {"1.x:2,P": b"there", "01.x:2,P": b"moved"}
+
+
+def test_a_new_keyword_is_read_only_once_dovecot_has_listed_it(maildir, tmp_path, monkeypatch):
+    def finish(_):
+        (own / "dovecot-keywords").write_text("0 $label1\n1 NonJunk\n")
+        (own / "dovecot-uidlist.lock").unlink()
+
+    own = tmp_path / "own"
+    (own / "cur/1.x:2,Sb").touch()
+    (own / "dovecot-uidlist.lock").touch()
+    os.utime(own / "dovecot-uidlist.lock", (time.time() + 60,) * 2)
+    monkeypatch.setattr(time, "sleep", finish)
+    assert maildir.files("")["1.x"].flags == Flag.SEEN | Flag.NOT_JUNK
 
 
 def test_users_are_the_directories_that_fit_the_template(tmp_path):
