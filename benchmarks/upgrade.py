@@ -43,8 +43,7 @@ def main(release: Path, corpus: Path, trained: int, judged: int) -> None:
         old = Installation(folder / "old", release)
         old.command("train", "--ham", folder / "trained/ham", "--spam", folder / "trained/spam")
         shutil.rmtree(folder / "trained")
-        # Where the shared model alone decided, a verdict on these few may change as on any other mail.
-        probes = {name: it for name, it in live(old).items() if it["rules"] or "drag" in name}
+        probes = live(old)
         old.command("backup", folder / "backup")
         before = errors(old, folder / "judged")
         click.echo("The release: {} ham misfiled, {} spam missed".format(*before))
@@ -58,7 +57,7 @@ def main(release: Path, corpus: Path, trained: int, judged: int) -> None:
                 new.command("restore", folder / "backup")
             after, lost, relearned = (
                 errors(new, folder / "judged"),
-                differences(probes, new.probe),
+                differences(probes, new.probe, all_verdicts=False),
                 rescan(new),
             )
             click.echo(

@@ -115,13 +115,16 @@ def live(site):
     }
 
 
-def differences(probes, probe):
-    """The probes that now get another verdict, or on which a user's correction no longer shows."""
+def differences(probes, probe, all_verdicts=True):
+    """The probes with another outcome now. Without `all_verdicts`, those of the shared model may change."""
 
-    def outcome(found):
-        return found["spam"], found["spam"] and any(rule.startswith("CORRECTED") for rule in found["rules"])
+    def outcome(found, then):
+        junked_by_rule = found["spam"] and any(rule.startswith("CORRECTED") for rule in found["rules"])
+        return found["spam"] if all_verdicts or then["rules"] else None, junked_by_rule
 
-    return [name for name, it in probes.items() if outcome(probe(it["user"], it["text"])) != outcome(it)]
+    return [
+        name for name, it in probes.items() if outcome(probe(it["user"], it["text"]), it) != outcome(it, it)
+    ]
 
 
 def rescan(site):
