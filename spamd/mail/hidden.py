@@ -6,7 +6,6 @@ Styles are worked out only within elements that may hide something. Where that i
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from itertools import chain
 from operator import methodcaller
 
 from turbohtml import Element, Node, Text
@@ -73,8 +72,8 @@ class _Cascade:
         self._inline: dict[Node, Style] = {}
         self._presented: dict[Node, Style] = {}
         """What attributes such as bgcolor declare."""
-        self._rules: dict[Node, list[Rule]] = {}
-        """Those that name an element's class or id."""
+        self._rules: dict[str, dict[Node, list[Rule]]] = {".": {}, "#": {}}
+        """Those that name an element's class, and those that name its id."""
         self._groups: list[tuple[Style, Iterable[Element]]] = []
         """Each style, with the elements that it may apply to."""
         for declared, elements in self._grouped(root.select(_PRESENTING), _presentation):
@@ -87,7 +86,7 @@ class _Cascade:
                 if rules := [rule for it in set(value.split()) for rule in sheet.rules.get(mark + it, ())]:
                     self._step(len(rules) + len(elements))
                     self._groups += [(rule.style, elements) for rule in rules]
-                    self._rules |= {element: self._rules.get(element, []) + rules for element in elements}
+                    self._rules[mark] |= dict.fromkeys(elements, rules)
         for key in sheet.tags:
             self._groups += [
                 (it.style, root.iter_elements(key.strip("*") or None)) for it in sheet.rules[key]
@@ -174,9 +173,9 @@ class _Cascade:
         style = _BY_TAG.get(tag, {})
         if element in self._presented:
             style = style | self._presented[element]
-        if element in self._rules or tag in self._sheet.tags or "*" in self._sheet.tags:
-            by_key = self._sheet.rules
-            for rule in sorted(chain(self._rules.get(element, ()), by_key.get(tag, ()), by_key.get("*", ()))):
+        if by_key := self._sheet.rules:
+            named = [*self._rules["."].get(element, ()), *self._rules["#"].get(element, ())]
+            for rule in sorted([*named, *by_key.get(tag, ()), *by_key.get("*", ())]):
                 self._step(3)
                 if rule.selector == rule.key or _matches(element, rule.selector):
                     style = style | rule.style

@@ -23,15 +23,15 @@ class _Reading(Struct):
 
 
 class _ReadElsewhere(Document):
-    def __init__(self, corpus: Corpus, filter: Filter, reading: _Reading) -> None:
-        self._corpus, self._filter, self._name = corpus, filter, reading.name
+    def __init__(self, corpus: Corpus, reading: _Reading) -> None:
+        self._corpus, self._name = corpus, reading.name
         self.terms = channels.unpack(reading.terms)
         vars(self).update(reading.facts)
 
     @lazy
     def message(self) -> Message:
         """Only plugins and the compared models ask for it."""
-        return self._filter.read(Message(self._corpus.read(self._name))).message
+        return Message(self._corpus.read(self._name))
 
 
 @contextmanager
@@ -39,7 +39,7 @@ def read_ahead(corpus: Corpus, filter: Filter) -> Iterator[Iterator[Document]]:
     """A document for each entry that is to be judged."""
     names = [entry.name for entry in corpus.entries if entry.judge]
     with forked(partial(_read, corpus, filter), names, LEARNERS_WORKERS) as readings:
-        yield map(partial(_ReadElsewhere, corpus, filter), readings)
+        yield map(partial(_ReadElsewhere, corpus), readings)
 
 
 def _read(corpus: Corpus, filter: Filter, names: Sequence[str]) -> list[_Reading]:

@@ -89,7 +89,7 @@ def test_a_crash_costs_one_message_its_tags_in_every_way_in(faulty, tmp_path):
         for raw in (page(b"CRASH"), page(b"CRASH", 50_000)):
             daemon.send(raw)
         assert [b"X-Spam-Status" in path.read_bytes() for path in daemon.inbox()] == [False, False]
-        daemon.await_log("cannot be read: ParserError")  # By the watcher.
+        daemon.await_log("stays unjudged: ParserError")  # By the watcher.
 
         with socket.create_connection(daemon.addresses["spamc"]) as sock:
             raw = page(b"CRASH")
