@@ -17,6 +17,8 @@ _HOSTS = {
     "gmx.de": "imap.gmx.net",
 }
 """Where the server is not imap.DOMAIN."""
+_RESULTS = {"imap.gmail.com": "mx.google.com"}
+"""The name in a provider's Authentication-Results fields."""
 
 
 def write_account(script: Script, address: str, login: str, ask: Callable[[str], str]) -> None:
@@ -37,7 +39,8 @@ def write_account(script: Script, address: str, login: str, ask: Callable[[str],
     password = script.config.with_name("imap.password")
     table = {"url": f"{parts.scheme}://{host}", "login": login, "password_file": str(password)}
     entry = Imap(table["url"], login, str(password))
-    script.settings({"listen": ""}, {"[[imap]]": table})
+    checked = {"[plugins.authentication]": {"hosts": [_RESULTS[host]]}} if host in _RESULTS else {}
+    script.settings({}, {"[[imap]]": table, **checked})
     if script.write and not password.exists() and (secret := ask(f"The password for {entry.name}")):
         with open(password, "x", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
             print(secret, file=file)

@@ -38,6 +38,7 @@ class Script:
         """`tables` are by their header lines. A file that has other settings is never replaced."""
         text = _assignments(({"state": self.state} if self.state else {}) | dict(values))
         text += "".join(f"\n{header}\n{_assignments(table)}" for header, table in tables.items())
+        text = text.lstrip()
         present = self.config.read_text(errors="replace").strip() if self.config.exists() else ""
         if present and present != text.strip():
             if self.write:

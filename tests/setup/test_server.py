@@ -13,12 +13,14 @@ import pytest
 from click.testing import CliRunner
 
 from spamd.cli.setup import command
+from spamd.doctor.snippets import master_login
 from spamd.setup import server
 from tests.imap.client import ImapClient
 from tests.imap.servers import Server
 from tests.mailbag import spam
 from tests.nameserver import Nameserver
 from tests.running import eventually
+from tests.servers import manual
 from tests.servers.listening import free_port
 from tests.servers.private import DOMAIN, Dovecot, Postfix, open_folder, run
 
@@ -143,6 +145,14 @@ def test_users_whose_mail_lies_differently_are_watched_by_imap():
     with open_folder() as folder, stock_dovecot(folder, a="", b=f"userdb_home={folder}/elsewhere") as dovecot:
         settings = settings_in(printed(folder, dovecot, Postfix(folder / "postfix", 1, "", "")))
     assert settings["imap"][0]["users"] == [f"a@{DOMAIN}", f"b@{DOMAIN}"]
+
+
+@pytest.mark.parametrize("version", ["2.3", "2.4"])
+def test_the_manual_has_the_same_master_login(version):
+    file = f"Dovecot {version}: /etc/dovecot/conf.d/99-spamd-3lm.conf"
+    assert manual.lines("imap", "A whole server", file, {}) == master_login(
+        version, "/etc/dovecot/spamd-3lm.master"
+    )
 
 
 def test_other_milters_stay(unstarted):
