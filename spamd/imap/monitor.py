@@ -19,9 +19,9 @@ from spamd.imap.push import Push
 
 NOTIFY_SECONDS, IDLE_SECONDS, UNSEATED_SECONDS = 300.0, 60.0, 10.0
 """The least time between two turns of a user of whose changes the server tells all, most, or nothing."""
-TURN_SECONDS = 0.33
+TURN_SECONDS = 0.5
 """The least time between any two turns, since each may cost the server a login."""
-POLL_SECONDS = 0.125
+POLL_SECONDS = 0.25
 """The least time between any two polls, unless `poll_seconds` is shorter."""
 PROMPT_SECONDS = 1.5
 """A server that takes longer than this to tell of a change is polled as well. Dovecot takes half a second."""
