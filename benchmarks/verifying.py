@@ -12,6 +12,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import cycle, islice
 from pathlib import Path
 
 import click
@@ -37,6 +38,7 @@ _ADDED_ON_ARRIVAL = (
     "Return-Path",
 )
 _ARC = ("ARC-Seal", "ARC-Message-Signature", "ARC-Authentication-Results")
+_ROUND = 1200
 _PASSES = (b"spf=pass", b"dkim=pass", b"dmarc=pass")
 _SYMBOLS = {"R_SPF_ALLOW", "R_DKIM_ALLOW", "DMARC_POLICY_ALLOW"}
 
@@ -136,7 +138,7 @@ def _rspamd(folder: Path, nameserver: str, off: tuple[str, ...]) -> Iterator[Tar
 
 @click.command(help=__doc__)
 @click.argument("path", metavar="CORPUS", type=click.Path(exists=True, path_type=Path))
-@click.option("--rounds", default=5, help="After the first, which fills the caches and is shown apart.")
+@click.option("--rounds", default=3, help="After the first, which fills the caches and is shown apart.")
 def main(path: Path, rounds: int) -> None:
     leave_the_network()
     with tempfile.TemporaryDirectory() as name:
@@ -167,7 +169,8 @@ def main(path: Path, rounds: int) -> None:
 
 
 def _batch(mail: list[tuple[bytes, str]], turn: int) -> list[bytes]:
-    numbered = enumerate(mail, turn * len(mail))
+    """The first has each message once. The others are as long as the other speed benchmarks' rounds."""
+    numbered = enumerate(islice(cycle(mail), _ROUND) if turn else mail, turn * _ROUND)
     return [f"X-Sent: {_client(n)} {domain}\r\n".encode() + raw for n, (raw, domain) in numbered]
 
 

@@ -122,6 +122,9 @@ class Plugin(Generic[T]):
     """The type of the plugin's table in the settings."""
     deadline: float = 2.0
     """Seconds after which a message goes on without the answer of `check` or `consult`."""
+    eager: ClassVar[bool] = False
+    """If so, those two begin in the caller's thread, where they may not wait or use an event loop. They go on
+    in the plugins' loop after `await asyncio.sleep(0)`. That saves time if answers are mostly cached."""
 
     def __init__(self, settings: T, site: Site) -> None:
         """Raise `SpamdError` to refuse the settings."""

@@ -72,6 +72,7 @@ class Blocklist(NamedTuple):
 
 class Blocklists(Plugin[Settings]):
     table = Settings
+    eager = True
 
     def __init__(self, settings: Settings, site: Site) -> None:
         super().__init__(settings, site)

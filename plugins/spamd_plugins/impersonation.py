@@ -32,7 +32,7 @@ class Settings(Table, frozen=True):
     ] = 4.0
     own_address: Annotated[
         Weight, Meta(description="Points for a display name that is an address of yours, on an outside one.")
-    ] = 2.0
+    ] = 0.5
 
 
 class Impersonation(Plugin[Settings]):

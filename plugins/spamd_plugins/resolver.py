@@ -1,6 +1,6 @@
 """DNS lookups for the plugins that ask for them: cached, and shared by the messages that wait for one name.
 
-Only the plugins' event loop uses a resolver, so it needs no lock.
+Any thread may read the cache. Queries are made, and the cache is filled, only on the plugins' event loop.
 """
 
 import asyncio
@@ -186,6 +186,7 @@ class Lookups:
     async def fetch(self, *questions: Question) -> None:
         """Ask all of these at once, so that each is `known`."""
         if unknown := self.unknown(questions):
+            await asyncio.sleep(0)  # An eager check moves to the plugins' loop here.
             left = self._deadline - time.monotonic()
             answers = await asyncio.gather(*(self._resolver.ask(question, left) for question in unknown))
             self._answers.update(zip(unknown, answers, strict=True))

@@ -68,6 +68,7 @@ class Settings(Table, frozen=True):
 
 class Authentication(Plugin[Settings]):
     table = Settings
+    eager = True
 
     def __init__(self, settings: Settings, site: Site) -> None:
         super().__init__(settings, site)

@@ -12,8 +12,8 @@ from spamd.plugin import domains
 from spamd_plugins.authentication.results import Result
 from spamd_plugins.resolver import Lookups, Question, UnansweredError
 
-_MOST_TERMS = 5000
-"""Read in all runs together. The largest real policies need a few hundred."""
+_MOST_TERMS = 1000
+"""In a policy with all that it includes. The largest real ones have a few hundred."""
 
 
 class _UnknownError(Exception):
@@ -40,6 +40,10 @@ class _Query(spf.query):  # type: ignore[misc]
             if unknown := self._lookups.unknown((host, self.A) for host in hosts):
                 raise _UnknownError(*unknown)
         return [[text] for text in records] if qtype == "TXT" else list(records)
+
+    def check(self) -> tuple[str, int, str]:
+        self._terms = 0
+        return super().check()  # type: ignore[no-any-return]
 
     def validate_mechanism(self, mech: str) -> Any:
         self._terms += 1

@@ -14,6 +14,7 @@ from spamd_plugins.resolver import Lookups, Resolver, UnansweredError
 _SRS = re.compile(r"srs0[=+-][^=]++=[^=]++=([^=@]++)=([^@]++)@", re.IGNORECASE)
 _INLINE_BYTES = 256 * 1024
 """A larger message is hashed in a thread, so that it holds up no other's lookups."""
+_INLINE_HEADER_BYTES = 16 * 1024
 
 
 class Verifier:
@@ -23,14 +24,19 @@ class Verifier:
         self._hosts = hosts
 
     async def verify(self, message: Message, authors: Sequence[str]) -> tuple[Origin, list[Result]]:
-        lookups = self._resolver.lookups()
+        lookups, is_large = self._resolver.lookups(), len(message.raw) > _INLINE_BYTES
+        if is_large or message.body_start > _INLINE_HEADER_BYTES:
+            await asyncio.sleep(0)  # This may take a while, so it leaves the caller's thread.
         signatures = Signatures(message, authors)
         questions = [*signatures.keys, *(name for author in authors for name in policy_names(author))]
-        fetching = asyncio.ensure_future(lookups.fetch(*questions)) if lookups.unknown(questions) else None
-        origin, results = await self._check_client(message, lookups)
-        if fetching:
-            await fetching
-        if len(message.raw) > _INLINE_BYTES:
+        if lookups.unknown(questions):
+            await asyncio.sleep(0)
+            (origin, results), _ = await asyncio.gather(
+                self._check_client(message, lookups), lookups.fetch(*questions)
+            )
+        else:
+            origin, results = await self._check_client(message, lookups)
+        if is_large:
             results += await asyncio.to_thread(signatures.verify, lookups)
         else:
             results += signatures.verify(lookups)

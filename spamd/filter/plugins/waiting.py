@@ -45,12 +45,8 @@ class Inquiry(Generic[R]):
     """One question, put to several plugins as soon as it is made."""
 
     def __init__(self, guards: Sequence[Guard], ask: Callable[[Plugin[Any]], Awaitable[R | None]]) -> None:
-        with _starting:
-            loop = _loop(os.getpid())
         self._began = time.monotonic()
-        self._asked = {
-            guard: asyncio.run_coroutine_threadsafe(_ask(guard, ask), loop) for guard in guards if guard.on
-        }
+        self._asked = {guard: _begin(_ask(guard, ask), guard.plugin.eager) for guard in guards if guard.on}
 
     async def answers(self) -> list[R]:
         """Those that came in time."""
@@ -67,6 +63,20 @@ class Inquiry(Generic[R]):
         # A cancelled task's traceback holds the message, which must not live on through this.
         self._asked = {guard: future for guard, future in self._asked.items() if not future.cancelled()}
         return [answer for future in self._asked.values() if (answer := future.result()) is not None]
+
+
+def _begin(work: Coroutine[Any, Any, R], eager: bool) -> concurrent.futures.Future[R]:
+    """Handing work to another thread and back costs 0.3 ms, which eager work saves unless it has to wait."""
+    if eager:
+        try:
+            work.send(None)
+        except StopIteration as end:
+            done: concurrent.futures.Future[R] = concurrent.futures.Future()
+            done.set_result(end.value)
+            return done
+    with _starting:
+        loop = _loop(os.getpid())
+    return asyncio.run_coroutine_threadsafe(work, loop)
 
 
 async def _ask(guard: Guard, ask: Callable[[Plugin[Any]], Awaitable[R | None]]) -> R | None:

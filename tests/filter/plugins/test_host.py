@@ -12,9 +12,9 @@ import pytest
 from spamd.envelope import Envelope
 from spamd.filter.plugins import guard
 from spamd.mail.message import Message
-from spamd.plugin import Decision, Plugin, Points, SpamdError
+from spamd.plugin import Decision, Findings, Plugin, Points, SpamdError
 from tests import mailbag, trained
-from tests.plugged import reasons, scanner_with, settings, untrained
+from tests.plugged import deliver, reasons, scanner_with, settings, untrained
 from tests.running import eventually
 
 
@@ -255,3 +255,24 @@ def test_with_no_table_nothing_is_searched_for_and_no_dns_library_is_imported():
         "print([name for name in ('importlib.metadata', 'dns', 'dkim') if name in sys.modules])"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
+
+
+def test_an_eager_check_leaves_the_callers_thread_only_to_wait_and_still_has_a_deadline(monkeypatch):
+    threads = []
+
+    class Eager(Plugin):
+        eager, deadline = True, 0.05
+
+        async def check(self, message, envelope):
+            threads.append(threading.current_thread().name)
+            if message.subject == "wait":
+                await asyncio.sleep(0)
+                threads.append(threading.current_thread().name)
+                await asyncio.sleep(600)
+            return Findings(("checked",))
+
+    scanner, here = scanner_with(monkeypatch, Eager), threading.current_thread().name
+    assert deliver(scanner, mailbag.ham(1))[1].findings == ("checked",)
+    assert threads == [here]
+    assert deliver(scanner, mailbag.ham(1, subject="wait"))[1].findings == ()
+    assert threads in ([here, here, "plugins"], [here, here])  # A busy machine may cancel it sooner.
