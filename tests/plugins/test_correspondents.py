@@ -8,7 +8,7 @@ from tests.running import eventually
 from tests.web.client import WebDaemon
 
 ADA = "ada@t.test"
-SENT = mailbag.ham(1, sender=ADA, to='"Rossi, B. x@example.net" <Bruno@example.org>,\n hiro@example.com')
+SENT = mailbag.ham(1, sender=ADA, to='"Rossi, B. x@example.net" <Yusuf@example.org>,\n hiro@example.com')
 OWN_ID = Message(SENT).header("message-id")
 
 
@@ -37,14 +37,14 @@ def test_a_reply_stays_out_of_junk_for_its_user_alone(filter, field):
 
 
 def test_someone_written_to_stays_out_of_junk(filter):
-    assert not trained.judge(filter, from_("bruno@example.org"), ADA).spam
+    assert not trained.judge(filter, from_("yusuf@example.org"), ADA).spam
 
 
 @pytest.mark.parametrize(
     "raw",
     [
-        mailbag.spam(1, sender="bruno@example.org"),
-        mailbag.spam(1, sender="bruno@example.org", headers=["In-Reply-To: <guessed@t.test>"]),
+        mailbag.spam(1, sender="yusuf@example.org"),
+        mailbag.spam(1, sender="yusuf@example.org", headers=["In-Reply-To: <guessed@t.test>"]),
         from_("stranger@example.org"),
         from_("x@example.net"),
         from_("hiro@example.com"),
@@ -56,17 +56,17 @@ def test_others_do_not(filter, raw):
 
 
 def test_junking_a_correspondent_drops_them_until_the_user_writes_again(filter):
-    trained.teach(filter, from_("bruno@example.org"), True, ADA)
-    assert trained.judge(filter, from_("bruno@example.org", 2), ADA).spam
+    trained.teach(filter, from_("yusuf@example.org"), True, ADA)
+    assert trained.judge(filter, from_("yusuf@example.org", 2), ADA).spam
     send(filter)
-    assert not trained.judge(filter, from_("bruno@example.org", 2), ADA).spam
+    assert not trained.judge(filter, from_("yusuf@example.org", 2), ADA).spam
 
 
 def test_notes_are_in_snapshots_and_are_forgotten_with_their_user(filter):
     filter.classifier = Classifier.load([piece] for piece in filter.classifier.dump())
-    assert not trained.judge(filter, from_("bruno@example.org"), ADA).spam
+    assert not trained.judge(filter, from_("yusuf@example.org"), ADA).spam
     filter.classifier.forget_user(ADA)
-    assert trained.judge(filter, from_("bruno@example.org"), ADA).spam
+    assert trained.judge(filter, from_("yusuf@example.org"), ADA).spam
 
 
 def test_sent_mail_moves_no_model(filter):
