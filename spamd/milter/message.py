@@ -6,6 +6,7 @@ import time
 from msgspec.structs import replace
 
 from spamd.filter.actions import Action
+from spamd.mail.header import MAX_HEADER_BYTES
 from spamd.milter.packets import header_packet, packet
 from spamd.network.listener import REFUSAL
 from spamd.network.spool import Spool
@@ -57,7 +58,7 @@ class MilterMessage:
         """The packets with which to end the message."""
         if action.refuse:
             return [packet(b"y", REFUSAL.encode() + b"\0")]
-        header = raw[self._start : self._start + self._header_bytes]
+        header = raw[self._start : self._start + min(self._header_bytes, MAX_HEADER_BYTES)]
         changes, lowered = [], b"\n" + header.lower()
         for name in map(str.encode, action.remove):
             # From the last to the first, since deleting one renumbers those after it.

@@ -4,7 +4,6 @@ Only CRLF . CRLF ends a message that we receive. Postfix and Dovecot also end on
 send has no bare LF: otherwise a sender could hide a second message inside the first.
 """
 
-import re
 from collections.abc import Callable, Iterable, Iterator
 
 import stringzilla as sz
@@ -12,10 +11,6 @@ import stringzilla as sz
 from spamd.mail.cutting import cut_before
 
 _END = b"\r\n.\r\n"
-
-# Clients that send bare LF double the dot after it, as after any line end. A single dot there is text.
-_STUFFING = re.compile(rb"\n\.(?:(?<=\r\n\.)|(?=\.))")
-_DOTTED = re.compile(rb"\n\.")
 
 
 class Arrival:
@@ -37,9 +32,7 @@ class Arrival:
             cut = cut_before(data, max(0, len(data) - len(_END)))
             piece, self._held = data[:cut], data[cut:]
         if piece:
-            if sz.contains(piece, b"\n."):
-                piece = _STUFFING.sub(b"\n", piece)
-            piece, self._foreign = piece[self._foreign :], 0
+            piece, self._foreign = _unstuff(piece)[self._foreign :], 0
             self.size += len(piece)
             self._write(piece)
         return after
@@ -56,7 +49,17 @@ def stuffed(message: Iterable[bytes]) -> Iterator[bytes]:
     yield ready + (_END[2:] if piece.endswith(b"\n") or not piece else _END)
 
 
+def _unstuff(piece: bytes) -> bytes:
+    """Clients that send bare LF double a dot after it, as after CRLF. A single dot there is text."""
+    if not sz.contains(piece, b"\n."):
+        return piece
+    if sz.count(piece, b"\n..") != sz.count(piece, b"\r\n.."):
+        # Lines after CRLF get a spare dot, so that only those after a bare LF lose one here.
+        piece = piece.replace(b"\r\n.", b"\r\n..").replace(b"\n..", b"\n.")
+    return piece.replace(b"\r\n.", b"\r\n")
+
+
 def _stuff(piece: bytes) -> bytes:
     if sz.count(piece, b"\n") != sz.count(piece, b"\r\n"):
         piece = piece.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
-    return _DOTTED.sub(b"\n..", piece) if sz.contains(piece, b"\n.") else piece
+    return piece.replace(b"\n.", b"\n..") if sz.contains(piece, b"\n.") else piece

@@ -150,6 +150,12 @@ def test_a_forged_field_is_found_behind_a_hundred_thousand_others():
         assert mta.flags(*transaction(SPAM))
 
 
+def test_the_answer_does_not_grow_with_a_header_past_the_limit():
+    with milter(scanner()) as (mta, _):
+        changes, final = mta.ask(*transaction(mailbag.ham(1, headers=["X-Spam-Flag: " + "x" * 1000] * 2000)))
+    assert (500 < len(changes) < 530, final) == (True, b"c")
+
+
 def test_a_long_field_is_read_whole_and_gets_one_reply():
     message = mailbag.ham(1, headers=["A: " + "b" * 2_000_000])
     with milter(scanner(), OLD) as (mta, listening):

@@ -68,6 +68,7 @@ passdb static {{
 userdb passwd-file {{
   passwd_file_path = {folder}/users
 }}
+quota_storage_grace = 0
 quota user {{
   driver = maildir
 }}
@@ -98,6 +99,7 @@ smtp_dns_support_level = disabled
 lmtp_dns_support_level = disabled
 smtpd_peername_lookup = no
 in_flow_delay = 0
+smtpd_authorized_xclient_hosts = 127.0.0.1
 recipient_delimiter = +
 relayhost = [127.0.0.1]:{world}
 virtual_mailbox_domains = {domain}
@@ -145,6 +147,12 @@ mailboxes:
   transport = spamd_3lm
 begin transports
 {transport}
+begin authenticators
+anyone:
+  driver = plaintext
+  public_name = PLAIN
+  server_condition = yes
+  server_set_id = $auth2
 """
 
 
@@ -298,6 +306,10 @@ class Postfix:
 
     def await_log(self, pattern):
         eventually(lambda: re.search(pattern, self.log), what=lambda: self.log[-3000:])
+
+    def sendmail(self, message, recipient):
+        command = [needs.program("sendmail"), "-C", self.folder / "etc", "-f", f"root@{DOMAIN}", recipient]
+        subprocess.run(command, input=message, check=True, timeout=60)
 
     def flush(self):
         run("postqueue", "-c", self.folder / "etc", "-f")

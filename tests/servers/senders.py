@@ -5,10 +5,20 @@ import re
 
 from tests import mailbag
 from tests.nameserver import txt
+from tests.servers.private import DOMAIN
 
 STRANGER, BANK = "127.0.0.2", "127.0.0.3"
-ZONE = {"bank.test": [txt(f"v=spf1 ip4:{BANK} -all")], "_dmarc.bank.test": [txt("v=DMARC1; p=reject")]}
+ZONE = {
+    DOMAIN: [txt("v=spf1 -all")],
+    f"_dmarc.{DOMAIN}": [txt("v=DMARC1; p=reject")],
+    "bank.test": [txt(f"v=spf1 ip4:{BANK} -all")],
+    "_dmarc.bank.test": [txt("v=DMARC1; p=reject")],
+}
 _serials = itertools.count(9000)
+
+
+def from_colleague():
+    return mailbag.ham(next(_serials), sender=f"b@{DOMAIN}")
 
 
 def from_bank(body=""):

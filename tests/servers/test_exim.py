@@ -1,6 +1,7 @@
 """docs/setup-exim.md, with the real Exim in front of the real daemon."""
 
 import re
+from base64 import b64encode
 from types import SimpleNamespace
 
 import pytest
@@ -13,7 +14,7 @@ from tests.servers import manual
 from tests.servers.client import Client, crlf
 from tests.servers.listening import free_port
 from tests.servers.private import DOMAIN, Exim, open_folder
-from tests.servers.senders import BANK, STRANGER, ZONE, from_bank, results
+from tests.servers.senders import BANK, STRANGER, ZONE, from_bank, from_colleague, results
 from tests.servers.sink import Sink
 
 DELIVERING, ASKING = ("exim", "Delivering through the filter"), ("exim", "Asking for a verdict")
@@ -48,10 +49,12 @@ def asking(site, name, main, acl):
     return Exim(site.folder / name, transport, main, acl)
 
 
-def through(site, exim, message, *users, source=STRANGER):
+def through(site, exim, message, *users, source=STRANGER, login=False):
     """What each user's mailbox gets."""
     before, recipients = len(site.dovecot.mail), [f"{user}@{DOMAIN}" for user in users or "a"]
     with Client(exim.address, source=source) as client:
+        if login:
+            assert client.codes("AUTH PLAIN " + b64encode(b"\0b\0secret").decode()) == ["235"]
         assert set(client.send(message, *recipients, sender="news@bank.test")) == {"250"}
     eventually(lambda: len(site.dovecot.mail) == before + len(recipients), what=lambda: exim.log)
     return [mail.message for mail in site.dovecot.mail[before:]]
@@ -69,6 +72,12 @@ def test_behind_exim_a_sender_is_proven_and_a_forger_junked(site, delivering):
     [forged] = through(site, delivering, from_bank())
     assert (results(true)["dmarc"], results(forged)["dmarc"]) == ("pass", "fail")
     assert [b"X-Spam-Flag: YES" in it for it in (true, forged)] == [False, True]
+
+
+@pytest.mark.parametrize("login", [True, False])
+def test_a_colleague_who_logged_in_is_no_forger(site, delivering, login):
+    [stored] = through(site, delivering, from_colleague(), login=login)
+    assert (b"X-Spam-Flag: YES" not in stored) == login
 
 
 def test_the_acl_tags_mail_with_our_verdict_alone(site):

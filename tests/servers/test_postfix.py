@@ -19,7 +19,7 @@ from tests.servers.client import Client, crlf, on_the_wire
 from tests.servers.listening import Listening, free_port
 from tests.servers.private import DOMAIN, Dovecot, Postfix, open_folder
 from tests.servers.proxying import is_spam, scanner, untagged
-from tests.servers.senders import BANK, STRANGER, ZONE, from_bank, results
+from tests.servers.senders import BANK, STRANGER, ZONE, from_bank, from_colleague, results
 from tests.servers.sink import Sink
 from tests.signing import key_records, signed
 
@@ -188,6 +188,24 @@ def test_a_sender_is_proven_and_a_forger_junked_whatever_the_forger_claims(site)
     assert results(arrives(lie + from_bank(), STRANGER, "Junk", " AUTH=news@bank.test"))["dmarc"] == "fail"
     forwarded = signed(from_bank("x" * 1200), "bank.test", "simple/simple")
     assert results(arrives(forwarded, STRANGER, "INBOX"))["dkim"] == "pass"
+
+
+@at("hop")
+@pytest.mark.parametrize(("login", "folder"), [("LOGIN=b", "INBOX"), ("", "Junk")])
+def test_a_colleague_who_logged_in_from_home_is_no_forger(site, login, folder):
+    message = from_colleague()
+    with Client(site.postfix.submission) as client, site.dovecot.login("a") as mailbox:
+        assert client.codes(f"XCLIENT ADDR=203.0.113.9 {login}".strip()) == ["220"]
+        client.hello()
+        assert client.send(message, f"a@{DOMAIN}", sender=f"b@{DOMAIN}") == ["250"]
+        assert mailbox.fetch(message, folder)
+
+
+@at("hop")
+def test_mail_from_a_program_on_the_server_is_no_forgery(site):
+    site.postfix.sendmail(message := from_colleague(), f"a@{DOMAIN}")
+    with site.dovecot.login("a") as mailbox:
+        assert mailbox.fetch(message, "INBOX")
 
 
 def await_watcher(site, user, mailbox):

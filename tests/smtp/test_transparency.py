@@ -1,4 +1,5 @@
 import random
+import re
 
 import pytest
 
@@ -39,6 +40,13 @@ def test_what_was_stuffed_arrives_as_it_was():
     for seed in range(3000):
         message = noise(seed).replace(b"\n", b"\r\n") + b"\r\n"
         assert received([on_the_wire(message) + b"QUIT"]) == (message, b"QUIT")
+
+
+def test_a_dot_goes_after_crlf_and_after_a_bare_line_feed_only_if_it_was_doubled():
+    for seed in range(3000):
+        sent = b"x" + noise(seed).replace(b"\r\n.\r\n", b"x") + b"x\r\n"
+        expected = re.sub(rb"(?<=\r\n)\.|(?<=\n)\.(?=\.)", b"", sent)
+        assert received([sent + b".\r\n"]) == (expected, b"")
 
 
 def test_what_arrives_does_not_depend_on_where_the_cuts_are():
