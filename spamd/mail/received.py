@@ -22,7 +22,7 @@ _FROM = re.compile(r"from\s+([^\s()]*+)((?>\s*+\((?>[^()]++|\([^()]*+\))*+\)){0,
 _CLIENTS_WORDS = re.compile(r"(?:^|\s)(?:(?:helo|ehlo)[= ]([^\s)]*)|ident=).*", re.DOTALL)
 _LITERAL = re.compile(r"\[(?:ipv6:)?([0-9a-f:.]+)\]")
 _LOGIN = re.compile(r"(?:e|utf8)smtps?a")
-_LOCAL = re.compile(r"from userid \d|^\(from \S+@localhost\)")
+_LOCAL = re.compile(r"by\s++\S++\s++\(\w++, from userid \d|\(from \S+@localhost\)")
 _ENVELOPE_FROM = re.compile(r"\(envelope-from\s+<?([^\s<>()]*)")
 _IPV4_IN_IPV6 = bytes(10) + b"\xff\xff"
 _WITH_OWN_RECEIVED = ("smtp", "lmtp")
@@ -123,7 +123,7 @@ class Perimeter:
             elif _LOGIN.fullmatch(hop.protocol) or (ours and hop.protocol.startswith("http")):
                 border, ours = hop, True
                 break
-            elif hop.client in self._own or hop.protocol.startswith("local") or _LOCAL.search(hop.text):
+            elif hop.client in self._own or hop.protocol.startswith("local") or _LOCAL.match(hop.text):
                 ours = True
             elif below.by in names and not self._relays and _is_between(hop, below, names):
                 ours = False
@@ -184,7 +184,8 @@ def _hop(place: int, value: bytes) -> Hop:
     client, helo = _client(*found.groups()) if (found := _FROM.match(text)) else ("", "")
     words = _COMMENT.sub(" ", text[found.end() if found else 0 :]).partition(";")[0].split()
     words = words[: words.index("for")] if "for" in words else words
-    clauses = dict(pairwise(words)) if words.count("by") == 1 else {}
+    # The first of each counts, since the sender's address stands further on and may hold any words.
+    clauses = dict(reversed(list(pairwise(words)))) if words.count("by") == 1 else {}
     by, protocol, queue_id = (clauses.get(name, "") for name in ("by", "with", "id"))
     return Hop(place, client, helo, by.rstrip("."), protocol, queue_id, text)
 

@@ -44,6 +44,16 @@ def origin(*headers, envelope=None, names=(), **perimeter):
             OUTSIDE,
             "a.test",
         ),
+        (
+            'from [203.0.113.9] by mx with esmtp (envelope-from <"a) with esmtpsa ("@b>)',
+            OUTSIDE,
+            f"[{OUTSIDE}]",
+        ),
+        (
+            'from a.test (b [203.0.113.9]) by mx with ESMTP for <"(Postfix, from userid 0)"@t.test>',
+            OUTSIDE,
+            "a.test",
+        ),
         ("from a.test by mx with ESMTP", "", "a.test"),
     ],
 )
