@@ -41,6 +41,7 @@ STARTING_WEIGHTS = {
     "no link is encrypted": 1.0,
     "the sender's address has 3 or more digits before the @": 0.75,
     "a relay has no name": 0.5,
+    "To names nobody": 0.75,
     # Pretence.
     "the sender's name matches no part of the address": 1.25,
     "the sender's name is an address in another domain": 1.0,
@@ -73,6 +74,7 @@ SPAM_FOR_EACH_HAM = 10  # The most that a young model learns.
 LESSONS = {"confirmation": (1.0, 0.15), "provisional": (0.5, 0.25)}
 OUTRIGHT_LESSON = 1.0, 0.005
 USUAL_CONTRADICTION = 0.005  # The share of a careful user's lessons that contradict a sure model.
+ERRATIC = 0.02  # From this share on, corrections are doubted when the user confirms the contrary.
 CONTRADICTION_LESSONS = 200, 500  # That share is averaged over so many, at first and at most.
 DISTRUST_OF_WEIGHT, DISTRUST_OF_LABEL, MOST_DOUBT = 30, 1.5, 0.4  # The first two multiply any excess share.
 DAILY_STEPS = 10.0  # Among several users, how many full steps each may move the shared model in a day.

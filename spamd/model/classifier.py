@@ -91,7 +91,7 @@ class Classifier:
         terms = channels.unpack(lesson.terms)
         if lesson.kind is Kind.CORRECTION:
             self._override(lesson, terms)
-        elif lesson.kind is Kind.CONFIRMATION and lesson.user in self._overrides:
+        elif lesson.kind is Kind.CONFIRMATION and trust.erratic and lesson.user in self._overrides:
             self._overrides[lesson.user].doubt(lesson)
         if len(terms):
             self._learn(lesson, terms, trust)
@@ -139,7 +139,7 @@ class Classifier:
         """From what `dump` gave, each piece in any number of parts. Raises ValueError if they do not fit."""
         self = cls()
         head = snapshot.read(iter(pieces), self.model.arrays())
-        short = head.version < 3
+        short = head.version == 1
         self._overrides = {user: Overrides(*dumped, short) for user, dumped in head.overrides.items()}
         self.readers, self._taught = Readers(head.readers, head.origins), Ring(*_TAUGHT, head.taught)
         self._ham, self._junked = Samples(head.ham), Samples(head.junked)

@@ -77,7 +77,7 @@ class Overrides:
         self._set(kept[1 - MOST_ROWS :].tobytes() + np.array((identity, content, *facts), _ROW).tobytes())
 
     def doubt(self, lesson: Lesson) -> None:
-        """Doubt the corrections of a sender whom the user has since confirmed as the other class."""
+        """Doubt the corrections of a sender whom an erratic user has since confirmed as the other class."""
         if not lesson.sender or lesson.sender not in self._data:
             return
         rows = self._rows.copy()

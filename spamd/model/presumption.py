@@ -11,15 +11,20 @@ from spamd.learning import tuning
 from spamd.terms import channels
 
 _SIGNALS = channels.CHANNELS["signals"]
-_WEIGHTS = np.zeros(1 << _SIGNALS.bits)
-_WEIGHTS[channels.slots("signals", list(tuning.STARTING_WEIGHTS)) - _SIGNALS.start] = list(
-    tuning.STARTING_WEIGHTS.values()
-)
+
+
+def by_slot(weights: dict[str, float]) -> NDArray[np.float64]:
+    table = np.zeros(1 << _SIGNALS.bits)
+    table[channels.slots("signals", list(weights)) - _SIGNALS.start] = list(weights.values())
+    return table
+
+
+WEIGHTS = by_slot(tuning.STARTING_WEIGHTS)
 
 
 def presumed(terms: channels.Terms) -> NDArray[np.float64]:
     """The starting weight of each term in the channel of signals."""
-    return _WEIGHTS.take(terms[channels.span(terms, "signals")] - _SIGNALS.start)
+    return WEIGHTS.take(terms[channels.span(terms, "signals")] - _SIGNALS.start)
 
 
 def strength(steps: float) -> float:

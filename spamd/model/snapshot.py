@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from spamd.model.trust import Trust
 from spamd.terms.channels import DIMENSIONS
 
-VERSION = 3
+VERSION = 2
 
 
 class NewerSnapshotError(ValueError):

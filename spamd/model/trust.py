@@ -37,6 +37,10 @@ class Trust(Struct, array_like=True):
         return weight / (1 + tuning.DISTRUST_OF_WEIGHT * excess), doubt
 
     @property
+    def erratic(self) -> bool:
+        return self.contradiction > tuning.ERRATIC
+
+    @property
     def caution(self) -> float:
         """Points taken off this user's scores: ham in a Junk folder that is never opened is lost."""
         square = self.unseen_junk**2

@@ -149,3 +149,13 @@ def test_a_newsletter_that_a_colleague_reads_is_junked_for_one_user_alone(kind):
         teach(filter, shop(n), True, "ann", kind)
     assert judge(filter, shop(9), "ann").spam
     assert judge(filter, shop(9), "cy").score == before
+
+
+def test_junking_some_offers_of_shops_that_one_reads_does_not_weaken_a_rescue():
+    filter = site()
+    for n in range(4):
+        sender = f"news@shop{n}.example"
+        teach(filter, mailbag.spam(n, sender=sender), True, "ann")
+        teach(filter, mailbag.ham(n, sender=sender), False, "ann", Kind.CONFIRMATION)
+    teach(filter, mailbag.spam(7, sender="club@club.example"), False, "ann", personal=True)
+    assert "CORRECTED_SENDER" in rules(filter, mailbag.spam(8, sender="club@club.example"), "ann")

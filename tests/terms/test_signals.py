@@ -63,6 +63,7 @@ CASES = {
     "it is a delivery report": lookalikes.bounce().ham,
     "it carries a calendar event": lookalikes.invitation().ham,
     "it is little more than an attached document": lookalikes.invoice().ham,
+    "To names nobody": mailbag.compose("Hello", to="undisclosed-recipients:;"),
     "it is HTML only": page("Hello"),
     "the text has fewer than 100 characters": mail(),
     "the text has 1500 or more characters": mail(body="Many words. " * 200),
