@@ -18,7 +18,8 @@ from spamd.envelope import Envelope
 from spamd.feedback.policy import Teaching
 from spamd.filter.scanner import Judged
 from spamd.lesson import Kind, Lesson
-from spamd.mail.message import Message, header_start
+from spamd.mail.header import header_start
+from spamd.mail.message import Message
 from spamd.mailstore.mailboxes import ONLY_USER
 from spamd.replay.corpus import Corpus, open_corpus
 from spamd.replay.run import replay
