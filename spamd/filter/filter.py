@@ -34,7 +34,7 @@ class Filter:
         """With no journal to `commit` to, lessons are learned at once and kept nowhere."""
         self.settings = settings
         self.plugins = Host(settings)
-        self._anonymous = Mailboxes(settings.mail_template).is_tree
+        self._anonymous = Mailboxes.of(settings).is_tree
         """Among several users, whom a message is for must not become a term."""
         self.classifier = Classifier()
         self.has_model = commit is None
@@ -48,7 +48,7 @@ class Filter:
     def reconfigure(self, settings: Settings) -> None:
         """Put new settings in force. If a plugin refuses them this raises SpamdError, and changes nothing."""
         self.plugins = Host(settings, self.plugins.listings)
-        self._anonymous = Mailboxes(settings.mail_template).is_tree
+        self._anonymous = Mailboxes.of(settings).is_tree
         self.settings = settings
 
     def read(self, message: Message) -> Document:

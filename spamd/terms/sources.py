@@ -40,7 +40,9 @@ class Sources(Struct, frozen=True):
 def read_sources(message: Message, anonymous: bool = False, proof: Proof = _NO_PROOF) -> Sources:
     """If `anonymous`, without whatever says whom the message is for."""
     content, header = message.content, header_text(message, anonymous)
-    subject, body = plain(message.subject)[:300], plain(own_text("\n".join(content.texts)))
+    own = 1 if message.structure.messages else len(content.texts)
+    written, attached = "\n".join(["", *content.texts[:own]]), " ".join(content.texts[own:])
+    subject, body = plain(message.subject)[:300], plain(own_text(written, attached))
     targets = [link.target[link.target.find("://") + 1 :].lstrip("/") for link in content.links[:_MOST_LINKS]]
     urls = [link.target[:300] for link in content.links[:_MOST_LINKS]] or _WRITTEN_URL.findall(body)
     route = read_route(message)

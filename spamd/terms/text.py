@@ -18,10 +18,12 @@ _INVISIBLE = re.compile(
 _GREEK_OR_CYRILLIC = "[\u03b1-\u052f]"
 _MIXED = re.compile(f"{_GREEK_OR_CYRILLIC}(?:[a-z]|(?<=[a-z].))")
 _OF_EITHER = re.compile(_GREEK_OR_CYRILLIC)
-_SEARCHED = 100_000
+_SEARCHED = 20_000
 _QUOTED_LINE = re.compile(r"\n>(.*)")
-_FORWARDED = re.compile(r"\n(?:-{4,20} ?[^\W\d]+ [^\W\d][\w ]{0,30}-{4,20}|_{20,80})\s+(?=\w{1,12} ?: )")
-"""The rule that clients draw above the header of a quoted message, in any language."""
+_RULE = re.compile(r"(?:----|____)\s++(?=\w{1,12} ?: )")
+"""Clients draw a line above the header of a forwarded message."""
+_ATTRIBUTION = re.compile(r"@[\w.-]{3,100}+>\s{0,9}+(?>[^\W\d]{1,12} ?){0,2}:\s")
+"""In any language, they end the line before a quotation with its author's address and a colon."""
 _DISGUISED = re.compile(f"[A-Za-z]{_INVISIBLE.pattern}+[A-Za-z]|[\U0001d400-\U0001d7ff]")
 _LONE_TWIN = re.compile(f"[a-z]{_GREEK_OR_CYRILLIC}+[a-z]")
 _WORD = re.compile(r"\w+")
@@ -43,14 +45,17 @@ def is_disguised(text: str) -> bool:
     return not text.isascii() and bool(_DISGUISED.search(text) or _LONE_TWIN.search(text.lower()))
 
 
-def own_text(text: str) -> str:
+def own_text(text: str, attached: str = "") -> str:
     """What the sender wrote, and the start of what they quote or forward; all of that, if they wrote none."""
-    if len(text) > _SEARCHED or not (">" in text or "---" in text or "___" in text):
-        return text
-    own, *forwarded = _FORWARDED.split("\n" + text, 1)
-    quoted = " ".join([*_QUOTED_LINE.findall(own), *forwarded])
-    own = _QUOTED_LINE.sub("", own).strip()
-    return f"{own} {quoted[: max(len(own), QUOTED_CHARACTERS)]}" if own else text
+    own, quoted = text[:_SEARCHED], ""
+    if "\n>" in own:
+        own, quoted = _QUOTED_LINE.sub("", own), " ".join(_QUOTED_LINE.findall(own))
+    elif ":" in own and (marks := [it.end() for it in (_RULE.search(own), _ATTRIBUTION.search(own)) if it]):
+        own, quoted = own[: min(marks)], own[min(marks) :]
+    if not (quoted or attached) or not (own := " ".join(own.split())):
+        return f"{text} {attached}"
+    quoted = " ".join(f"{quoted} {attached[:_SEARCHED]}".split())
+    return f"{own} {quoted[: max(len(own), QUOTED_CHARACTERS)]}"
 
 
 def _spaced_ends(text: str) -> str:

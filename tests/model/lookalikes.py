@@ -74,10 +74,10 @@ def footer():
     return Lookalikes(spam, note(0), [note(n) for n in (1, 2, 3)])
 
 
-def _warning(quotation, subject):
+def _warning(quotation, subject, kind=None, before=""):
     text = "Several of us got the message below this morning. It is not from our team, so please delete it."
     spam = sent(SCAM, "Mailbox storage exceeded", "helpdesk@mailbox-revalidation.example.net", 2)
-    return Lookalikes(spam, sent(f"{text}\n\n{quotation}", subject, "greta@example.org", 3), [])
+    return Lookalikes(spam, sent(f"{before}{text}\n\n{quotation}", subject, "greta@example.org", 3, kind), [])
 
 
 def quoted():
@@ -87,6 +87,16 @@ def quoted():
 def forwarded():
     header = "---------- Forwarded message ---------\nFrom: helpdesk@mailbox-revalidation.example.net\n\n"
     return _warning(header + SCAM, "Fwd: Mailbox storage exceeded")
+
+
+def quoted_in_html():
+    line = "Am 4. Januar schrieb Helpdesk &lt;helpdesk@mailbox-revalidation.example.net&gt;:"
+    return _warning(f"<div>{line}</div><blockquote>{SCAM}</blockquote>", "Vorsicht", "text/html")
+
+
+def attached():
+    part = _parts(("message/rfc822", quoted().spam.decode()))
+    return _warning(part, "Fwd: Mailbox storage exceeded", "multipart/mixed; boundary=part", "--part\n\n")
 
 
 def invoice():
@@ -146,4 +156,4 @@ def forgery(n):
     return shop(n, f"vps{n}.cheap-host{n}.example", f"http://larchlinen.account-check{n}.example.net/login")
 
 
-KINDS = footer, quoted, forwarded, invoice, bounce, invitation
+KINDS = footer, quoted, forwarded, quoted_in_html, attached, invoice, bounce, invitation

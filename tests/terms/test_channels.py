@@ -11,6 +11,7 @@ from spamd.terms.likeness import likeness, signature
 from spamd.terms.sources import read_sources
 from spamd.terms.text import plain
 from tests import mailbag
+from tests.model import lookalikes
 
 
 def terms_of(raw):
@@ -110,3 +111,17 @@ def test_padding_fields_change_no_term(name, on_top):
     padding, hop = [f"{it}: lorem ipsum" for it in names], ["Received: from pc ([203.0.113.9]) by mx.t.test"]
     padded = mailbag.spam(1, headers=padding + hop if on_top else hop + padding)
     assert np.array_equal(terms_of(padded), terms_of(mailbag.spam(1, headers=hop)))
+
+
+@pytest.mark.parametrize(
+    "kind", [lookalikes.quoted, lookalikes.forwarded, lookalikes.quoted_in_html, lookalikes.attached]
+)
+def test_only_the_start_of_a_quotation_is_read(kind):
+    text = read_sources(Message(kind().ham)).text
+    assert "please delete it" in text and "dear colleague" in text
+    assert "current password" not in text
+
+
+def test_a_message_that_is_all_quotation_is_read_whole():
+    quoted = "".join(f"> {line}\n" for line in lookalikes.SCAM.splitlines())
+    assert "current password" in read_sources(Message(mailbag.compose(quoted))).text
