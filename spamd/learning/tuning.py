@@ -51,6 +51,8 @@ STARTING_WEIGHTS = {
     "replies to this free mail go to another address": 1.5,
     "a link shows one domain and leads to another": 0.75,
     "it hides 300 or more characters of text (colour)": 1.5,
+    "it hides fewer than 300 characters of text (colour)": 0.5,
+    "it hides 300 or more characters of text (tiny)": 1.0,
     # A bare page with one thing to click.
     "it is HTML only": 0.5,
     "it has fewer than 4 links": 0.75,

@@ -64,6 +64,8 @@ CASES = {
     "it carries a calendar event": lookalikes.invitation().ham,
     "it is little more than an attached document": lookalikes.invoice().ham,
     "To names nobody": mailbag.compose("Hello", to="undisclosed-recipients:;"),
+    "it hides fewer than 300 characters of text (colour)": page('Hi<p style="color:#fff">filler</p>'),
+    "it hides 300 or more characters of text (tiny)": page(f'Hi<p style="font-size:0">{"filler " * 99}</p>'),
     "it is HTML only": page("Hello"),
     "the text has fewer than 100 characters": mail(),
     "the text has 1500 or more characters": mail(body="Many words. " * 200),
