@@ -20,10 +20,13 @@ _MIXED = re.compile(f"{_GREEK_OR_CYRILLIC}(?:[a-z]|(?<=[a-z].))")
 _OF_EITHER = re.compile(_GREEK_OR_CYRILLIC)
 _SEARCHED = 20_000
 _QUOTED_LINE = re.compile(r"\n>(.*)")
-_RULE = re.compile(r"(?:----|____)\s++(?=\w{1,12} ?: )")
-"""Clients draw a line above the header of a forwarded message."""
-_ATTRIBUTION = re.compile(r"@[\w.-]{3,100}+>\s{0,9}+(?>[^\W\d]{1,12} ?){0,2}:\s")
-"""In any language, they end the line before a quotation with its author's address and a colon."""
+# What clients put before a quotation in any language: a line above its header, or its author's address and a
+# colon. Patterns that each begin with a literal are searched several times as fast as one with a choice.
+_QUOTE_MARKS = (
+    re.compile(r"----\s++(?=\w{1,12} ?: )"),
+    re.compile(r"____\s++(?=\w{1,12} ?: )"),
+    re.compile(r"@[\w.-]{3,100}+>\s{0,9}+(?>[^\W\d]{1,12} ?){0,2}:\s"),
+)
 _DISGUISED = re.compile(f"[A-Za-z]{_INVISIBLE.pattern}+[A-Za-z]|[\U0001d400-\U0001d7ff]")
 _LONE_TWIN = re.compile(f"[a-z]{_GREEK_OR_CYRILLIC}+[a-z]")
 _WORD = re.compile(r"\w+")
@@ -50,7 +53,7 @@ def own_text(text: str, attached: str = "") -> str:
     own, quoted = text[:_SEARCHED], ""
     if "\n>" in own:
         own, quoted = _QUOTED_LINE.sub("", own), " ".join(_QUOTED_LINE.findall(own))
-    elif ":" in own and (marks := [it.end() for it in (_RULE.search(own), _ATTRIBUTION.search(own)) if it]):
+    elif marks := [found.end() for mark in _QUOTE_MARKS if (found := mark.search(own))]:
         own, quoted = own[: min(marks)], own[min(marks) :]
     if not (quoted or attached) or not (own := " ".join(own.split())):
         return f"{text} {attached}"
