@@ -23,6 +23,8 @@ TURN_SECONDS = 0.5
 """The least time between any two turns, since each may cost the server a login."""
 POLL_SECONDS = 0.25
 """The least time between any two polls, unless `poll_seconds` is shorter."""
+DORMANT_SECONDS = 1800.0
+"""Where there are too few seats, a user who has had no mail for this long is not polled, but takes turns."""
 PROMPT_SECONDS = 1.5
 """A server that takes longer than this to tell of a change is polled as well. Dovecot takes half a second."""
 SETUP_SECONDS = 2.0
@@ -174,15 +176,15 @@ class Monitor:
 
     def _polled(self) -> dict[str, float]:
         """Users whose Inbox or Junk could change unnoticed, and any who are active without NOTIFY."""
-        users, recent = [], time.monotonic() - ACTIVE_SECONDS
+        now, users = time.monotonic(), []
+        dormant = now - DORMANT_SECONDS if len(self._accounts) > len(self._seats) else -math.inf
         for user, account in self._accounts.items():
             seat = self._seats.get(user)
             if seat and None in seat.pushes and account.prompt is not False:
                 continue
-            deaf = seat and not (
-                account.prompt and seat.pushes and seat.pushes.keys() == {*self._wanted(user)}
-            )
-            if deaf or account.changed > recent or not self._most:
+            lacks_push = seat is not None and seat.pushes.keys() != {*self._wanted(user)}
+            unheard = seat and not (seat.pushes and account.prompt) and account.changed >= dormant
+            if lacks_push or unheard or account.changed > now - ACTIVE_SECONDS or not self._most:
                 users.append(user)
         return dict.fromkeys(users, self._entry.poll_seconds)
 
