@@ -20,6 +20,8 @@ class Account:
     cursors: dict[str, Cursor | None] = field(default_factory=dict)
     """None for a folder that is closed to us."""
     snapshots: dict[str, Snapshot] = field(default_factory=dict)
+    looked: float = 0.0
+    """When the latest look at the folders was asked for, or else ended. Infinite while one is under way."""
     surveyed: float = -math.inf
     """When all folders were last asked about."""
     searched: float = -math.inf

@@ -32,8 +32,12 @@ class ImapMailbox(Mailbox):
         due = (
             told or account.stale or account.is_active or time.monotonic() - account.surveyed > SURVEY_SECONDS
         )
-        if due or not self._cursors(self._list().busiest).items() <= account.cursors.items():
-            self._survey(told)
+        account.looked = math.inf
+        try:
+            if due or not self._cursors(self._list().busiest).items() <= account.cursors.items():
+                self._survey(told)
+        finally:
+            account.looked = time.monotonic()
         return {
             name: cursor and Folder(self.role(name), str(cursor.validity), str(cursor))
             for name, cursor in account.cursors.items()

@@ -46,7 +46,6 @@ class Monitor:
         self._most = seats
         self._accounts: dict[str, Account] = {}
         self._seats: dict[str, _Seat] = {}
-        self._looked: dict[str, float] = {}
         self._lock = threading.Lock()
         self._selector = selectors.DefaultSelector()
         self._closed = False
@@ -55,7 +54,7 @@ class Monitor:
     def follow(self, user: str, account: Account) -> None:
         """A look at this user is about to begin. This waits while push connections are set up."""
         with self._lock:
-            self._accounts[user], self._looked[user] = account, time.monotonic()
+            self._accounts[user], account.looked = account, time.monotonic()
             seat = None if self._closed else self._seat(user)
             if not seat or time.monotonic() - seat.set_up < SETUP_SECONDS:
                 return
@@ -77,7 +76,7 @@ class Monitor:
         with self._lock:
             for user in self._accounts.keys() - users:
                 self._unseat(user)
-                del self._accounts[user], self._looked[user]
+                del self._accounts[user]
 
     def close(self) -> None:
         self._closed = True
@@ -197,8 +196,8 @@ class Monitor:
 
     def _due(self, pauses: dict[str, float], now: float) -> list[str]:
         """The one user whose pause has been over for the longest, if any."""
-        user = min(pauses, key=lambda name: self._looked[name] + pauses[name], default=None)
-        if user is None or self._looked[user] + pauses[user] > now:
+        user = min(pauses, key=lambda name: self._accounts[name].looked + pauses[name], default=None)
+        if user is None or self._accounts[user].looked + pauses[user] > now:
             return []
-        self._looked[user] = now
+        self._accounts[user].looked = now
         return [user]

@@ -103,7 +103,7 @@ class ImapMail:
 
     def __init__(self, server, **entry):
         self.server, self.domain = server, f"d{next(_domains)}.test"
-        self.entry = server.master(self.domain, users=[], poll_seconds=0.02) | entry
+        self.entry = server.master(self.domain, users=[], poll_seconds=0.04) | entry
         self.settings = {"imap": [self.entry]}
         self.created = lambda user: None
         self._clients = {}

@@ -219,8 +219,8 @@ class Cyrus(Server):
         settings = folder / "imapd.conf"
         settings.write_text(_CYRUS.format(folder=folder, user="nobody"))
         (folder / "cyrus.conf").write_text(
-            f'START {{\n recover cmd="{self._programs}/ctl_cyrusdb -C {settings} -r"\n'
-            f' idled cmd="{self._programs}/idled -C {settings}"\n}}\n'
+            f'START {{\n recover cmd="{self._programs}/ctl_cyrusdb -C {settings} -r"\n}}\n'
+            f'DAEMON {{\n idled cmd="{self._programs}/idled -C {settings}"\n}}\n'
             f'SERVICES {{\n imap cmd="{self._programs}/imapd -C {settings}"'
             f' listen="127.0.0.1:{self.port}"\n}}\n'
         )

@@ -119,7 +119,7 @@ def unstarted():
     """Gives what is printed for servers that are not running."""
 
     def ask(*options, main="", master="", **dovecot):
-        postfix = Postfix(folder / "postfix", 1, main, master)
+        postfix = Postfix(folder / "postfix", free_port(), main, master)
         return printed(folder, stock_dovecot(folder, **dovecot), postfix, *options)
 
     with open_folder() as folder:
@@ -143,7 +143,7 @@ def test_encrypted_maildirs_are_watched_by_imap_on_a_port_of_their_own_if_need_b
 
 def test_users_whose_mail_lies_differently_are_watched_by_imap():
     with open_folder() as folder, stock_dovecot(folder, a="", b=f"userdb_home={folder}/elsewhere") as dovecot:
-        settings = settings_in(printed(folder, dovecot, Postfix(folder / "postfix", 1, "", "")))
+        settings = settings_in(printed(folder, dovecot, Postfix(folder / "postfix", free_port(), "", "")))
     assert settings["imap"][0]["users"] == [f"a@{DOMAIN}", f"b@{DOMAIN}"]
 
 
