@@ -17,7 +17,7 @@ import click
 import psutil
 from tqdm import tqdm
 
-from spamd.mail.message import header_end, header_start
+from spamd.mail.header import header_end, header_start
 from spamd.replay.corpus import open_corpus
 from spamd.settings.root import Settings
 from spamd.store import tallies

@@ -27,7 +27,7 @@ _DISTINCT = 20_000
 
 
 def _build(folder: Path, source: Corpus, users: int, each: int) -> None:
-    pool, entries = Client(folder / "pool"), source.entries[: max(_DISTINCT, each)]
+    pool, entries = Client(folder / "pool"), source.entries[: max(min(_DISTINCT, users * each), each)]
     paths = [pool.append(as_sent(source.read(e.name)), age=86400 * 3 + n) for n, e in enumerate(entries)]
     for user in tqdm(range(users), unit=" mailboxes", disable=None, leave=False):
         maildir = Client(folder / f"mail/user{user}", (*GOOD, ".Junk")).maildir

@@ -46,7 +46,7 @@ def decide(
     """What follows from a message's being `where` it is. Without `by_rule`, a user may have put it there."""
     if Flag.SEEN in where.gained_in_junk:
         habits = replace(habits, visited_junk=now)
-    settle = rules.settle_hours * 3600
+    settle, known = rules.settle_hours * 3600, record.junked is not None
     # Deleting a message does not take back the drag before it.
     came_to_junk = where.junk or (where.passed_junk and not where.good)
 
@@ -67,7 +67,10 @@ def decide(
 
     if not record.junked:
         if came_to_junk:
-            return _moved(record, habits, now, spam=True)
+            decision = _moved(record, habits, now, spam=True)
+            if known and where.arrived:  # It may be on its way out of Junk already.
+                return decision._replace(record=replace(decision.record, returned=now))
+            return decision
         confirmation = _left_in_good(record, where, habits, now, settle, rules)
         return _said(record, where, habits, now) or _taught(record, habits, confirmation)
 

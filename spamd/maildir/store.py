@@ -79,7 +79,7 @@ class MaildirMailbox(Maildir, Mailbox):
             fetched = super().fetch(copy, limit)
         except FileNotFoundError:
             if self.role(copy.folder) is Role.JUNK and (held := self._held.get(self.path, copy.key)):
-                return held
+                return held._replace(gone=True)
             raise
         if self.role(copy.folder) is Role.INBOX and len(fetched.raw) < min(limit, IDENTITY_BYTES):
             self._held.add(self.path, copy.key, fetched)

@@ -97,6 +97,8 @@ class Fetched(NamedTuple):
     """It is not mail that we can read: it is encrypted, for example."""
     synced: bool = False
     """A program has copied it here from a server."""
+    gone: bool = False
+    """The copy is no longer there, and this is from memory."""
 
 
 class Mailbox(ABC):

@@ -19,7 +19,7 @@ from spamd.mail.identity import delivery, fingerprint, identity
 from spamd.mail.message import Message
 from spamd.mail.printable import printable
 from spamd.mailstore.roles import GOOD, Role
-from spamd.mailstore.store import Copy
+from spamd.mailstore.store import Copy, Flag
 from spamd.state import corrections
 from spamd.state.trial import other_verdict
 from spamd.store import search
@@ -60,7 +60,7 @@ def sight(box: OpenMailbox, copy: Copy) -> Sighting:
     fetched = box.mail.fetch(copy, GLANCE_BYTES)
     if fetched.opaque:
         return Sighting(copy, fetched.received, fetched.placed)
-    message = Message(fetched.raw)
+    copy, message = copy._replace(flags=Flag.DELETED) if fetched.gone else copy, Message(fetched.raw)
     if len(fetched.raw) >= GLANCE_BYTES and not suffices(fetched.raw, message.body_start):
         message = Message(box.mail.fetch(copy, IDENTITY_BYTES).raw)
     stamp = read_stamp(box.state.scanner.key, message) or _rendered_stamp(box, message)

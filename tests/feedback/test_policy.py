@@ -58,6 +58,8 @@ def lessons(record, steps, habits=None, rules=None):
         (False, [INBOX, JUNK, INBOX, JUNK], [TO_SPAM, TO_HAM, TO_SPAM]),
         (False, [INBOX, BOTH, INBOX, SETTLED], [TO_SPAM]),
         (False, [INBOX, BOTH, ANOTHER_IN_INBOX], [TO_SPAM, TO_HAM]),
+        (False, [INBOX, GONE, BOTH, INBOX], [TO_SPAM, TO_HAM]),
+        (False, [INBOX, GONE, BOTH, JUNK, GONE], [TO_SPAM]),
         (True, [JUNK, GONE, SETTLED], []),
         (False, [INBOX, GONE, SETTLED], []),
         (False, [INBOX, SETTLED], []),
