@@ -15,7 +15,7 @@ _SIZES = {128 * 1024: 1, 1 << 20: 2, 16 << 20: 10, 100 << 20: 40}
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--messages", type=int, default=1000, help="how many of the smallest size")
+    parser.add_argument("--messages", type=int, default=500, help="how many of the smallest size")
     parser.add_argument("--seed", type=int, default=0)
     given, scanner, faults = parser.parse_args(), costly.scanner(), 0
     samples = costly.samples()

@@ -9,10 +9,13 @@ from spamd.mail.hidden import remove_hidden
 
 MAX_LINKS = 100
 """Links past this, in one part, are not read. Nor are images."""
+MAX_PARSED_CHARACTERS = 384 * 1024
+"""The parser can take 50 bytes for each."""
 LONGEST_TARGET = 2000
 LONGEST_LABEL = 300
 
 _BLOCK = re.compile(r"<(?=/?+(?:p|br|div|t[dhr]|li|h[1-6r]|blockquote)\b)", re.IGNORECASE | re.ASCII)
+_PIECE = re.compile(r".{1,50000}[^<]*+", re.DOTALL)
 _TAG = re.compile(r"<[^<>]*+>")
 _LONGEST_ALT = 2000
 _PIXEL = re.compile(r"\s*+[012](?:px)?\s*+")
@@ -21,11 +24,14 @@ _BACKDROP = re.compile(r"""background[^;(]{0,100}+\(["'\s]*+([^"')\s]*+)""", re.
 
 
 def read_html(source: str, most_tags: int) -> tuple[str, list[tuple[str, str]], list[str], dict[str, int]]:
-    """Tags past `most_tags` are only stripped."""
-    rest = ""
-    if len(source) > most_tags and source.count("<") > most_tags:
+    """Tags past `most_tags`, or past the limit of length, are only stripped."""
+    end = len(source)
+    if end > MAX_PARSED_CHARACTERS:
+        end = max(0, source.rfind("<", 0, MAX_PARSED_CHARACTERS))
+    if end > most_tags and source.count("<", 0, end) > most_tags:
         end = len(source) - len(source.split("<", most_tags + 1)[-1]) - 1
-        source, rest = source[:end], unescape(_TAG.sub("", _BLOCK.sub(" <", source[end:])))
+    rest = "".join([unescape(_TAG.sub("", _BLOCK.sub(" <", it))) for it in _PIECE.findall(source, end)])
+    source = source[:end]
     # Clients show a message within a body of their own, where a frameset cannot take the text's place.
     root = parse("<body>" + _BLOCK.sub(" <", source), positions=False)
     hidden = remove_hidden(root)

@@ -103,12 +103,17 @@ class _Children:
         self._loops = _Child(0) if for_loop else None
         self._idle: queue.LifoQueue[_Child] = queue.LifoQueue()
         self._taking = threading.Lock()
-        self._started = False
+        self._busy: set[_Child] = set()
+        self._start_seconds = 0.0
 
     def parse(self, sources: list[Source]) -> list[Page]:
-        child = self._take()
-        pages = child.ask([sources], _STALLED_SECONDS)
-        assert pages is not None
+        with self._taking:
+            self._busy.add(child := self._take())
+        try:
+            pages = child.ask([sources], _STALLED_SECONDS)
+            assert pages is not None
+        finally:
+            self._busy.discard(child)
         self._idle.put(child)
         return pages[0]
 
@@ -132,24 +137,21 @@ class _Children:
             child.end()
 
     def _take(self) -> _Child:
-        """Threads wait here in turn, so that a burst of short requests starts no crowd of children."""
-        with self._taking:
-            with suppress(queue.Empty):
-                while child := self._idle.get(timeout=_MOMENT_SECONDS if self._started else 0):
-                    if child.is_alive and time.monotonic() - child.asked < _IDLE_SECONDS:
-                        return child
-                    child.end()
-            self._started = True
-            try:
-                child = _Child(2 * _IDLE_SECONDS)
-                child.wait(_STALLED_SECONDS)
-            except (OSError, ParserError) as error:
-                troubles.report(
-                    "parser", trouble := f"HTML mail is not judged, since no parser starts: {error}"
-                )
-                raise ParserError(trouble) from error
-            troubles.report("parser", "")
-            return child
+        """It waits for a busy child as long as the last took to start, so a burst starts no crowd of them."""
+        with suppress(queue.Empty):
+            while child := self._idle.get(timeout=self._start_seconds if self._busy else 0):
+                if child.is_alive and time.monotonic() - child.asked < _IDLE_SECONDS:
+                    return child
+                child.end()
+        try:
+            child = _Child(2 * _IDLE_SECONDS)
+            child.wait(_STALLED_SECONDS)
+        except (OSError, ParserError) as error:
+            troubles.report("parser", trouble := f"HTML mail is not judged, since no parser starts: {error}")
+            raise ParserError(trouble) from error
+        troubles.report("parser", "")
+        self._start_seconds = time.monotonic() - child.asked
+        return child
 
 
 _children: _Children | None = None

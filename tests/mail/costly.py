@@ -1,6 +1,7 @@
 """Messages that are built to be costly, and what reading one costs: a few bytes, repeated in some place."""
 
 import base64
+import ctypes
 import gzip
 import os
 import pickle
@@ -202,6 +203,12 @@ def known(words):
         _MIXED + b'--b\nContent-Type: text/plain; name="' + b" =?" * 80_000 + b'"\n\n' + words,
     )
     yield "endless header", b"X-Spam-Flag: YES\na:\n" * 400_000 + b"\n" + words
+    for name, filling in (("NULs in HTML", b"\0"), ("quotes in a tag", b'"'), ("paragraphs", b"<p>")):
+        wide = "\U0001f600".encode()
+        yield (
+            name,
+            _HTML + words + wide + b"<a " + (filling * 380_000)[:380_000] + b"><p>" + filling * 500_000,
+        )
     yield "packed SVG", b"Content-Type: image/svg+xml\nContent-Transfer-Encoding: base64\n\n" + packed
 
 
@@ -280,6 +287,7 @@ def cost(scanner, raw):
     reading, writing = os.pipe()
     if not (child := os.fork()):
         try:
+            ctypes.CDLL(None).malloc_trim(0)  # Or memory that the parent freed would be used unseen.
             now = psutil.Process().memory_info()
             for limit, most in ((resource.RLIMIT_AS, now.vms + (1 << 30)), (resource.RLIMIT_CPU, 5)):
                 resource.setrlimit(limit, (most, most))
