@@ -6,11 +6,9 @@ from spamd.envelope import Envelope
 from spamd.mail.charsets import MAX_FIELD_BYTES, decode_header
 from spamd.mail.content import Content, read_content
 from spamd.mail.digests import body_digest
-from spamd.mail.header import body_fields, has_cr_line_ends, header_end, header_start, read_fields
+from spamd.mail.header import body_fields, has_cr_line_ends, read_fields
 from spamd.mail.lazy import lazy
 from spamd.mail.mime import Structure
-
-__all__ = ["Message", "header_end", "header_start"]
 
 _MOST_OF_A_NAME = 100
 _NESTED_COMMENTS = 4
