@@ -22,7 +22,7 @@ def teach(state: State, lessons: Sequence[Lesson]) -> int:
     if not corrections:
         return state.filter.teach(*others)
     state.database.open(create=True)
-    with locked(state.database, "/corrections"):
+    with locked(state.database, "/all", "corrections"):
         return state.filter.teach(*news(state.database, corrections), *others)
 
 

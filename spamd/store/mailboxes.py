@@ -2,9 +2,12 @@
 
 import fcntl
 import os
+import struct
+import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 import msgspec
 from sqlalchemy import Column, Connection, Executable, LargeBinary, Table, Text, bindparam, func, select
@@ -119,20 +122,20 @@ def editing(database: Database, user: str) -> Iterator[MailboxRow]:
 
 
 @contextmanager
-def locked(database: Database, user: str) -> Iterator[None]:
-    """Sole use of a user's rows, among all threads and processes. It is no transaction, and may last long."""
-    key = digest(user.encode())[:8]
+def locked(database: Database, user: str, scope: str = "users") -> Iterator[None]:
+    """Sole use of a user's rows, among all threads and processes. It is no transaction, and may last long.
+
+    A lock that is taken within another needs another `scope`.
+    """
+    number = int.from_bytes(digest(user.encode())[:8], signed=True)
     if isinstance(database.driver, Sqlite):
-        path = database.driver.path.with_name(f"{key.hex()}.lock")
-        with database.guarded("write"):
-            descriptor = _lock_file(os.fspath(path))
-        try:
+        with ExitStack() as stack:
+            with database.guarded("write"):
+                stack.enter_context(
+                    _byte_lock(database.driver.path.with_name(f"{scope}.lock"), number % 2**62)
+                )
             yield
-        finally:
-            path.unlink(missing_ok=True)
-            os.close(descriptor)
         return
-    number = int.from_bytes(key, signed=True)
     with database.guarded("write"):
         connection = database.engine.connect().execution_options(isolation_level="AUTOCOMMIT")
     try:
@@ -164,11 +167,16 @@ def drop(connection: Connection, table: Table, keys: Sequence[Mapping[str, objec
         )
 
 
-def _lock_file(path: str) -> int:
-    """Whoever held it before has unlinked it, so that none is left to pile up."""
-    while True:
-        descriptor = os.open(path, os.O_RDONLY | os.O_CREAT, 0o644)
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        if os.fstat(descriptor).st_nlink:
-            return descriptor
-        os.close(descriptor)
+@contextmanager
+def _byte_lock(path: Path, offset: int) -> Iterator[None]:
+    """Unlike POSIX's, an open file's lock keeps out other threads too. Only Linux has it for one byte."""
+    with open(os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600), "rb", buffering=0) as file:
+        if os.geteuid() == 0:
+            os.fchown(file.fileno(), (folder := path.parent.stat()).st_uid, folder.st_gid)
+        if sys.platform == "linux":
+            fcntl.fcntl(
+                file, fcntl.F_OFD_SETLKW, struct.pack("hhqqi0q", fcntl.F_WRLCK, os.SEEK_SET, offset, 1, 0)
+            )
+        else:
+            fcntl.flock(file, fcntl.LOCK_EX)
+        yield

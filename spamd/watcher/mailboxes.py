@@ -2,6 +2,7 @@
 
 import errno
 import logging
+import threading
 import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -43,15 +44,18 @@ class Clock:
         self.running = False
         self.now = 0.0
         self._ticked = time.monotonic()
+        self._lock = threading.Lock()
 
     def tick(self) -> float:
-        last, self._ticked = self._ticked, time.monotonic()
-        self.now += min(max(self._ticked - last, 0), _LONGEST_TICK) * self.running
-        return self.now
+        with self._lock:
+            last, self._ticked = self._ticked, time.monotonic()
+            self.now += min(self._ticked - last, _LONGEST_TICK) * self.running
+            return self.now
 
     def catch_up(self, seconds: float) -> None:
         """Never be behind a time that an earlier run, or another daemon, has stored."""
-        self.now = max(self.now, seconds)
+        with self._lock:
+            self.now = max(self.now, seconds)
 
 
 class UnregisteredError(Exception):

@@ -161,7 +161,8 @@ class Step:
 
     def _decide(self, it: bytes, was: RecordRow | None, copies: list[Copy], due: bool, passed: bool) -> None:
         box, seen, rules = self.box, self._sightings.get(it), self.box.state.settings.learning
-        where, quiet = self._whereabouts(copies, not was), self._touched[it] or box.row.resync
+        first = bool(seen and seen.recent and not was)  # The flags of migrated mail are no news.
+        where, quiet = self._whereabouts(copies, first), self._touched[it] or box.row.resync
         by_rule = self.changes.watched and self.changes.missed.isdisjoint(GOOD)
         if was and not copies and due and (was.due or 0) <= box.now:
             self._rows[it] = None

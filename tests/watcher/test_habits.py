@@ -117,6 +117,13 @@ def test_a_keyword_that_is_set_on_arrival_is_a_rules_work(rig, ada, seconds, per
     assert rig.lessons[0].personal is personal
 
 
+def test_the_flags_of_old_mail_that_is_migrated_teach_nothing(rig, ada):
+    rig.stop()
+    ada.flag(ada.append(spam(1), age=30 * DAY), ["S", "$Junk"])
+    ada.append(ham(1), ".Junk", "RS", age=30 * DAY)
+    assert rig.start().taught() == []
+
+
 def test_the_first_start_heeds_answers_and_keywords(rig):
     ada = rig.client()
     ada.flag(ada.append(ham(1), ".Junk", age=DAY), "RS")

@@ -305,7 +305,6 @@ def test_the_lock_on_a_user_is_theirs_alone_and_is_held_by_no_transaction(tmp_pa
             assert taken == ["bo"]
         threads[0].join(60)
     assert taken == ["bo", "ada"]
-    assert not list(tmp_path.glob("*.lock"))
 
 
 def test_mail_that_comes_while_there_is_no_model_is_filed_once_there_is(rig, ada):
