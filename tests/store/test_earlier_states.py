@@ -7,13 +7,14 @@ import pytest
 import zstandard
 from click.testing import CliRunner
 
+from spamd import __version__
 from spamd.cli.main import spamd
 from spamd.state.state import State
 from tests.store.databases import new_settings
 from tests.store.fixture import FIXTURES, Installation, differences, rescan
 from tests.trained import judge
 
-pytestmark = pytest.mark.parametrize("release", sorted(FIXTURES.iterdir()), ids=lambda path: path.name)
+each_release = pytest.mark.parametrize("release", sorted(FIXTURES.iterdir()), ids=lambda path: path.name)
 
 
 def expected(release):
@@ -35,6 +36,11 @@ def changed(settings, probes):
         return differences(probes, probe)
 
 
+def test_this_version_has_a_fixture():
+    assert (FIXTURES / __version__).is_dir(), "run: python -m tests.store.fixture"
+
+
+@each_release
 @pytest.mark.parametrize("form", ["state", "sqlite", "postgresql"])
 def test_all_that_was_learned_is_kept_and_can_still_be_undone(tmp_path, release, form):
     settings = new_settings(tmp_path / "state", "sqlite" if form == "state" else form)
@@ -56,6 +62,7 @@ def test_all_that_was_learned_is_kept_and_can_still_be_undone(tmp_path, release,
     assert changed(settings, probes) == ["a junked message", "a junked sender"]
 
 
+@each_release
 def test_the_mail_as_it_lies_teaches_nothing_again_and_new_drags_do(tmp_path, release):
     site = Installation(tmp_path)
     unpack(release, site.state)
