@@ -10,9 +10,9 @@ def main() -> None:
 
         if hand_off(sys.argv[2:]):
             return
-    from spamd.cli.main import run
+    from spamd.cli import main as commands
 
-    run()
+    commands.main()
 
 
 if __name__ == "__main__":

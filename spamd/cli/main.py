@@ -35,7 +35,7 @@ def spamd() -> None:
     """A spam filter that users train by dragging mail between Junk and Inbox."""
 
 
-def run() -> None:
+def main() -> None:
     """Run a command. Whatever goes wrong is told in one line, with a status other than 0."""
     # Our vectors are too short to gain from BLAS threads, which cost start-up time and spin while idle.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
