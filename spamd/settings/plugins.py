@@ -10,7 +10,7 @@ from spamd.settings.table import Table
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
-ALWAYS_ON = ("evasion", "impersonation", "lists", "rules")
+ALWAYS_ON = ("impersonation", "lists", "rules")
 """These need no table."""
 _BUNDLED = sorted((*ALWAYS_ON, "attachments", "authentication", "blocklists", "correspondents", "links"))
 

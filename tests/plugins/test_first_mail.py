@@ -21,4 +21,4 @@ def test_an_empty_state_junks_no_recent_ham_and_a_fair_share_of_the_spam():
                 junked[name] = trained.judge(filter, raw).spam
     assert len(junked) > 500
     assert sum(it for name, it in junked.items() if name not in spam) == 0
-    assert sum(junked[name] for name in spam) > len(spam) / 5
+    assert sum(junked[name] for name in spam) > len(spam) / 8

@@ -19,8 +19,6 @@ MEANINGS = {
     "FROM_LOOK_ALIKE": "The From domain imitates a protected one.",
     "PROTECTED_NAME": "An outside address uses a protected display name.",
     "OWN_ADDRESS_AS_NAME": "An outside address shows one of the site's addresses as its name.",
-    "DISGUISED_LETTERS": "The name or subject is spelt with look-alike or invisible characters.",
-    "THROWAWAY_DOMAIN": "The sender's domain has every mark of one made for a single campaign.",
     "CLIENT_LISTED": "The host that sent it is on a DNS blocklist.",
     "DOMAIN_LISTED": "Its sender or a link is in a domain on a DNS blocklist.",
     "REPLY_TO_OWN_MAIL": "It answers a message that the user sent.",
