@@ -1,8 +1,8 @@
 """A parser is made to fail on marked pages, as a bug in it would."""
 
 import asyncio
-import signal
 import socket
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -17,7 +17,7 @@ from tests.running import ANY_PORT, eventually
 from tests.web.client import WebDaemon
 
 FAULTS = """
-import ctypes, sys, time
+import ctypes, os, sys, time
 if "spamd.mail.markup" in sys.orig_argv:
     import turbohtml
 
@@ -29,6 +29,7 @@ if "spamd.mail.markup" in sys.orig_argv:
         if "GROW" in source:
             bytearray(10**9)
         if "STALL" in source:
+            open(__file__ + ".%d" % os.getpid(), "w").close()
             time.sleep(100)
         return real(source, **options)
 
@@ -40,9 +41,25 @@ def page(words, size=0):
     return b"From: a@example.org\nContent-Type: text/html\n\n<p>" + words + b"\nmore" * size
 
 
-def parsers(process=None):
-    running = [it for it in psutil.Process(process).children() if it.status() != psutil.STATUS_ZOMBIE]
-    return [it for it in running if "spamd.mail.markup" in it.cmdline()]
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def parsers(parent=None):
+    found = []
+    for child in psutil.Process(parent).children():
+        with suppress(psutil.NoSuchProcess):
+            found += [child] if "spamd.mail.markup" in child.cmdline() else []
+    return found
+
+
+def kill(children):
+    """A child that dies with a message in hand costs that message, so this waits until they are gone."""
+    for child in children:
+        child.kill()
+    eventually(lambda: not any(map(is_alive, children)))
 
 
 @pytest.fixture
@@ -63,7 +80,7 @@ def test_a_failure_names_its_cause_and_the_next_message_is_read(faulty, fault, c
     assert not parsers()
 
 
-def test_other_mail_is_judged_while_a_parser_hangs(faulty):
+def test_other_mail_is_judged_while_a_parser_hangs(faulty, tmp_path):
     async def scan():
         scanner = Scanner(Filter(Settings()), bytes(32))
 
@@ -72,12 +89,13 @@ def test_other_mail_is_judged_while_a_parser_hangs(faulty):
 
         assert await verdict(page(b"Hi"))
         stalled = asyncio.create_task(verdict(page(b"STALL")))
-        await asyncio.sleep(0)
+        await asyncio.to_thread(eventually, lambda: list(tmp_path.glob("sitecustomize.py.*")))
         assert all(await asyncio.gather(*[verdict(page(b"Hi", size)) for size in (0, 0, 50_000)]))
         assert not stalled.done()
-        for child in parsers():
-            child.kill()
-        assert await stalled is None
+        while not stalled.done():  # A thread may be trying it once more.
+            kill(parsers())
+            await asyncio.wait([stalled], timeout=1)
+        assert stalled.result() is None
         assert await verdict(page(b"Hi"))
 
     with isolation.isolated():
@@ -100,10 +118,9 @@ def test_a_crash_costs_one_message_its_tags_in_every_way_in(faulty, tmp_path):
             answer = daemon.request(f"/api/{call}", raw)
             assert answer.status >= 400 and "parser failed" in answer.text
 
-        for child in parsers(daemon.process.pid):
-            child.send_signal(signal.SIGKILL)
+        kill(parsers(daemon.process.pid))
         daemon.send(page(b"Hi"))
         assert b"X-Spam-Status" in daemon.inbox()[-1].read_bytes()
         left = parsers(daemon.process.pid)
         daemon.kill()
-        eventually(lambda: not any(it.is_running() and it.status() != psutil.STATUS_ZOMBIE for it in left))
+        eventually(lambda: not any(map(is_alive, left)))
