@@ -18,12 +18,13 @@ from spamd.settings.root import Settings
 from spamd.terms.document import Document
 
 USERS, WRONG_DRAGS = 10, 500
+TREE = Settings(maildir="/srv/mail/{user}")
 CONDUCTS = ("as the others", "drags 500 good messages at once", "drags 500 as they come", "never opens it")
 
 
 def others_errors(mail: list[tuple[Document, bool]], conduct: str) -> tuple[int, int, int]:
     """Their ham misfiled, their ham, and their spam missed."""
-    filter, chance = Filter(Settings()), random.Random(0)
+    filter, chance = Filter(TREE), random.Random(0)
     users = [User(Shipped(filter, f"user{n}"), Behaviour()) for n in range(USERS)]
     kept: list[Held] = []
     left, misfiled, ham, missed = WRONG_DRAGS, 0, 0, 0
@@ -55,7 +56,7 @@ def others_errors(mail: list[tuple[Document, bool]], conduct: str) -> tuple[int,
 @click.argument("path", metavar="CORPUS", type=click.Path(exists=True, path_type=Path))
 @click.option("--messages", default=30_000, show_default=True)
 def main(path: Path, messages: int) -> None:
-    read = Filter(Settings()).read
+    read = Filter(TREE).read
     with open_corpus(path) as corpus:
         mail = [(read(Message(corpus.read(entry.name))), entry.spam) for entry in corpus.entries[:messages]]
     print("| The first user | Others' ham misfiled | Others' spam missed |\n|---|--:|--:|")
