@@ -46,7 +46,8 @@ def read_signals(
     links = _URL.findall("\n".join(urls[:_MOST_LINKS]))
     linked = list(dict.fromkeys(map(registered, dict.fromkeys(name for _, name in links))))
     images = _URL.findall("\n".join(it[:300] for it in message.content.images[:_MOST_LINKS]))
-    pictured = list(dict.fromkeys(map(registered, dict.fromkeys(name for _, name in images))))
+    image_hosts = list(dict.fromkeys(canonical(name) for _, name in images))
+    pictured = list(dict.fromkeys(map(registered, image_hosts)))
     statements = [
         *_of_sender(message, host, domain),
         *_of_header(message, domain, route),
@@ -63,7 +64,7 @@ def read_signals(
         names.append(f"the proven domain is {readable(domain)}")
     for it in linked[:_MOST_DOMAINS]:
         names += [f"a link leads to {readable(it)}", f"a link's suffix is {_suffix(it)}"]
-    names += [f"an image comes from {readable(it)}" for it in pictured[:_MOST_DOMAINS]]
+    names += [f"an image comes from {readable(it)}" for it in (*pictured[:_MOST_DOMAINS], *image_hosts[:2])]
     return statements, names
 
 

@@ -66,6 +66,7 @@ CASES = {
     "To names nobody": mailbag.compose("Hello", to="undisclosed-recipients:;"),
     "it hides fewer than 300 characters of text (colour)": page('Hi<p style="color:#fff">filler</p>'),
     "it hides 300 or more characters of text (tiny)": page(f'Hi<p style="font-size:0">{"filler " * 99}</p>'),
+    "an image comes from cdn.pictures.example": page('<img src="https://CDN.pictures.example/1.png">'),
     "it is HTML only": page("Hello"),
     "the text has fewer than 100 characters": mail(),
     "the text has 1500 or more characters": mail(body="Many words. " * 200),
