@@ -18,7 +18,7 @@ _LINE = re.compile(rb"([2-5]\d\d)(?:(-)| |(?=\r?\n))(.*)\n")
 _NOT_ABOUT_THE_MAIL = ("421", "503", "530")
 
 
-class Link(asyncio.Protocol):
+class RelayLink(asyncio.Protocol):
     _transport: asyncio.Transport
 
     def __init__(self, seconds: float) -> None:

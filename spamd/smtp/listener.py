@@ -18,10 +18,10 @@ from spamd.network.spool import NoRoomError, Spool
 from spamd.settings.network import Network
 from spamd.smtp.local import Local
 from spamd.smtp.relay import Relay, signature
-from spamd.smtp.route import Origin, Route, has_control, name_of, parse_path
+from spamd.smtp.route import MailFrom, Route, has_control, name_of, parse_path
 from spamd.smtp.server import SmtpServer
 from spamd.smtp.transaction import Transaction
-from spamd.smtp.transparency import Arrival
+from spamd.smtp.transparency import DataReader
 
 log = logging.getLogger(__name__)
 
@@ -131,7 +131,7 @@ class SmtpSession(SmtpServer):
         elif any(map(self._declares_too_much, sender.parameters)):
             await self.answer(_TOO_LARGE)
         else:
-            origin = Origin(sender, self._xforward, not self._lmtp, self._helo, self.peer)
+            origin = MailFrom(sender, self._xforward, not self._lmtp, self._helo, self.peer)
             self._transaction = Transaction(self.listener.scanner, self._route, origin, self.say)
             await self.answer("250 2.1.0 Ok")
 
@@ -150,7 +150,7 @@ class SmtpSession(SmtpServer):
             return await self.push("503 5.5.1 No recipient has been accepted")
         self.say("354 End with <CR><LF>.<CR><LF>")
         with Spool(self.listener.scanner.settings) as spool:
-            await self.receive(Arrival(spool.write))
+            await self.receive(DataReader(spool.write))
             try:
                 if spool.whole:
                     await transaction.finish(await spool.read())

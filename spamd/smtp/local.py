@@ -16,7 +16,7 @@ from spamd.mail.printable import printable
 from spamd.maildir.delivery import Delivery, marked
 from spamd.mailstore.mailboxes import Mailboxes
 from spamd.settings.folders import Folders
-from spamd.smtp.route import ONE_AT_A_TIME, Answer, Origin, Recipient, Reply
+from spamd.smtp.route import ONE_AT_A_TIME, Answer, MailFrom, RcptTo, Reply
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ class Local:
         self._delivery = Delivery(mailboxes, folders)
         self._delivery.prepare()
 
-    def begin(self, origin: Origin) -> "_LocalTransfer":
+    def begin(self, origin: MailFrom) -> "_LocalTransfer":
         return _LocalTransfer(self._delivery, origin)
 
     async def takes_dsn(self) -> bool:
@@ -41,12 +41,12 @@ class Local:
 
 
 class _LocalTransfer:
-    def __init__(self, delivery: Delivery, origin: Origin) -> None:
+    def __init__(self, delivery: Delivery, origin: MailFrom) -> None:
         self._delivery = delivery
         self._origin = origin
         self._user: str | None = None
 
-    async def add(self, recipient: Recipient, last: bool = False) -> Reply:
+    async def add(self, recipient: RcptTo, last: bool = False) -> Reply:
         user = recipient.user
         if user is None or not await self._exists(user):
             return "550 5.1.1 No such user"
@@ -55,7 +55,7 @@ class _LocalTransfer:
         self._user = user
         return "250 2.1.5 Ok"
 
-    async def send(self, recipients: list[Recipient], raw: bytes, action: Action, answer: Answer) -> None:
+    async def send(self, recipients: list[RcptTo], raw: bytes, action: Action, answer: Answer) -> None:
         """One copy for each user, however many of the addresses are theirs."""
         replies: dict[str, Reply] = {}
         for recipient in recipients:
@@ -88,7 +88,7 @@ class _LocalTransfer:
         troubles.report(_TOPIC, "")
         return "250 2.0.0 Delivered"
 
-    def _trace(self, recipient: Recipient) -> list[tuple[str, str]]:
+    def _trace(self, recipient: RcptTo) -> list[tuple[str, str]]:
         """The fields that the final delivery adds (RFC 5321 4.4)."""
         origin = self._origin
         helo = re.sub(r"[^\w.:\[\]-]", "?", origin.helo[:255], flags=re.ASCII)

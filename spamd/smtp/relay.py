@@ -16,8 +16,8 @@ from spamd.filter.actions import Action
 from spamd.network.listener import in_bulk
 from spamd.settings.network import next_hop
 from spamd.settings.root import Settings
-from spamd.smtp.link import Link
-from spamd.smtp.route import ONE_AT_A_TIME, Answer, MailPath, Origin, Recipient, Reply, name_of
+from spamd.smtp.link import RelayLink
+from spamd.smtp.route import ONE_AT_A_TIME, Answer, MailFrom, MailPath, RcptTo, Reply, name_of
 from spamd.smtp.transparency import stuffed
 
 log = logging.getLogger(__name__)
@@ -54,12 +54,12 @@ class Relay:
             )
         except OSError as error:
             raise SpamdError(f"cannot use the certificates in {network.relay_ca}: {error}") from error
-        self._kept: list[Link] = []
+        self._kept: list[RelayLink] = []
         self._takes_dsn: bool | None = None
         self._probe: asyncio.Task[None] | None = None
         self._closed = False
 
-    def begin(self, origin: Origin) -> "_RelayTransfer":
+    def begin(self, origin: MailFrom) -> "_RelayTransfer":
         return _RelayTransfer(self, origin)
 
     async def takes_dsn(self) -> bool:
@@ -78,10 +78,10 @@ class Relay:
         while link := self.kept():
             link.quit()
 
-    async def connect(self) -> Link:
+    async def connect(self) -> RelayLink:
         """A new connection, ready for MAIL; or a SpamdError that says why there can be none."""
         seconds = min(CONNECT_SECONDS, self._network.relay_seconds)
-        link, loop, hop = Link(self._network.relay_seconds), asyncio.get_running_loop(), self.hop
+        link, loop, hop = RelayLink(self._network.relay_seconds), asyncio.get_running_loop(), self.hop
         try:
             async with asyncio.timeout(seconds):
                 if hop.path:
@@ -100,13 +100,13 @@ class Relay:
         self._takes_dsn = "DSN" in link.extensions
         return link
 
-    def keep(self, link: Link) -> None:
+    def keep(self, link: RelayLink) -> None:
         link.rest(KEEP_SECONDS)
         if self._kept and self._kept[0].fault:
             del self._kept[0]
         self._kept.append(link)
 
-    def kept(self) -> Link | None:
+    def kept(self) -> RelayLink | None:
         """The connection that was used last, so that those no longer needed expire."""
         while self._kept:
             if not (link := self._kept.pop()).fault:
@@ -137,18 +137,18 @@ class Relay:
 
 
 class _RelayTransfer:
-    def __init__(self, relay: Relay, origin: Origin) -> None:
+    def __init__(self, relay: Relay, origin: MailFrom) -> None:
         self._relay = relay
         self._origin = origin
-        self._link: Link | None = None
+        self._link: RelayLink | None = None
         """The connection on which MAIL has been accepted."""
-        self._added: list[Recipient] = []
+        self._added: list[RcptTo] = []
         self._refusal: Reply = ""
         """Why the transaction could not be opened. It holds for every recipient."""
         self._to_data: Reply = ""
         """The reply to DATA, if that was sent ahead."""
 
-    async def add(self, recipient: Recipient, last: bool = False) -> Reply:
+    async def add(self, recipient: RcptTo, last: bool = False) -> Reply:
         if self._added and self._origin.one_reply and self._relay.hop.lmtp:
             return ONE_AT_A_TIME
         if self._link:
@@ -159,7 +159,7 @@ class _RelayTransfer:
             self._added.append(recipient)
         return reply
 
-    async def send(self, recipients: list[Recipient], raw: bytes, action: Action, answer: Answer) -> None:
+    async def send(self, recipients: list[RcptTo], raw: bytes, action: Action, answer: Answer) -> None:
         if refusal := await self._begin_data(recipients):
             for _ in recipients:
                 answer(refusal)
@@ -182,7 +182,7 @@ class _RelayTransfer:
             self._relay.keep(link)
             self._link = None
 
-    async def _begin_data(self, recipients: list[Recipient]) -> Reply:
+    async def _begin_data(self, recipients: list[RcptTo]) -> Reply:
         """Empty if the next hop now waits for the message to these recipients; or else why it does not."""
         if recipients != self._added or not self._link or self._link.fault:
             # The recipients get different versions, or the next hop tired of a slow client: start over.
@@ -203,7 +203,7 @@ class _RelayTransfer:
             self._link.quit()
         self._link, self._added, self._refusal, self._to_data = None, [], "", ""
 
-    async def _open(self, recipient: Recipient, only: bool) -> Reply:
+    async def _open(self, recipient: RcptTo, only: bool) -> Reply:
         """Send MAIL together with the first RCPT, and with DATA if there will be no other."""
         kept = self._relay.kept()
         try:
@@ -235,7 +235,7 @@ class _RelayTransfer:
         return self._refusal or to_recipient
 
 
-def _command(verb: str, path: MailPath, link: Link) -> str:
+def _command(verb: str, path: MailPath, link: RelayLink) -> str:
     """With only the parameters that the next hop has advertised: Dovecot answers 555 to the others."""
     allowed = [each for each in path.parameters if _EXTENSION_FOR.get(name_of(each)) in link.extensions]
     return " ".join([f"{verb}:<{path.address}>", *allowed])

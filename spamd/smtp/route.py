@@ -39,12 +39,12 @@ class MailPath(Struct, frozen=True):
         return _text(self.address)
 
 
-class Recipient(Struct, frozen=True):
+class RcptTo(Struct, frozen=True):
     path: MailPath
     user: str | None
 
 
-class Origin(Struct, frozen=True):
+class MailFrom(Struct, frozen=True):
     sender: MailPath
     xforward: list[list[str]]
     """The attributes of each XFORWARD command."""
@@ -54,7 +54,7 @@ class Origin(Struct, frozen=True):
     peer: str
     """The IP address of the mail server that spoke to us; empty on a Unix socket."""
 
-    def envelope(self, recipients: list[Recipient]) -> Envelope:
+    def envelope(self, recipients: list[RcptTo]) -> Envelope:
         """Our peer is the mail server, so only XFORWARD tells of the client."""
         told = _decoded(each for command in self.xforward for each in command)
         # Postfix sends XFORWARD, and no login. Before its queue, AUTH= is whatever a stranger wrote.
@@ -73,10 +73,10 @@ class Origin(Struct, frozen=True):
 class Transfer(Protocol):
     """One transaction's way onward."""
 
-    async def add(self, recipient: Recipient, last: bool = False) -> Reply:
+    async def add(self, recipient: RcptTo, last: bool = False) -> Reply:
         """Whether mail for this recipient will be taken. `last` says that DATA is known to follow."""
 
-    async def send(self, recipients: list[Recipient], raw: bytes, action: Action, answer: Answer) -> None:
+    async def send(self, recipients: list[RcptTo], raw: bytes, action: Action, answer: Answer) -> None:
         """Send one version of the message to some of those added.
 
         `answer` gets a reply for each in turn, as soon as that is known. 2xx means that the message is safe.
@@ -87,7 +87,7 @@ class Transfer(Protocol):
 
 
 class Route(Protocol):
-    def begin(self, origin: Origin) -> Transfer: ...
+    def begin(self, origin: MailFrom) -> Transfer: ...
 
     async def takes_dsn(self) -> bool:
         """Whether the duty to send delivery notifications can be handed on."""

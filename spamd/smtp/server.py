@@ -20,7 +20,7 @@ from aiosmtpd.smtp import SMTP
 from spamd.mail.cutting import PIECE_BYTES
 from spamd.network.listener import Listener, client_address
 from spamd.smtp.route import Reply, enhanced
-from spamd.smtp.transparency import Arrival
+from spamd.smtp.transparency import DataReader
 
 # aiosmtpd logs every command, with its addresses, and prepares those lines even if they are not wanted.
 logging.getLogger("mail.log").setLevel(logging.ERROR)
@@ -46,7 +46,7 @@ class SmtpServer(SMTP):
         self.listener = listener
         self._idle_seconds = listener.network.idle_seconds
         self._unread: bytearray = reader._buffer  # type: ignore[attr-defined]
-        self._arrival: Arrival | None = None
+        self._data: DataReader | None = None
         self._held = ""
         self._spoken = False
 
@@ -100,9 +100,9 @@ class SmtpServer(SMTP):
         self._spoken = True
         await self.flush()
 
-    async def receive(self, arrival: Arrival) -> None:
+    async def receive(self, reader: DataReader) -> None:
         """Feed it what the client sends, until the message ends. The idle limit then rests until `flush`."""
-        self._arrival, self._next_piece = arrival, PIECE_BYTES
+        self._data, self._next_piece = reader, PIECE_BYTES
         self._arrived: asyncio.Future[None] = self.loop.create_future()
         if self._unread:
             self.data_received(await self._reader.read(len(self._unread)))
@@ -121,14 +121,14 @@ class SmtpServer(SMTP):
         super().connection_made(transport)
 
     def data_received(self, data: bytes) -> None:
-        if arrival := self._arrival:
-            if (after := arrival.feed(data)) is None:
-                if arrival.size >= self._next_piece:
-                    self._next_piece = arrival.size + PIECE_BYTES
+        if reader := self._data:
+            if (after := reader.feed(data)) is None:
+                if reader.size >= self._next_piece:
+                    self._next_piece = reader.size + PIECE_BYTES
                     self._reset_timeout()  # A mere trickle counts as idle.
                     self._give_way()
                 return
-            self._arrival, data = None, after
+            self._data, data = None, after
             if not self._arrived.cancelled():
                 self._arrived.set_result(None)
         self._reader.feed_data(data)

@@ -10,7 +10,7 @@ from spamd.filter.scanner import Scanner
 from spamd.filter.stamp import read_stamp
 from spamd.mail.message import Message
 from spamd.network.listener import REFUSAL
-from spamd.smtp.route import Answer, MailPath, Origin, Recipient, Reply, Route
+from spamd.smtp.route import Answer, MailFrom, MailPath, RcptTo, Reply, Route
 from spamd.verdict import Verdict
 
 log = logging.getLogger(__name__)
@@ -22,9 +22,9 @@ long before Postfix would bounce it at 50 hops; when it is tried again, the stam
 
 
 class Transaction:
-    def __init__(self, scanner: Scanner, route: Route, origin: Origin, answer: Answer) -> None:
+    def __init__(self, scanner: Scanner, route: Route, origin: MailFrom, answer: Answer) -> None:
         """`answer` gets the replies to the message, each as soon as it is known."""
-        self.recipients: list[Recipient] = []
+        self.recipients: list[RcptTo] = []
         self._scanner = scanner
         self._origin = origin
         self._answer = answer
@@ -35,7 +35,7 @@ class Transaction:
     async def add(self, path: MailPath, last: bool) -> Reply:
         if len(self.recipients) >= self._scanner.settings.network.max_recipients:
             return "452 4.5.3 Too many recipients"
-        recipient = Recipient(path, self._scanner.mailboxes.user_for(path.text))
+        recipient = RcptTo(path, self._scanner.mailboxes.user_for(path.text))
         reply = await self._transfer.add(recipient, last)
         if reply[0] == "2":
             self.recipients.append(recipient)

@@ -13,7 +13,7 @@ from spamd.mail.cutting import cut_before
 _END = b"\r\n.\r\n"
 
 
-class Arrival:
+class DataReader:
     """What a client sends after DATA, however it is cut up on the way."""
 
     def __init__(self, write: Callable[[bytes], None]) -> None:

@@ -11,7 +11,7 @@ import pytest
 from spamd.envelope import Envelope
 from spamd.mail.cutting import PIECE_BYTES
 from spamd.smtp.transaction import Transaction
-from spamd.smtp.transparency import Arrival
+from spamd.smtp.transparency import DataReader
 from tests import mailbag
 from tests.running import eventually
 from tests.servers.client import Client, crlf, on_the_wire
@@ -63,7 +63,7 @@ def test_a_message_of_50_mb_passes():
 
 
 def test_a_client_that_is_faster_than_we_are_leaves_other_connections_their_turns(monkeypatch):
-    feed, by_turn = Arrival.feed, [0]
+    feed, by_turn = DataReader.feed, [0]
 
     def slow_feed(arrival, data):
         by_turn[-1] += len(data)
@@ -71,7 +71,7 @@ def test_a_client_that_is_faster_than_we_are_leaves_other_connections_their_turn
         time.sleep(0.003)
         return feed(arrival, data)
 
-    monkeypatch.setattr(Arrival, "feed", slow_feed)
+    monkeypatch.setattr(DataReader, "feed", slow_feed)
     with proxy() as (client, _, _):
         assert client.send(HEAD + (b"QUJD" * 250 + b"\r\n") * 10_000) == ["250"]
     assert PIECE_BYTES < max(by_turn) <= 5 * PIECE_BYTES

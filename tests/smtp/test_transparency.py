@@ -6,7 +6,7 @@ import pytest
 from spamd.mail import cutting
 from spamd.mail.cutting import in_pieces
 from spamd.mail.splice import splice
-from spamd.smtp.transparency import Arrival, stuffed
+from spamd.smtp.transparency import DataReader, stuffed
 from tests.servers.client import on_the_wire
 
 
@@ -29,7 +29,7 @@ def test_a_last_line_without_an_end_gets_one():
 
 
 def received(pieces):
-    arrival = Arrival((message := bytearray()).extend)
+    arrival = DataReader((message := bytearray()).extend)
     for n, piece in enumerate(pieces):
         if (after := arrival.feed(piece)) is not None:
             return message, b"".join([after, *pieces[n + 1 :]])
