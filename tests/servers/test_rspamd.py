@@ -2,6 +2,7 @@
 
 import gzip
 import http.client
+import itertools
 import json
 import re
 import subprocess
@@ -19,6 +20,7 @@ from tests.servers.private import DOMAIN, Dovecot, open_folder
 from tests.servers.senders import BANK, STRANGER, ZONE, from_bank
 
 GTUBE = mailbag.compose("XJS*C4JDBQADN1.NSBN3*2IDNEN*GTUBE-STANDARD-ANTI-UBE-TEST-EMAIL*C.34X", "Test")
+_serials = itertools.count(100)
 PASSWORD = "as it was"
 _IMAPSIEVE = {
     "2.3": """\
@@ -212,11 +214,10 @@ def test_a_drag_that_both_a_script_and_the_watcher_see_counts_once(site, dovecot
     def await_watcher():
         """It takes changes in order, so once it has judged a later message it has seen the drag."""
         judged = site.daemon.log.count("way=maildir")
-        mailbox.imap.append("INBOX", None, None, crlf(mailbag.ham(next(serials))))
+        mailbox.imap.append("INBOX", None, None, crlf(mailbag.ham(next(_serials))))
         site.daemon.await_log("way=maildir", judged + 1)
 
-    serials = iter(range(100 * len(user), 1000))
-    message, said = mailbag.ham(next(serials)), dovecot.folder / "vmail/said"
+    message, said = mailbag.ham(next(_serials)), dovecot.folder / "vmail/said"
     with dovecot.login(user) as mailbox:
         mailbox.imap.append("INBOX", r"(\Seen)", None, crlf(message))
         await_watcher()
