@@ -14,6 +14,7 @@ from spamd.feedback.whereabouts import Whereabouts
 from spamd.filter.plugins.waiting import complete
 from spamd.filter.scanner import Mail
 from spamd.filter.stamp import Stamp, claimed_stamp, read_stamp
+from spamd.lesson import Kind
 from spamd.mail.digests import IDENTITY_BYTES, suffices
 from spamd.mail.identity import delivery, fingerprint, identity
 from spamd.mail.message import Message
@@ -23,6 +24,7 @@ from spamd.mailstore.store import Copy, Flag
 from spamd.state import corrections
 from spamd.state.trial import other_verdict
 from spamd.store import search
+from spamd.store.copies import Copies
 from spamd.store.database import StoreError
 from spamd.store.digests import is_digest
 from spamd.store.records import of_messages
@@ -87,14 +89,17 @@ def is_history(box: OpenMailbox, changes: Changes, seen: Sighting) -> bool:
 
 
 def carried_over(box: OpenMailbox, sightings: list[Sighting]) -> set[bytes]:
-    """A mailbox may be another's under a new name. But new spam to several users is filed for each."""
-    others = of_messages(box.state.database, [seen.identity for seen in sightings])
-    new = {seen.delivery for seen in sightings if box.is_new(seen.copy)}
-    return {
-        it
-        for (user, it), row in others.items()
-        if user != box.user and not (it in new and (row.moving or row.record.junked))
-    }
+    """The deliveries that another user has on record: a new mailbox may be theirs under another name.
+
+    New mail may as well have been sent to both. It counts only if it is their very copy, or they rescued it.
+    """
+    database, found = box.state.database, set()
+    new = {seen.delivery: seen.copy.key for seen in sightings if box.is_new(seen.copy)}
+    for (user, it), row in of_messages(database, [seen.identity for seen in sightings]).items():
+        rescued = row.record.taught is Kind.CORRECTION and not row.record.junked
+        if user != box.user and (it not in new or rescued or Copies(database, user).at([new[it]])):
+            found.add(it)
+    return found
 
 
 def starting_record(

@@ -74,6 +74,17 @@ def test_the_history_of_a_mailbox_found_later_is_personal(rig):
     }
 
 
+@maildir_only
+def test_a_new_mailboxs_first_spam_is_filed_though_another_user_has_it_too(rig):
+    ada = rig.client()
+    ada.append(spam(1), flags="S")
+    rig.start().train()
+    bo = rig.client("bo")
+    bo.append(spam(1))
+    rig.settle("bo")
+    assert len(bo.files(".Junk")) == 1
+
+
 def test_the_first_spam_of_a_new_mailbox_is_filed(rig):
     rig.start().train()
     bo = rig.client("bo")
