@@ -17,10 +17,14 @@ from spamd.store.mailboxes import all_mailboxes
 
 _SAMPLES = 3
 """So many of a server's users are looked at."""
-_CURE = (
-    'Correct "url", "login" or the password. Many providers want an app password. A corrected password file '
-    "is tried at once; see docs/setup-imap.md."
-)
+_CURES = {
+    "login is refused": 'Correct "login" or the password; many providers want an app password. A corrected '
+    "password file is tried at once. See docs/setup-imap.md.",
+    "no password from": "Run this command as the daemon's user, who must be able to get the password.",
+    "certificate": 'Put the name that is in the certificate into "url", or name the certificate in "ca_file".',
+    "": 'Start the server, or correct "url": imaps:// is for port 993, and imap:// for port 143.',
+}
+"""By words in the reason."""
 
 
 def check_imap(settings: Settings, database: Database, problems: Collection[str]) -> Iterator[Finding]:
@@ -29,7 +33,7 @@ def check_imap(settings: Settings, database: Database, problems: Collection[str]
         yield from _password_file(entry)
         # A login of our own could be the one that locks the account.
         if refusal := next((it for it in problems if entry.name in it and "login is refused" in it), None):
-            yield Finding("imap", "problem", f"{refusal.rstrip('.')}.", _CURE)
+            yield Finding("imap", "problem", f"{refusal.rstrip('.')}.", _CURES["login is refused"])
         elif users := _users(settings, entry, database):
             yield from _logins(settings, entry, users)
         else:
@@ -63,9 +67,8 @@ def _logins(settings: Settings, entry: Imap, users: list[str]) -> Iterator[Findi
                 offers, folders = connection.capabilities, FolderList(connection, Roles(settings.folders))
         except OSError as error:
             whom = f" for {user}" if entry.is_master else ""
-            yield Finding(
-                "imap", "problem", f"{entry.name} cannot be watched{whom}: {error.strerror}.", _CURE
-            )
+            cure = next(text for words, text in _CURES.items() if words in str(error.strerror))
+            yield Finding("imap", "problem", f"{entry.name} cannot be watched{whom}: {error.strerror}.", cure)
             return
         no_junk += [user] * (folders.junk is None)
     push = next((name for name in ("NOTIFY", "IDLE") if name in offers and not settings.watching.poll), "")
