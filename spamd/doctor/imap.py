@@ -21,7 +21,7 @@ _CURES = {
     "login is refused": 'Correct "login" or the password; many providers want an app password. A corrected '
     "password file is tried at once. See docs/setup-imap.md.",
     "no password from": "Run this command as the daemon's user, who must be able to get the password.",
-    "certificate": 'Put the name that is in the certificate into "url", or name the certificate in "ca_file".',
+    "certificate": 'Put the name that the certificate has into "url", or trust it with "ca_file".',
     "": 'Start the server, or correct "url": imaps:// is for port 993, and imap:// for port 143.',
 }
 """By words in the reason."""

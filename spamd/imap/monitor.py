@@ -2,7 +2,7 @@
 
 The users with the latest mail have a seat: a share of the connections. With NOTIFY one connection covers all
 of a user's folders. With IDLE one covers the Inbox and another Junk. Without either, and until IDLE has been
-seen to work, a seated user is polled. The other users take turns.
+seen to work, a seated user is polled. Besides, all users take turns.
 """
 
 import contextlib
@@ -17,8 +17,8 @@ from spamd.imap.account import ACTIVE_SECONDS, Account
 from spamd.imap.pool import Pool
 from spamd.imap.push import Push
 
-NOTIFY_SECONDS, IDLE_SECONDS, UNSEATED_SECONDS = 300.0, 60.0, 10.0
-"""The least time between two turns of a user of whose changes the server tells all, most, or nothing."""
+SEATED_SECONDS, UNSEATED_SECONDS = 60.0, 10.0
+"""The least time between two turns of a user."""
 TURN_SECONDS = 0.5
 """The least time between any two turns, since each may cost the server a login."""
 POLL_SECONDS = 0.25
@@ -174,25 +174,25 @@ class Monitor:
                 self._drop(push)
 
     def _polled(self) -> dict[str, float]:
-        """Users whose Inbox or Junk could change unnoticed, and any who are active without NOTIFY."""
+        """Users whose Inbox or Junk could change unnoticed, and all who are active.
+
+        Dovecot's NOTIFY does not tell of mail that another program has delivered into its files.
+        """
         now, users = time.monotonic(), []
         dormant = now - DORMANT_SECONDS if len(self._accounts) > len(self._seats) else -math.inf
         for user, account in self._accounts.items():
             seat = self._seats.get(user)
-            if seat and None in seat.pushes and account.prompt is not False:
-                continue
-            lacks_push = seat is not None and seat.pushes.keys() != {*self._wanted(user)}
-            unheard = seat and not (seat.pushes and account.prompt) and account.changed >= dormant
+            lacks_push = seat and seat.pushes.keys() != {*self._wanted(user)}
+            heard = (
+                seat and seat.pushes and (None in seat.pushes if account.prompt is None else account.prompt)
+            )
+            unheard = seat and not heard and account.changed >= dormant
             if lacks_push or unheard or account.changed > now - ACTIVE_SECONDS or not self._most:
                 users.append(user)
         return dict.fromkeys(users, self._entry.poll_seconds)
 
     def _turns(self) -> dict[str, float]:
-        pauses = dict.fromkeys(self._accounts, UNSEATED_SECONDS)
-        return pauses | {
-            user: NOTIFY_SECONDS if None in seat.pushes else IDLE_SECONDS
-            for user, seat in self._seats.items()
-        }
+        return dict.fromkeys(self._accounts, UNSEATED_SECONDS) | dict.fromkeys(self._seats, SEATED_SECONDS)
 
     def _due(self, pauses: dict[str, float], now: float) -> list[str]:
         """The one user whose pause has been over for the longest, if any."""

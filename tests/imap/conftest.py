@@ -84,6 +84,6 @@ def rig(watcher_rig, mail, monkeypatch):
 
     monkeypatch.setattr(mailbox, "SURVEY_SECONDS", 0)
     monkeypatch.setattr(mailbox, "SEARCH_SECONDS", 0)
-    monkeypatch.setattr(monitor, "IDLE_SECONDS", 0.1)
+    monkeypatch.setattr(monitor, "SEATED_SECONDS", 0.1)
     settle, watcher_rig.settle, mail.created = watcher_rig.settle, settle_twice, expect
     return watcher_rig
