@@ -10,7 +10,6 @@ from pathlib import Path
 
 import click
 
-from spamd.campaigns.sweep import followers, is_suspect
 from spamd.feedback.policy import filed
 from spamd.filter.filter import Filter
 from spamd.mailstore.mailboxes import ONLY_USER
@@ -22,7 +21,7 @@ from spamd.replay.run import replay
 from spamd.replay.user import Behaviour, Held, User
 from spamd.settings.root import Settings
 from spamd.terms.document import Document
-from spamd.watcher.filing import MOST_SWEPT
+from spamd.watcher.filing import MOST_SWEPT, followers, is_suspect
 
 _ROWS = ("Messages", "Ham misfiled", "Spam missed", "Drags", "Spam swept", "Ham swept")
 

@@ -22,7 +22,7 @@ from spamd.mail.message import Message
 from spamd.mail.received import Networks, Origin, Perimeter, network_of
 from spamd.mail.splice import values_named
 from spamd.settings.dns import Dns
-from spamd.settings.table import Table
+from spamd.settings.tables import Table
 from spamd.verdict import Verdict
 
 __all__ = [

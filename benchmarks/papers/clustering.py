@@ -9,8 +9,8 @@ import numpy as np
 from benchmarks.papers.output import table
 from benchmarks.papers.runs import Runs
 from spamd.experiments.features import Keywords, matrix
+from spamd.experiments.folds import Scores, macro, pooled
 from spamd.experiments.neighbours import train_artc, train_knn
-from spamd.experiments.scores import Scores, macro, pooled
 from spamd.replay.measures import mcnemar
 from spamd.terms.words import word_counts
 

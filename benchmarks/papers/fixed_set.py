@@ -7,9 +7,8 @@ import numpy as np
 
 from benchmarks.papers.output import plot, table
 from benchmarks.papers.runs import BATCH, FOLDS, ONLINE, SEED, THREELM, Run, Runs, Side
-from spamd.experiments.folds import cross_validate
+from spamd.experiments.folds import Scores, as_flags, cross_validate, macro
 from spamd.experiments.lifelong import PASSES
-from spamd.experiments.scores import Scores, as_flags, macro
 
 _PASSES = range(1, PASSES + 1)
 _CORPORA = {"reuters": "Reuters-21578", "trec": "TREC07p"}

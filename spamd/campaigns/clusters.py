@@ -12,7 +12,7 @@ import numpy as np
 from spamd.learning.artc import ArtC
 from spamd.learning.vector import Vector
 from spamd.terms import channels
-from spamd.terms.sketch import sampled_terms
+from spamd.terms.likeness import sampled_terms
 
 LIKENESS = 0.6
 """The least cosine of a message with the most typical one of its campaign."""

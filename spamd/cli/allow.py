@@ -6,8 +6,7 @@ import time
 import click
 from msgspec.structs import asdict
 
-from spamd.cli.options import json_option, user_option, with_settings
-from spamd.cli.users import find_user
+from spamd.cli.options import find_user, json_option, user_option, with_settings
 from spamd.filter.filter import Filter
 from spamd.mail.printable import printable
 from spamd.settings.root import Settings

@@ -6,8 +6,7 @@ import click
 import msgspec
 
 from spamd.campaigns.recent import Campaign, recent_campaigns
-from spamd.cli.options import json_option, with_settings
-from spamd.cli.users import find_user
+from spamd.cli.options import find_user, json_option, with_settings
 from spamd.errors import SpamdError
 from spamd.mail.printable import printable
 from spamd.settings.root import Settings

@@ -8,9 +8,7 @@ from functools import partial
 import click
 import msgspec
 
-from spamd.cli.options import json_option, user_option, with_settings
-from spamd.cli.progress import progress
-from spamd.cli.users import find_user
+from spamd.cli.options import find_user, json_option, progress, user_option, with_settings
 from spamd.filter.actions import shown
 from spamd.filter.bulk import forked, read_batches
 from spamd.filter.filter import Filter

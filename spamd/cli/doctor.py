@@ -2,9 +2,8 @@
 
 import click
 import msgspec
-from tqdm import tqdm
 
-from spamd.cli.options import json_option, with_settings
+from spamd.cli.options import json_option, mailbox_progress, with_settings
 from spamd.doctor.checks import examine
 from spamd.errors import SpamdError
 from spamd.mail.printable import printable
@@ -19,9 +18,7 @@ def command(settings: Settings, as_json: bool) -> None:
 
     It changes nothing and sends no mail. The exit status is 1 if there is a problem.
     """
-    findings = list(
-        examine(settings, lambda users: tqdm(users, unit=" mailboxes", disable=None, leave=False))
-    )
+    findings = list(examine(settings, mailbox_progress))
     findings = [msgspec.structs.replace(f, text=printable(f.text), cure=printable(f.cure)) for f in findings]
     if as_json:
         click.echo(msgspec.json.format(msgspec.json.encode(findings)))

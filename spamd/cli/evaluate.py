@@ -9,14 +9,12 @@ from typing import Any, TextIO
 import click
 from msgspec.structs import asdict
 
-from spamd.cli.options import json_option, with_settings
-from spamd.cli.progress import progress
+from spamd.cli.options import json_option, progress, with_settings
 from spamd.filter.filter import Filter
-from spamd.replay import summary
 from spamd.replay.ahead import read_ahead
 from spamd.replay.corpus import Corpus, open_corpus, own_mail
 from spamd.replay.learners import Compared, Learner, Shipped
-from spamd.replay.measures import Results
+from spamd.replay.measures import Results, as_dict, rows
 from spamd.replay.run import Outcome, replay, thinned
 from spamd.replay.user import Behaviour, User
 from spamd.settings.root import Settings
@@ -111,11 +109,11 @@ def command(
 
         told = ", ".join(f"{key.replace('_', ' ')} {it}" for key, it in conditions.items() if it is not None)
         title = path.resolve().name if path else "your own mail"
-        report.write(render(measured, summary.rows(*figures), title, told.capitalize() + "."))
+        report.write(render(measured, rows(*figures), title, told.capitalize() + "."))
     if as_json:
-        click.echo(json.dumps(summary.as_dict(*figures) | conditions))
+        click.echo(json.dumps(as_dict(*figures) | conditions))
     else:
-        for title, figure, remark in summary.rows(*figures):
+        for title, figure, remark in rows(*figures):
             click.echo(f"{title:<36}{figure:>9}  {remark}".rstrip())
 
 

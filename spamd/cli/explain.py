@@ -7,8 +7,7 @@ import click
 import msgspec
 
 from spamd.cli.history import lines
-from spamd.cli.options import json_option, user_option, with_settings
-from spamd.cli.users import find_user
+from spamd.cli.options import find_user, json_option, user_option, with_settings
 from spamd.errors import SpamdError
 from spamd.filter.explanation import Clue
 from spamd.mail.paths import find_messages

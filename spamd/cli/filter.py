@@ -6,8 +6,7 @@ from pathlib import Path
 
 import click
 
-from spamd.cli.options import config_option, state_option, user_option
-from spamd.cli.users import find_user
+from spamd.cli.options import config_option, find_user, state_option, user_option
 from spamd.envelope import Envelope
 from spamd.errors import SpamdError
 from spamd.filter.actions import Action, action_for

@@ -4,9 +4,8 @@ import re
 
 import click
 
-from spamd.cli.options import user_option, with_settings
+from spamd.cli.options import find_user, user_option, with_settings
 from spamd.cli.undo import report, unknown_user
-from spamd.cli.users import find_user
 from spamd.errors import SpamdError
 from spamd.mail.identity import identity
 from spamd.mail.message import Message

@@ -8,9 +8,8 @@ from contextlib import suppress
 import click
 import msgspec
 
-from spamd.cli.options import json_option, with_settings
+from spamd.cli.options import find_user, json_option, with_settings
 from spamd.cli.undo import parse_time
-from spamd.cli.users import find_user
 from spamd.filter.actions import shown
 from spamd.settings.root import Settings
 from spamd.store import search

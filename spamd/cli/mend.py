@@ -2,8 +2,7 @@
 
 import click
 
-from spamd.cli.options import with_settings
-from spamd.cli.users import find_user
+from spamd.cli.options import find_user, with_settings
 from spamd.settings.root import Settings
 from spamd.state.state import State
 from spamd.tickets.mending import list_sender, relabel

@@ -3,9 +3,8 @@
 import click
 import msgspec
 
-from spamd.cli.options import with_settings
+from spamd.cli.options import find_user, with_settings
 from spamd.cli.undo import unknown_user
-from spamd.cli.users import find_user
 from spamd.errors import SpamdError
 from spamd.mail.printable import printable
 from spamd.settings.root import Settings

@@ -3,9 +3,8 @@
 from pathlib import Path
 
 import click
-from tqdm import tqdm
 
-from spamd.cli.options import with_settings
+from spamd.cli.options import mailbox_progress, with_settings
 from spamd.settings.root import Settings
 from spamd.state.state import State
 from spamd.store import backup
@@ -29,5 +28,5 @@ def command(settings: Settings, file: Path) -> None:
             if aside := backup.restore(database, source):
                 click.echo(f"The damaged state is kept as {aside}.")
     with State.open(settings) as state:
-        resync(state, lambda users: tqdm(users, unit=" mailboxes", disable=None, leave=False), files_new=True)
+        resync(state, mailbox_progress, files_new=True)
         click.echo(f"Restored {file} into {state.database.driver.name}.")

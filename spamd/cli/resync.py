@@ -1,9 +1,8 @@
 """`spamd resync`."""
 
 import click
-from tqdm import tqdm
 
-from spamd.cli.options import with_settings
+from spamd.cli.options import mailbox_progress, with_settings
 from spamd.errors import SpamdError
 from spamd.settings.root import Settings
 from spamd.state.state import State
@@ -19,7 +18,7 @@ def command(settings: Settings) -> None:
     this, and start them again.
     """
     with State.open(settings) as state:
-        done, unread = resync(state, lambda users: tqdm(users, unit=" mailboxes", disable=None, leave=False))
+        done, unread = resync(state, mailbox_progress)
     if not done:
         where = settings.mail_template or "the settings"
         raise SpamdError(

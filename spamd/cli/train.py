@@ -4,9 +4,7 @@ from functools import partial
 
 import click
 
-from spamd.cli.options import user_option, with_settings
-from spamd.cli.progress import progress
-from spamd.cli.users import find_user
+from spamd.cli.options import find_user, progress, user_option, with_settings
 from spamd.filter.bulk import LEARNERS_WORKERS, forked
 from spamd.filter.filter import Filter
 from spamd.mail.paths import find_unopened, report_skipped

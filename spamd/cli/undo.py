@@ -6,8 +6,7 @@ from datetime import date, datetime, timedelta
 
 import click
 
-from spamd.cli.options import user_option, with_settings
-from spamd.cli.users import find_user
+from spamd.cli.options import find_user, user_option, with_settings
 from spamd.errors import SpamdError
 from spamd.mail.printable import printable
 from spamd.settings.root import Settings

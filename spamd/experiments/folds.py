@@ -1,20 +1,45 @@
 """Cross-validation on mail, as in 4.2.1 of the 3LM paper. Each model is trained as in its own paper."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from tqdm import tqdm
 
 from spamd.errors import SpamdError
 from spamd.experiments import lifelong
-from spamd.experiments.features import Keywords, Labels, matrix, rows, unit_rows
+from spamd.experiments.features import Flags, Keywords, Labels, matrix, rows, unit_rows
 from spamd.experiments.neighbours import train_artc, train_knn
-from spamd.experiments.scores import as_flags, macro
 from spamd.filter.filter import Filter
 from spamd.lesson import SITE, Kind
 from spamd.mail.message import Message
 from spamd.settings.root import Settings
 from spamd.terms.words import text_of, word_counts
+
+
+class Scores(NamedTuple):
+    precision: float
+    recall: float
+    f1: float
+
+
+def pooled(true: Flags, predicted: Flags) -> Scores:
+    """Over all the decisions. Given a column for each class, this is the micro-average."""
+    hits, claimed, members = (int(flags.sum()) for flags in (true & predicted, predicted, true))
+    return Scores(hits / max(claimed, 1), hits / max(members, 1), 2 * hits / max(claimed + members, 1))
+
+
+def macro(true: Flags, predicted: Flags) -> Scores:
+    """The mean over the classes that have a member."""
+    each = [pooled(true[:, c], predicted[:, c]) for c in np.flatnonzero(true.any(axis=0))]
+    return Scores(*np.mean(each, axis=0).tolist())
+
+
+def as_flags(labels: Labels, classes: int) -> Flags:
+    """A column for each class."""
+    flags: Flags = labels[:, None] == np.arange(classes)
+    return flags
+
 
 Fold = Callable[[Labels, Labels], Labels]
 """Trains a new model on the messages with the first indexes, and labels those with the second."""

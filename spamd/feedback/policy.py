@@ -13,7 +13,7 @@ from spamd.feedback.whereabouts import Whereabouts
 from spamd.lesson import Kind
 from spamd.mailstore.roles import Role
 from spamd.mailstore.store import Flag
-from spamd.settings.learning import Learning
+from spamd.settings.tables import Learning
 
 DAY = 86400.0
 ATTENTIVE_SECONDS = 90 * DAY

@@ -17,12 +17,11 @@ from spamd.maildir.files import copy_at, holder_of, name_of
 from spamd.maildir.hints import Held, Hints
 from spamd.maildir.inotify import Inotify
 from spamd.maildir.maildir import ABSENT, HOLDERS, Maildir, identity_of, is_folder_name
-from spamd.maildir.mounts import remote_devices
-from spamd.maildir.tree import find_users, open_mailbox, root_status
+from spamd.maildir.tree import find_users, open_mailbox, remote_devices, root_status
 from spamd.mailstore.mailboxes import Mailboxes
 from spamd.mailstore.roles import Role, Roles
 from spamd.mailstore.store import Copy, Fetched, Flag, Key, Listing, Mailbox, MailStore, Notice, Subscriber
-from spamd.settings.watching import Watching
+from spamd.settings.tables import Watching
 
 if TYPE_CHECKING:
     from spamd.maildir.inotify import Event

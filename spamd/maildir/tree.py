@@ -9,6 +9,7 @@ import contextlib
 import os
 import re
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
 from spamd.maildir.maildir import ABSENT, Maildir, open_below
 from spamd.mailstore.mailboxes import Mailboxes
@@ -89,3 +90,18 @@ def _matches(
             if (found := re.fullmatch(pattern, entry.name, re.IGNORECASE)) and entry.is_dir():
                 more = {field: name.lower() for field, name in found.groupdict().items()}
                 yield from _matches(entry.path, levels[1:], names | more, visit)
+
+
+MOUNTINFO = Path("/proc/self/mountinfo")
+_REMOTE = ("nfs", "cifs", "smb", "ceph", "fuse.", "gfs", "ocfs", "lustre", "afs", "9p", "virtiofs")
+
+
+def remote_devices() -> dict[int, str]:
+    """The type of each such file system, by its `st_dev`. The format is in proc(5)."""
+    found = {}
+    with contextlib.suppress(FileNotFoundError):
+        for line in MOUNTINFO.read_text(errors="replace").splitlines():
+            kind = line.partition(" - ")[2].partition(" ")[0]
+            if kind.startswith(_REMOTE):
+                found[os.makedev(*map(int, line.split()[2].split(":")))] = kind
+    return found

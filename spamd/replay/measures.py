@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -137,3 +137,40 @@ def _wilson(hits: int, total: int, scale: float = 1) -> Estimate:
     centre = (hits + _Z**2 / 2) / (total + _Z**2)
     reach = _Z * math.sqrt(hits * (total - hits) / total + _Z**2 / 4) / (total + _Z**2)
     return Estimate(scale * hits / total, scale * max(0.0, centre - reach), scale * min(1.0, centre + reach))
+
+
+_TITLES = {
+    "ham_misfiled_percent": "Ham misfiled, %",
+    "spam_missed_percent": "Spam missed, %",
+    "lam_percent": "lam%",
+    "one_minus_roca_percent": "(1-ROCA)%",
+    "spam_missed_percent_at_0_1": "Spam missed at 0.1% ham misfiled, %",
+    "precision": "Precision",
+    "recall": "Recall",
+    "f1": "F1",
+}
+
+
+def rows(counts: dict[str, int], estimates: dict[str, Estimate]) -> list[tuple[str, str, str]]:
+    """A title, a figure and a remark for each measure."""
+    table = [
+        ("Messages", f"{counts['messages']:,}", f"{counts['ham']:,} ham, {counts['spam']:,} spam"),
+        ("Errors", f"{counts['errors']:,}", ""),
+        ("Ham misfiled", f"{counts['ham_misfiled']:,}", ""),
+        (
+            "Ham misfiled on first contact",
+            f"{counts['first_contacts_misfiled']:,}",
+            f"of {counts['first_contacts']:,} from a new sender or list",
+        ),
+        ("Spam missed", f"{counts['spam_missed']:,}", ""),
+    ]
+    for name, title in _TITLES.items() if estimates else ():
+        value, low, high = estimates[name]
+        table.append((title, f"{value:.4f}", f"95%: {low:.4f} to {high:.4f}"))
+    return table
+
+
+def as_dict(counts: dict[str, int], estimates: dict[str, Estimate]) -> dict[str, Any]:
+    """Measures that need both classes are None where one is absent."""
+    values = {name: estimates[name].value if estimates else None for name in _TITLES}
+    return {**counts, **values, "intervals": {name: [e.low, e.high] for name, e in estimates.items()}}

@@ -18,7 +18,7 @@ from spamd.lesson import Kind
 from spamd.mailstore.roles import Role
 from spamd.mailstore.store import Flag
 from spamd.replay.learners import Learner
-from spamd.settings.learning import Learning
+from spamd.settings.tables import Learning
 from spamd.terms.document import Document
 
 SECONDS_A_MESSAGE = DAY / 800

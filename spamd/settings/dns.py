@@ -5,7 +5,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from spamd.settings.table import Table
+from spamd.settings.tables import Table
 
 
 class Dns(Table, frozen=True):

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from spamd.settings.table import Table
+from spamd.settings.tables import Table
 
 
 def _names(text: str) -> tuple[str, ...]:

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from msgspec import Meta
 
 from spamd.errors import SpamdError
-from spamd.settings.table import Table
+from spamd.settings.tables import Table
 
 
 class ImapServer(NamedTuple):

@@ -1,4 +1,4 @@
-"""The `[network]` table, and the URL of the next hop."""
+"""The `[network]` and `[rspamd]` tables, and the URL of the next hop."""
 
 import ipaddress
 from typing import Annotated, NamedTuple
@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from msgspec import Meta
 
 from spamd.errors import SpamdError
-from spamd.settings.table import Table
+from spamd.settings.tables import Table
 
 
 class Network(Table, frozen=True):
@@ -112,3 +112,23 @@ def next_hop(relay: str) -> NextHop:
         f'setting "relay" cannot be "{shown}": it is smtp://HOST:PORT, lmtp://HOST:PORT, either with the '
         'path of a socket (lmtp:///run/dovecot/lmtp), or "local"'
     )
+
+
+class RspamdAccess(Table, frozen=True):
+    """Who may teach by Rspamd's protocol, which is served at the address in the setting web."""
+
+    password: Annotated[
+        str,
+        Meta(description="The password of Rspamd's clients. The token of the page is always taken as one."),
+    ] = ""
+    secure_ip: Annotated[
+        tuple[str, ...],
+        Meta(
+            description="The networks that need no password, as with Rspamd's setting of this name. Those "
+            'in "network.clients" need none to have mail judged.',
+            examples=[["127.0.0.1", "::1"]],
+        ),
+    ] = ()
+
+    def __post_init__(self) -> None:
+        check_networks("rspamd.secure_ip", self.secure_ip)

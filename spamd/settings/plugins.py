@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from spamd.errors import SpamdError
 from spamd.settings.loading import nearest
-from spamd.settings.table import Table
+from spamd.settings.tables import Table
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint

@@ -7,20 +7,21 @@ from msgspec import Meta, field
 
 from spamd.errors import SpamdError
 from spamd.settings import places
-from spamd.settings.campaigns import Campaigns
-from spamd.settings.dashboard import Dashboard
-from spamd.settings.digest import Digest
 from spamd.settings.dns import Dns
 from spamd.settings.folders import Folders
-from spamd.settings.history import History
 from spamd.settings.imap import Imap, check_together
-from spamd.settings.learning import Learning
-from spamd.settings.network import Network
-from spamd.settings.rspamd import RspamdAccess
+from spamd.settings.network import Network, RspamdAccess
 from spamd.settings.site import OwnSite
-from spamd.settings.table import Table
-from spamd.settings.tagging import Tagging
-from spamd.settings.watching import Watching
+from spamd.settings.tables import (
+    Campaigns,
+    Dashboard,
+    Digest,
+    History,
+    Learning,
+    Table,
+    Tagging,
+    Watching,
+)
 
 
 class Settings(Table, frozen=True):

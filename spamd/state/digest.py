@@ -12,7 +12,7 @@ from spamd.mail.message import Message
 from spamd.mail.printable import printable
 from spamd.mailstore.roles import Role
 from spamd.mailstore.store import Flag
-from spamd.settings.digest import Digest
+from spamd.settings.tables import Digest
 from spamd.state.state import State
 from spamd.store import digests, records, search
 from spamd.store.tallies import DAY

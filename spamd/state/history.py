@@ -24,7 +24,7 @@ from spamd.store import search, verdicts
 from spamd.store.database import Database
 from spamd.store.verdicts import VerdictRow, Why
 from spamd.terms.document import Document
-from spamd.terms.sketch import sketch
+from spamd.terms.likeness import sketch
 from spamd.verdict import Verdict
 
 log = logging.getLogger(__name__)

@@ -1,7 +1,8 @@
-"""Signatures, by which near-copies are known without keeping their terms.
+"""Samples of the terms, by which like messages are known without keeping all of them.
 
 Slots are hashes, so the first slot at or after a fixed point is a min-hash: two messages agree on it as often
 as they share terms. A signature has the last byte of that slot for points spread over three channels.
+A sketch, by which campaigns are found, has every 16th slot.
 """
 
 import numpy as np
@@ -31,3 +32,19 @@ def likeness(one: Signatures, others: Signatures) -> NDArray[np.float32]:
     """For each of the others: about what share it has in common with `one` of text, header and opening."""
     shares: NDArray[np.float32] = (others == one).astype(np.float32).dot(_PARTS)
     return shares
+
+
+_STORED = np.dtype("<u2")
+_FORM = b"\2"
+"""Ends a sketch. The first form had no such byte, so its length is even."""
+
+
+def sketch(terms: Terms) -> bytes:
+    """Two bytes for each sampled slot below 2^20."""
+    sample: Terms = terms.compress(terms & 0x7FF0000F == 0) >> 4
+    return sample.astype(_STORED).tobytes() + _FORM
+
+
+def sampled_terms(sketch: bytes) -> Terms:
+    terms: Terms = np.frombuffer(sketch, _STORED, len(sketch) // 2).astype(np.intp) << 4
+    return terms

@@ -7,14 +7,19 @@ move for a user's.
 import contextlib
 import logging
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from functools import cache
+from typing import TypeVar
 
+from spamd.campaigns.clusters import cluster
 from spamd.feedback.arrival import NEW_SECONDS
+from spamd.filter.filter import Filter
 from spamd.lesson import Kind
 from spamd.mailstore.roles import Role
 from spamd.mailstore.store import TOUCHED, Copy, Flag
 from spamd.store.copies import CopyRow
+from spamd.terms.document import Document
+from spamd.terms.likeness import sketch
 from spamd.watcher.changes import Changes
 from spamd.watcher.mailboxes import READ_BYTES, OpenMailbox, skipping_unreadable
 from spamd.watcher.reconcile import RETRY_SECONDS, Step
@@ -54,7 +59,7 @@ def file_spam(box: OpenMailbox, sources: Collection[tuple[CopyRow, Copy | None]]
 
 def sweep(box: OpenMailbox, dragged: Collection[Copy]) -> None:
     """Let unread mail follow the spam of its campaign. The drags must have been learned."""
-    from spamd.campaigns.sweep import followers, is_suspect
+    from spamd.watcher.filing import followers, is_suspect
 
     inboxes = [path for path, folder in box.copies.folders().items() if folder.role is Role.INBOX]
     dated = (found for path in inboxes for found in box.mail.latest(path, MOST_SWEPT, seen=False))
@@ -87,3 +92,19 @@ def _warn_once(user: str, reason: str | None) -> None:
     log.warning(
         "cannot move spam into the Junk folder of %s (%s), so this mailbox only teaches", user, reason
     )
+
+
+T = TypeVar("T")
+
+
+def is_suspect(filter: Filter, document: Document, user: str) -> bool:
+    """Whether the filter now calls it spam. Senders whom the user reads are spared: phishing apes them."""
+    # A mailing list's header and footer make unrelated posts alike. RFC 2369 3.4 has the field.
+    posted = b"list-post" in document.message.first
+    return not posted and filter.judge(document, user).spam and not filter.reads_sender(document, user)
+
+
+def followers(dragged: Document, suspects: Mapping[T, Document]) -> list[T]:
+    """The keys of those that are of the dragged one's campaign."""
+    campaigns, keys = cluster([sketch(it.terms) for it in (dragged, *suspects.values())]), list(suspects)
+    return [keys[n - 1] for first, *others in campaigns if first == 0 for n in others]

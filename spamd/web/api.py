@@ -20,7 +20,7 @@ from spamd.lesson import SITE
 from spamd.mail.message import Message
 from spamd.mailstore.mailboxes import named_user
 from spamd.settings.loading import nearest
-from spamd.settings.table import Table
+from spamd.settings.tables import Table
 from spamd.state.history import KEPT_CLUES
 from spamd.state.state import State
 from spamd.state.training import correct

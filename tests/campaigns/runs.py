@@ -5,7 +5,7 @@ import string
 
 from spamd.mail.message import Message
 from spamd.terms import channels
-from spamd.terms.sketch import sketch
+from spamd.terms.likeness import sketch
 from spamd.terms.sources import read_sources
 from tests import mailbag
 

@@ -1,6 +1,6 @@
-from spamd.campaigns.sweep import followers, is_suspect
 from spamd.lesson import Kind
 from spamd.mail.message import Message
+from spamd.watcher.filing import followers, is_suspect
 from tests import mailbag
 from tests.campaigns.runs import copy_of
 from tests.trained import teach, trained_filter

@@ -10,7 +10,7 @@ from spamd import troubles
 from spamd.doctor import mail
 from spamd.doctor.checks import examine
 from spamd.doctor.relay import check_recipients
-from spamd.maildir import mounts
+from spamd.maildir import tree
 from spamd.maildir.maildir import Maildir
 from spamd.settings.loading import validate
 from spamd.settings.root import Settings
@@ -117,8 +117,8 @@ def test_too_few_inotify_watches(rig, monkeypatch):
 
 def test_nfs(rig, monkeypatch):
     device = os.stat(rig.client().maildir).st_dev
-    monkeypatch.setattr(mounts, "MOUNTINFO", rig.folder / "mountinfo")
-    mounts.MOUNTINFO.write_text(
+    monkeypatch.setattr(tree, "MOUNTINFO", rig.folder / "mountinfo")
+    tree.MOUNTINFO.write_text(
         f"36 25 {os.major(device)}:{os.minor(device)} / /mail rw shared:1 - nfs4 s:/m rw\n"
     )
     assert "NFS4" in only(rig, "events")

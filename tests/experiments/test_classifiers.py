@@ -3,9 +3,9 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.sparse import csr_array
 
+from spamd.experiments.folds import as_flags, macro, pooled
 from spamd.experiments.lifelong import OnlineCentroid, PaperThreeLM, predict_by_batch_centroids
 from spamd.experiments.neighbours import vote
-from spamd.experiments.scores import as_flags, macro, pooled
 from tests.vectors import dense_rows, random_document, sparse, unit
 
 

@@ -8,7 +8,7 @@ from spamd.feedback.policy import DAY, decide, filed, pass_over, recorded
 from spamd.feedback.record import Habits, Record
 from spamd.feedback.whereabouts import Whereabouts
 from spamd.lesson import Kind
-from spamd.settings.learning import Learning
+from spamd.settings.tables import Learning
 
 INBOX = Whereabouts(good=True, home=True)
 READ = Whereabouts(good=True, home=True, read=True)

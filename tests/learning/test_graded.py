@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from spamd.learning import term_weights
+from spamd.learning import graded
 from spamd.learning.graded import GradedThreeLM
 from spamd.learning.tuning import KNOWN_MARGIN
 from spamd.learning.vector import Vector
@@ -52,8 +52,8 @@ def test_doubt_softens_a_contradiction_of_a_sure_model():
 
 
 def test_counts_are_halved_before_they_overflow(monkeypatch):
-    monkeypatch.setattr(term_weights, "_MOST_DOCUMENTS", 100)
-    weights = term_weights.TermWeights(4)
+    monkeypatch.setattr(graded, "_MOST_DOCUMENTS", 100)
+    weights = graded.TermWeights(4)
     for _ in range(1000):
         weights.count(np.array([1]), 1)
     assert 50 <= weights.counts[1, 1] <= 100

@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from spamd.mail.cutting import in_pieces
+from spamd.mail.splice import in_pieces
 from spamd.maildir.delivery import Delivery
 from spamd.mailstore.mailboxes import ONLY_USER, Mailboxes
 from spamd.settings.folders import Folders

@@ -88,7 +88,7 @@ def test_genuine_mail_is_proven_and_its_signature_outlasts_our_fields(nameserver
 
 @pytest.mark.parametrize("form", ["simple/simple", "relaxed/relaxed"])
 def test_any_body_verifies_with_either_line_end_until_it_is_changed(nameserver, form, monkeypatch):
-    monkeypatch.setattr("spamd.mail.cutting.PIECE_BYTES", 7)
+    monkeypatch.setattr("spamd.mail.splice.PIECE_BYTES", 7)
     filter, chance = checker(nameserver), random.Random(1)
     for n in range(40):
         body = "".join(chance.choices([" ", "\t", "\n", "\n", "a", "é", " " * 70], k=n))

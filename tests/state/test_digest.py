@@ -13,7 +13,7 @@ from spamd.mail.identity import identity
 from spamd.mail.message import Message
 from spamd.mailstore.roles import Role
 from spamd.mailstore.store import Flag
-from spamd.settings.digest import Digest
+from spamd.settings.tables import Digest
 from spamd.state import digest
 from spamd.state.state import State
 from spamd.store import digests, records, verdicts

@@ -10,8 +10,7 @@ from spamd.envelope import Envelope, Findings
 from spamd.filter.plugins.waiting import complete
 from spamd.filter.scanner import Judged, Mail
 from spamd.mail.message import Message
-from spamd.settings.campaigns import Campaigns
-from spamd.settings.history import History
+from spamd.settings.tables import Campaigns, History
 from spamd.state import history
 from spamd.state.expiry import expire
 from spamd.state.state import State

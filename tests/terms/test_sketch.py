@@ -1,7 +1,7 @@
 import numpy as np
 
 from spamd.terms.channels import CHANNELS, DIMENSIONS
-from spamd.terms.sketch import sampled_terms, sketch
+from spamd.terms.likeness import sampled_terms, sketch
 
 
 def test_a_sketch_has_a_sixteenth_of_each_channel_and_keeps_the_channels_apart():

@@ -11,7 +11,7 @@ from spamd.settings.loading import load
 from spamd.state.state import State
 from spamd.store import verdicts
 from spamd.store.verdicts import VerdictRow
-from spamd.terms.sketch import sketch
+from spamd.terms.likeness import sketch
 from tests import mailbag
 from tests.store.databases import KINDS, new_settings
 from tests.web.browser import chromium, page_for  # noqa: F401

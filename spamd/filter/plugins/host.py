@@ -1,5 +1,6 @@
 """The plugins that the settings turn on. Once they are made, no method here raises on their account."""
 
+import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
 from itertools import chain, islice
@@ -10,7 +11,6 @@ from msgspec.structs import astuple, replace
 
 from spamd.envelope import Envelope, Findings, Proof
 from spamd.errors import SpamdError
-from spamd.filter.plugins.adjustments import adjusted, checked
 from spamd.filter.plugins.guard import Guard
 from spamd.filter.plugins.own_domains import OwnDomains
 from spamd.filter.plugins.waiting import Inquiry
@@ -20,11 +20,11 @@ from spamd.mail.listings import Listing
 from spamd.mail.message import Message
 from spamd.mail.received import Networks, Perimeter, network_of
 from spamd.mailstore.mailboxes import Mailboxes
-from spamd.plugin import Adjustment, Case, Plugin, Site
+from spamd.plugin import Adjustment, Case, Decision, Plugin, Points, Site
 from spamd.settings.loading import validate
 from spamd.settings.plugins import ALWAYS_ON, load_plugins
 from spamd.settings.root import Settings
-from spamd.verdict import Verdict
+from spamd.verdict import REQUIRED, Verdict
 
 MOST_TEXTS = 200
 """The terms, or the notes, that are taken from one plugin for one message."""
@@ -188,3 +188,40 @@ def _gather(guards: list[Guard], hook: Callable[[Plugin[Any]], Iterable[str]]) -
         return [str(text)[:MOST_CHARACTERS] for text in islice(hook(plugin), MOST_TEXTS)]
 
     return tuple(dict.fromkeys(text for guard in guards for text in guard.call(texts) or ()))
+
+
+MARGIN = 2.0
+"""How far past the threshold a decision puts the score."""
+MOST_POINTS = 100.0
+_MOST_ADJUSTMENTS = 50
+
+
+def checked(answer: object) -> list[Adjustment]:
+    """What a plugin returned, with reasons that are fit for a header."""
+    if answer is None or answer == []:
+        return []
+    answers = answer if isinstance(answer, list | tuple) else [answer]
+    return [_fit(it) for it in answers[:_MOST_ADJUSTMENTS]]
+
+
+def _fit(answer: object) -> Adjustment:
+    if not isinstance(answer, Points | Decision):
+        raise TypeError(f"it returned {type(answer).__name__}, not Points, Decision or None")
+    return replace(answer, reason=re.sub(r"[^A-Z0-9]+", "_", answer.reason.upper())[:60] or "PLUGIN")
+
+
+def adjusted(verdict: Verdict, adjustments: Sequence[Adjustment]) -> Verdict:
+    decisions = []
+    for adjustment in adjustments:
+        if isinstance(adjustment, Points):
+            points = max(-MOST_POINTS, min(float(adjustment.points), MOST_POINTS))
+            verdict = verdict.adjusted(adjustment.reason, points)
+        else:
+            decisions.append(adjustment)
+    if not decisions:
+        return verdict
+    final = max(decisions, key=lambda decision: (decision.explicit, not decision.spam))
+    score = max(verdict.score, REQUIRED + MARGIN) if final.spam else min(verdict.score, REQUIRED - MARGIN)
+    if score == verdict.score and any(name == final.reason for name, _ in verdict.reasons):
+        return verdict
+    return verdict.adjusted(final.reason, score - verdict.score)
