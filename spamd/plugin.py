@@ -17,7 +17,7 @@ from spamd.lesson import Kind, Lesson
 from spamd.mail import domains, listings
 from spamd.mail.confusables import TO_LATIN, TWINS_TO_LATIN
 from spamd.mail.cutting import in_pieces
-from spamd.mail.listings import Listing
+from spamd.mail.listings import ListEntry
 from spamd.mail.message import Message
 from spamd.mail.received import Networks, Origin, Perimeter, network_of
 from spamd.mail.splice import values_named
@@ -36,7 +36,7 @@ __all__ = [
     "Findings",
     "Kind",
     "Lesson",
-    "Listing",
+    "ListEntry",
     "Message",
     "Meta",
     "Networks",
@@ -110,7 +110,7 @@ class Site(NamedTuple):
     """The site's domains, for a message and its user."""
     came_by: Callable[[Message, Sequence[str]], bool] = lambda message, routes: False
     """Whether a message came from one of these networks, or is proven to have passed one of these domains."""
-    listings: Callable[[], Sequence[Listing]] = tuple
+    listings: Callable[[], Sequence[ListEntry]] = tuple
     """The allow and block entries in the state. It is the same object until they change."""
     dns: Dns = Dns()
 

@@ -13,7 +13,7 @@ from spamd.plugin import (
     Adjustment,
     Case,
     Decision,
-    Listing,
+    ListEntry,
     Meta,
     Plugin,
     Points,
@@ -23,7 +23,7 @@ from spamd.plugin import (
     listings,
 )
 
-Index = dict[tuple[str | None, str], list[Listing]]
+Index = dict[tuple[str | None, str], list[ListEntry]]
 
 
 class Entries(Table, frozen=True):
@@ -71,7 +71,7 @@ class Lists(Plugin[Settings]):
         for (_, entry), alike in self._written.items():
             if len({it.allow for it in alike}) > 1:
                 raise SpamdError(f'"{entry}" is both allowed and blocked')
-        self._indexed: tuple[Sequence[Listing], Index] = ((), self._written)
+        self._indexed: tuple[Sequence[ListEntry], Index] = ((), self._written)
 
     def adjust(self, case: Case) -> list[Adjustment]:
         stored, index = self._indexed
@@ -100,12 +100,12 @@ class Lists(Plugin[Settings]):
         return missed
 
 
-def _read(entries: Entries, user: str | None) -> Iterator[Listing]:
+def _read(entries: Entries, user: str | None) -> Iterator[ListEntry]:
     for allow, written in ((True, entries.allow), (False, entries.block)):
-        yield from (Listing(listings.parse_entry(entry), allow, user) for entry in written)
+        yield from (ListEntry(listings.parse_entry(entry), allow, user) for entry in written)
 
 
-def _index(listed: Sequence[Listing]) -> Index:
+def _index(listed: Sequence[ListEntry]) -> Index:
     index: Index = defaultdict(list)
     for it in listed:
         index[it.user, it.entry].append(it)

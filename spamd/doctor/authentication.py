@@ -33,7 +33,7 @@ def check_senders(settings: Settings, database: Database) -> Iterator[Finding]:
             yield Finding("lists", "problem", f"The allow entry {listing.entry} does not work.", obstacle)
 
 
-def _authentication(settings: Settings, recent: list[lists.Delivery]) -> Finding:
+def _authentication(settings: Settings, recent: list[lists.SeenDelivery]) -> Finding:
     table = settings.plugins.get("authentication")
     if table is None:
         text = "Senders are not checked, so mail with a forged From, even one of your own, can pass."

@@ -13,7 +13,7 @@ from spamd.store import health
 from spamd.store.database import Database, StoreError
 from spamd.store.overview import Classes, overview
 from spamd.store.presence import running
-from spamd.store.reports import Report
+from spamd.store.reports import WatcherReport
 
 
 def examine(settings: Settings, progress: Progress = iter) -> Iterator[Finding]:
@@ -42,7 +42,7 @@ def examine(settings: Settings, progress: Progress = iter) -> Iterator[Finding]:
             yield _model(state.learned)
 
 
-def _troubles(settings: Settings, reports: list[Report], problems: list[str]) -> Iterator[Finding]:
+def _troubles(settings: Settings, reports: list[WatcherReport], problems: list[str]) -> Iterator[Finding]:
     """What the daemons say. They may lack rights that this command has."""
 
     def is_imap(text: str) -> bool:

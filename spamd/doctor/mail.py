@@ -26,7 +26,7 @@ from spamd.store import tallies
 from spamd.store.database import Database, StoreError
 from spamd.store.mailboxes import delivery_files, read_mailbox
 from spamd.store.records import Records, any_judged_spam
-from spamd.store.reports import Report
+from spamd.store.reports import WatcherReport
 
 _SAMPLE = 20
 _FILING_SECONDS = 10
@@ -105,7 +105,7 @@ Progress = Callable[[list[str]], Iterable[str]]
 
 
 def check_mail(
-    settings: Settings, database: Database, reports: list[Report], progress: Progress
+    settings: Settings, database: Database, reports: list[WatcherReport], progress: Progress
 ) -> Iterator[Finding]:
     mailboxes, roles = Mailboxes.of(settings), Roles(settings.folders)
     if settings.imap and settings.watching.enabled and not mailboxes.watches_maildir:

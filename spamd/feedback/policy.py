@@ -34,7 +34,7 @@ class Teaching(NamedTuple):
     personal: bool = False
 
 
-class Decision(NamedTuple):
+class Consequence(NamedTuple):
     record: Record
     habits: Habits
     teaching: Teaching | None
@@ -42,7 +42,7 @@ class Decision(NamedTuple):
 
 def decide(
     record: Record, where: Whereabouts, habits: Habits, now: float, rules: Learning, by_rule: bool = True
-) -> Decision:
+) -> Consequence:
     """What follows from a message's being `where` it is. Without `by_rule`, a user may have put it there."""
     if Flag.SEEN in where.gained_in_junk:
         habits = replace(habits, visited_junk=now)
@@ -61,7 +61,7 @@ def decide(
         elif where.junk:
             record = replace(record, junked=True, since=now)
         else:
-            return Decision(record, habits, None)
+            return Consequence(record, habits, None)
     elif not record.junked and where.passed_home and not where.junk:
         came_to_junk = False  # There and back, or back and there: the order is not known.
 
@@ -93,7 +93,7 @@ def decide(
     return _said(record, where, habits, now) or _taught(record, habits, confirmation)
 
 
-def pass_over(record: Record, where: Whereabouts, habits: Habits) -> Decision:
+def pass_over(record: Record, where: Whereabouts, habits: Habits) -> Consequence:
     """For the latest messages that wait in the Inbox, once their user has made a correction."""
     earlier = habits.corrected is not None and 0 < habits.corrected - record.since <= PASSED_OVER_SECONDS
     passed = earlier and waits_in(record, where) is Role.INBOX and not record.junked
@@ -150,7 +150,7 @@ def _left_in_good(
     return Teaching(Kind.READING, False) if where.read and record.taught is None else None
 
 
-def _said(record: Record, where: Whereabouts, habits: Habits, now: float) -> Decision | None:
+def _said(record: Record, where: Whereabouts, habits: Habits, now: float) -> Consequence | None:
     """The correction in a keyword, or in an answer to a message in Junk."""
     answered = Flag.ANSWERED in where.gained_in_junk
     spam, read = False if answered else where.keyword, answered or where.read or Flag.SEEN in where.in_junk
@@ -163,19 +163,19 @@ def _said(record: Record, where: Whereabouts, habits: Habits, now: float) -> Dec
     return _corrected(replace(record, said=spam), habits, now, spam, by_rule)
 
 
-def _moved(record: Record, habits: Habits, now: float, spam: bool, personal: bool = False) -> Decision:
+def _moved(record: Record, habits: Habits, now: float, spam: bool, personal: bool = False) -> Consequence:
     moved = replace(record, junked=spam, since=now, returned=None, said=None)
     return (
-        Decision(moved, habits, None)
+        Consequence(moved, habits, None)
         if record.said == spam
         else _corrected(moved, habits, now, spam, personal)
     )
 
 
-def _corrected(record: Record, habits: Habits, now: float, spam: bool, personal: bool) -> Decision:
+def _corrected(record: Record, habits: Habits, now: float, spam: bool, personal: bool) -> Consequence:
     habits = habits if personal else replace(habits, corrected=now)
     return _taught(record, habits, Teaching(Kind.CORRECTION, spam, personal))
 
 
-def _taught(record: Record, habits: Habits, teaching: Teaching | None) -> Decision:
-    return Decision(replace(record, taught=teaching.kind) if teaching else record, habits, teaching)
+def _taught(record: Record, habits: Habits, teaching: Teaching | None) -> Consequence:
+    return Consequence(replace(record, taught=teaching.kind) if teaching else record, habits, teaching)

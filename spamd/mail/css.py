@@ -53,7 +53,7 @@ _ALWAYS = re.compile(r"@media\s++(?:only\s++)?(?:screen|all)", re.IGNORECASE)
 _SELDOM = re.compile(r"print|prefers-|keyframes|font-face")
 
 
-class Rule(NamedTuple):
+class StyleRule(NamedTuple):
     specificity: tuple[int, int, int]
     place: int
     selector: str
@@ -63,7 +63,7 @@ class Rule(NamedTuple):
 
 
 class Sheet(NamedTuple):
-    rules: dict[str, list[Rule]]
+    rules: dict[str, list[StyleRule]]
     """By their keys."""
     tags: set[str]
     """The keys that are tags, or "*"."""
@@ -118,7 +118,7 @@ def read_sheet(sheet: str) -> Sheet:
 
 
 def _read_sheet(sheet: str) -> Sheet:
-    rules: dict[str, list[Rule]] = {}
+    rules: dict[str, list[StyleRule]] = {}
     preludes: list[str] = []
     room = _MOST_RULES
     blocks = _BLOCK.finditer(_COMMENT.sub("", sheet) + "}")
@@ -134,7 +134,7 @@ def _read_sheet(sheet: str) -> Sheet:
         for selector in selectors.split(",")[: max(0, room)] if style else ():
             room -= 1 + len(selector) // 20
             if read := _read_selector(selector):
-                rules.setdefault(read[2], []).append(Rule(read[0], -room, *read[1:], style))
+                rules.setdefault(read[2], []).append(StyleRule(read[0], -room, *read[1:], style))
     return Sheet(rules, {key for key in rules if key[0] not in ".#"}, {key[0] for key in rules})
 
 

@@ -17,9 +17,9 @@ from spamd.mail.css import (
     LONGEST_STYLE,
     UNDISPLAYED,
     Colour,
-    Rule,
     Sheet,
     Style,
+    StyleRule,
     is_near,
     read_sheet,
     read_style,
@@ -72,7 +72,7 @@ class _Cascade:
         self._inline: dict[Node, Style] = {}
         self._presented: dict[Node, Style] = {}
         """What attributes such as bgcolor declare."""
-        self._rules: dict[str, dict[Node, list[Rule]]] = {".": {}, "#": {}}
+        self._rules: dict[str, dict[Node, list[StyleRule]]] = {".": {}, "#": {}}
         """Those that name an element's class, and those that name its id."""
         self._groups: list[tuple[Style, Iterable[Element]]] = []
         """Each style, with the elements that it may apply to."""

@@ -17,7 +17,7 @@ _WIDEST = {4: 16, 6: 32}
 """A route that takes in more of the internet than this would protect against nobody."""
 
 
-class Listing(Struct, frozen=True):
+class ListEntry(Struct, frozen=True):
     entry: str
     """An address, or a domain with those under it."""
     allow: bool

@@ -41,7 +41,7 @@ class Hints:
             self.created.add(copy.key)
 
 
-class Held:
+class MessageCache:
     """The messages that were read last. One that is junked and deleted at once is learned from here."""
 
     def __init__(self) -> None:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from spamd.mail.digests import IDENTITY_BYTES
 from spamd.maildir.delivery import junk_folder, make_visible, store
 from spamd.maildir.files import copy_at, holder_of, name_of
-from spamd.maildir.hints import Held, Hints
+from spamd.maildir.hints import Hints, MessageCache
 from spamd.maildir.inotify import Inotify
 from spamd.maildir.maildir import ABSENT, HOLDERS, Maildir, identity_of, is_folder_name
 from spamd.maildir.tree import find_users, open_mailbox, remote_devices, root_status
@@ -39,7 +39,9 @@ _Directory = tuple[str | None, str, str]
 
 
 class MaildirMailbox(Maildir, Mailbox):
-    def __init__(self, opened: Maildir, roles: Roles, take_hints: Callable[[], Hints], held: Held) -> None:
+    def __init__(
+        self, opened: Maildir, roles: Roles, take_hints: Callable[[], Hints], held: MessageCache
+    ) -> None:
         super().__init__(opened.descriptor, opened.path)
         self.roles, self._take_hints, self._held = roles, take_hints, held
 
@@ -126,7 +128,7 @@ class MaildirStore(MailStore):
         self._subscriber: Subscriber | None = None
         self._inotify = Inotify(self._on_event, self._lose)
         self._hints: dict[str, Hints] = {}
-        self._held = Held()
+        self._held = MessageCache()
         self._roles = Maildir.roles
         self._lock = threading.Lock()
         self._remote: dict[int, str] = {}

@@ -11,7 +11,7 @@ from typing import Literal
 from msgspec import Struct
 
 from spamd.feedback import policy
-from spamd.feedback.policy import DAY, PASSED_OVER_MESSAGES, Decision
+from spamd.feedback.policy import DAY, PASSED_OVER_MESSAGES, Consequence
 from spamd.feedback.record import Habits, Record
 from spamd.feedback.whereabouts import Standing, whereabouts
 from spamd.lesson import Kind
@@ -117,7 +117,7 @@ class User:
     def _opens_junk(self) -> bool:
         return self.behaviour.junk_until is None or self.count <= self.behaviour.junk_until
 
-    def _follow(self, held: Held, decision: Decision) -> None:
+    def _follow(self, held: Held, decision: Consequence) -> None:
         held.record, self.habits, teaching = decision
         if teaching:
             self.learner.teach(held.document, teaching, self.now)

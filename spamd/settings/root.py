@@ -16,7 +16,7 @@ from spamd.settings.tables import (
     Campaigns,
     Dashboard,
     Digest,
-    History,
+    HistoryTable,
     Learning,
     Table,
     Tagging,
@@ -87,7 +87,7 @@ class Settings(Table, frozen=True):
     folders: Folders = field(default_factory=Folders)
     watching: Watching = field(default_factory=Watching)
     network: Network = field(default_factory=Network)
-    history: History = field(default_factory=History)
+    history: HistoryTable = field(default_factory=HistoryTable)
     dashboard: Dashboard = field(default_factory=Dashboard)
     rspamd: RspamdAccess = field(default_factory=RspamdAccess)
     campaigns: Campaigns = field(default_factory=Campaigns)

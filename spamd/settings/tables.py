@@ -93,7 +93,7 @@ class Watching(Table, frozen=True):
         return max(self.poll_seconds, min(mailboxes / 100, 60))
 
 
-class History(Table, frozen=True):
+class HistoryTable(Table, frozen=True):
     """What is kept about recent verdicts."""
 
     keep_days: Annotated[

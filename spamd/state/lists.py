@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from spamd.errors import SpamdError
 from spamd.filter.filter import Filter
 from spamd.mail.domains import readable, registered
-from spamd.mail.listings import Listing, covering, parse_entry, parse_route
+from spamd.mail.listings import ListEntry, covering, parse_entry, parse_route
 from spamd.mail.printable import printable
 from spamd.mailstore.mailboxes import Mailboxes
 from spamd.store import lists
@@ -29,7 +29,7 @@ class StoredLists:
     def __init__(self, database: Database, filter: Filter) -> None:
         self._database = database
         self._filter = filter
-        self._loaded: tuple[int, tuple[Listing, ...]] = (0, ())
+        self._loaded: tuple[int, tuple[ListEntry, ...]] = (0, ())
         filter.plugins.listings = lambda: self._loaded[1]
 
     def follow(self) -> None:
@@ -37,7 +37,7 @@ class StoredLists:
         if (version := lists.version(self._database)) != self._loaded[0]:
             self._loaded = version, lists.read(self._database)
 
-    def entries(self, user: str | None = None) -> list[Listing]:
+    def entries(self, user: str | None = None) -> list[ListEntry]:
         """All, or those that apply to one user."""
         self.follow()
         return [it for it in self._loaded[1] if user is None or it.user in (user, None)]
@@ -47,14 +47,14 @@ class StoredLists:
         entry, user = parse_entry(entry), user or None
         if route and not allow:
             raise SpamdError("a block entry has no route: it covers the sender's mail wherever it comes from")
-        listing = Listing(entry, allow, user, self._route(entry, user, route) if route else "", time.time())
+        listing = ListEntry(entry, allow, user, self._route(entry, user, route) if route else "", time.time())
         before = self.entries()
         lists.add(self._database, listing)
         self.follow()
         return " ".join(self._describe(listing, before))
 
     def remove(self, entry: str, allow: bool, user: str | None = None, route: str = "") -> str:
-        listing = Listing(parse_entry(entry), allow, user or None, parse_route(route) if route else "")
+        listing = ListEntry(parse_entry(entry), allow, user or None, parse_route(route) if route else "")
         only_user = Mailboxes.of(self._filter.settings).only_user
         owners = {listing.user, only_user, None} if only_user else {listing.user}
         removals = (lists.remove(self._database, replace(listing, user=owner)) for owner in owners)
@@ -65,7 +65,7 @@ class StoredLists:
         self.follow()
         return f"Removed {_shown(listing.entry)} from {_place(listing)}."
 
-    def obstacle(self, listing: Listing) -> str:
+    def obstacle(self, listing: ListEntry) -> str:
         """Why an allow entry will not work, and the cure. Empty if nothing is known against it."""
         alike = [it for it in self.entries() if (it.entry, it.user) == (listing.entry, listing.user)]
         if not listing.allow or any(it.route for it in (listing, *alike)):
@@ -104,7 +104,7 @@ class StoredLists:
             )
         return route
 
-    def _describe(self, listing: Listing, before: list[Listing]) -> Iterator[str]:
+    def _describe(self, listing: ListEntry, before: list[ListEntry]) -> Iterator[str]:
         entry = listing.entry
         senders = _shown(entry) if "@" in entry else f"every address at or under {_shown(entry)}"
         whom = printable(listing.user) if listing.user else "anyone"
@@ -125,20 +125,20 @@ class StoredLists:
             yield obstacle
 
 
-def _usual(seen: list[lists.Delivery]) -> str:
+def _usual(seen: list[lists.SeenDelivery]) -> str:
     """The route of most of these. Where two are as common, one may be a forger's, so neither is taken."""
     routes = Counter(it.route for it in seen if it.route and not _FORGED & set(it.reasons.split(",")))
     return next((route for route, count in routes.most_common(1) if 2 * count > routes.total()), "")
 
 
-def _comes_before(other: Listing, listing: Listing) -> bool:
+def _comes_before(other: ListEntry, listing: ListEntry) -> bool:
     within = listing.entry in covering(other.entry)
     if other.user == listing.user:
         return within and other.entry != listing.entry
     return listing.user is None and (within or other.entry in covering(listing.entry))
 
 
-def _place(listing: Listing) -> str:
+def _place(listing: ListEntry) -> str:
     owner = printable(listing.user) if listing.user else "the site"
     by_route = f" by {listing.route}" if listing.route else ""
     return f"{owner}'s {'allow' if listing.allow else 'block'} list{by_route}"

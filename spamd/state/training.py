@@ -22,13 +22,13 @@ from spamd.terms.document import Document
 T = TypeVar("T")
 
 
-class Report(NamedTuple):
+class ForwardedReport(NamedTuple):
     """The lesson of a message that seems only to forward another."""
 
     lesson: Lesson
 
 
-Made = Lesson | Report | Skipped
+Made = Lesson | ForwardedReport | Skipped
 
 
 def interleave(ham: Sequence[T], spam: Sequence[T]) -> list[tuple[T, bool]]:
@@ -62,7 +62,9 @@ def make_lessons(
     for documents in read_batches(messages(), filter):
         for document in documents:
             lesson = filter.lesson(document, user, Kind.TRAINING, labels.popleft(), b"")
-            made.append(Report(lesson) if attached is None and is_report(document.message) else lesson)
+            made.append(
+                ForwardedReport(lesson) if attached is None and is_report(document.message) else lesson
+            )
     return made
 
 
@@ -89,7 +91,7 @@ class Trainer:
         given: Counter[bool] = Counter()
         while batch := list(islice(made, min(_FIRST_COMMIT + len(self._seen) // 8, _LARGEST_COMMIT))):
             self.skipped += [it for it in batch if isinstance(it, Skipped)]
-            reports += [it.lesson for it in batch if isinstance(it, Report)]
+            reports += [it.lesson for it in batch if isinstance(it, ForwardedReport)]
             self._teach(lessons := [it for it in batch if isinstance(it, Lesson)])
             given.update(lesson.spam for lesson in lessons)
         # A few among other spam are spam. A folder of them would teach that their forwarders send spam.

@@ -18,7 +18,7 @@ from sqlalchemy import (
     update,
 )
 
-from spamd.mail.listings import Listing, covering
+from spamd.mail.listings import ListEntry, covering
 from spamd.store.database import Database
 from spamd.store.schema import metadata, upsert
 from spamd.store.verdicts import verdicts
@@ -39,7 +39,7 @@ _VERSION = select(func.sum(lists.c.token))
 _RECENT_VERDICTS = 50_000
 
 
-class Delivery(NamedTuple):
+class SeenDelivery(NamedTuple):
     sender: str
     proven: bool
     route: str
@@ -51,12 +51,12 @@ def version(database: Database) -> int:
     return sum(int(total or 0) for (total,) in database.select(_VERSION))
 
 
-def read(database: Database) -> tuple[Listing, ...]:
+def read(database: Database) -> tuple[ListEntry, ...]:
     rows = database.select(select(lists).order_by(lists.c.user, lists.c.entry, lists.c.route))
-    return tuple(Listing(it.entry, it.allow, it.user or None, it.route, it.time) for it in rows)
+    return tuple(ListEntry(it.entry, it.allow, it.user or None, it.route, it.time) for it in rows)
 
 
-def add(database: Database, listing: Listing) -> None:
+def add(database: Database, listing: ListEntry) -> None:
     """It takes the place of an opposite entry for the same user and sender."""
     entry, allow, user = listing.entry, listing.allow, listing.user or ""
     key = {"user": user, "entry": entry, "route": listing.route}
@@ -67,7 +67,7 @@ def add(database: Database, listing: Listing) -> None:
         connection.execute(new.on_conflict_do_update(index_elements=list(key), set_=rest))
 
 
-def remove(database: Database, listing: Listing) -> int:
+def remove(database: Database, listing: ListEntry) -> int:
     """With no route, all of the entry's routes go too. Returns how many rows went."""
     key = {"user": listing.user or "", "entry": listing.entry, "allow": listing.allow}
     if listing.route:
@@ -90,7 +90,7 @@ def rename_user(connection: Connection, old: str, new: str) -> None:
 
 def deliveries(
     database: Database, user: str | None = None, entry: str = "", most: int = 1000
-) -> list[Delivery]:
+) -> list[SeenDelivery]:
     """The latest, newest first: all, or those to a user from the senders that an entry covers."""
     it = verdicts.c
     newest = select(func.max(it.seq)).correlate(None).scalar_subquery()
@@ -100,5 +100,7 @@ def deliveries(
     if "xn--" not in entry:  # A sender is kept as it was written, which may be in Unicode.
         query = query.where(it.sender.endswith(entry, autoescape=True))
     rows = database.select(query.where(it.sender.is_not(None)).order_by(it.seq.desc()).limit(most))
-    found = (Delivery(sender, bool(proven), route or "", reasons) for sender, proven, route, reasons in rows)
+    found = (
+        SeenDelivery(sender, bool(proven), route or "", reasons) for sender, proven, route, reasons in rows
+    )
     return [one for one in found if not entry or entry in covering(one.sender)]

@@ -7,7 +7,7 @@ from msgspec import Struct
 from spamd.lesson import Kind
 from spamd.store import tallies
 from spamd.store.database import Database
-from spamd.store.reports import Report, watching
+from spamd.store.reports import WatcherReport, watching
 
 RECENT_DAYS = 7
 
@@ -19,7 +19,7 @@ class Classes(Struct):
 
 class Overview(Struct):
     bytes: int
-    watching: list[Report]
+    watching: list[WatcherReport]
     learned: Classes
     lessons: dict[str, Classes]
     """`learned` by kind."""

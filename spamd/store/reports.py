@@ -7,7 +7,7 @@ from spamd.store.database import Database
 from spamd.store.mailboxes import put
 from spamd.store.schema import metadata
 
-# `body` is a `Report`, and `host` names its store too.
+# `body` is a `WatcherReport`, and `host` names its store too.
 watchers = Table(
     "watchers",
     metadata,
@@ -16,7 +16,7 @@ watchers = Table(
 )
 
 
-class Report(msgspec.Struct, frozen=True):
+class WatcherReport(msgspec.Struct, frozen=True):
     host: str
     template: str
     """The store's name."""
@@ -47,18 +47,18 @@ REPORT_SECONDS = 60.0
 """A watcher reports at least this often."""
 
 
-def save_report(database: Database, report: Report) -> None:
+def save_report(database: Database, report: WatcherReport) -> None:
     with database.transaction() as connection:
         row = {"host": f"{report.host} {report.template}", "body": msgspec.msgpack.encode(report)}
         put(connection, watchers, [row])
 
 
-def reports(database: Database) -> list[Report]:
+def reports(database: Database) -> list[WatcherReport]:
     rows = database.select(select(watchers.c.body).order_by(watchers.c.host))
-    return [msgspec.msgpack.decode(body, type=Report) for (body,) in rows]
+    return [msgspec.msgpack.decode(body, type=WatcherReport) for (body,) in rows]
 
 
-def watching(database: Database, now: float) -> list[Report]:
+def watching(database: Database, now: float) -> list[WatcherReport]:
     """The reports of the watchers that seem to be running."""
     return [
         report

@@ -22,7 +22,7 @@ from spamd.state.mailstores import mail_stores
 from spamd.state.state import State
 from spamd.store import records
 from spamd.store.database import StoreError
-from spamd.store.reports import REPORT_SECONDS, Report, save_report
+from spamd.store.reports import REPORT_SECONDS, WatcherReport, save_report
 from spamd.watcher import bootstrap
 from spamd.watcher.mailboxes import StoreMailboxes, UnregisteredError
 from spamd.watcher.scheduler import Job, Scheduler
@@ -80,7 +80,7 @@ class StoreWatcher:
         self._listed = False
         """The users have been listed since we last lost sight of the store."""
         self._rescan_at = self._report_at = self._digests_at = 0.0
-        self._settings, self._report = state.settings, Report("", "", 0, 0)
+        self._settings, self._report = state.settings, WatcherReport("", "", 0, 0)
 
     @property
     def caught_up(self) -> bool:
@@ -220,7 +220,7 @@ class StoreWatcher:
         reason, syncs = self._failed.get(_TICK) or self._failed.get(_USERS, ""), self._syncs.values()
         counts = len(syncs), sum(it.polled and it.whole for it in syncs), sum(not it.whole for it in syncs)
         problem = reason and f"cannot be watched ({reason})"
-        report = Report(
+        report = WatcherReport(
             socket.gethostname(), self.store.name, 0, 0, *counts, self.caught_up, stopped, problem
         )
         if report != self._report or time.monotonic() >= self._report_at:

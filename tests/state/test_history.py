@@ -10,7 +10,7 @@ from spamd.envelope import Envelope, Findings
 from spamd.filter.plugins.waiting import complete
 from spamd.filter.scanner import Judged, Mail
 from spamd.mail.message import Message
-from spamd.settings.tables import Campaigns, History
+from spamd.settings.tables import Campaigns, HistoryTable
 from spamd.state import history
 from spamd.state.expiry import expire
 from spamd.state.state import State
@@ -81,7 +81,7 @@ def test_a_recipient_that_is_not_utf8_does_not_block_the_history(settings):
 
 
 def test_with_zero_days_no_text_is_ever_stored(tmp_path):
-    with recorder(new_settings(tmp_path), history=History(keep_days=0)) as (state, note):
+    with recorder(new_settings(tmp_path), history=HistoryTable(keep_days=0)) as (state, note):
         identity = note(mailbag.spam(1, subject="zeppelin", sender="zeppelin@example.net"))
         state.history.flush()
         entry = state.history.verdict_for(identity, "ada")
@@ -90,7 +90,10 @@ def test_with_zero_days_no_text_is_ever_stored(tmp_path):
 
 
 def test_text_expires_first_then_the_verdict_and_never_the_count(settings):
-    with recorder(settings, history=History(keep_days=1), campaigns=Campaigns(window=2)) as (state, note):
+    with recorder(settings, history=HistoryTable(keep_days=1), campaigns=Campaigns(window=2)) as (
+        state,
+        note,
+    ):
         for n, days in enumerate([0, 0.1, 0.2, 2, 200]):
             note(mailbag.spam(n), when=NOW - days * DAY)
         state.history.flush()

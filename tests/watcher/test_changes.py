@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from spamd.maildir.files import copy_at, name_of
-from spamd.maildir.hints import Held, Hints
+from spamd.maildir.hints import Hints, MessageCache
 from spamd.maildir.maildir import Maildir
 from spamd.maildir.store import MaildirMailbox
 from spamd.maildir.tree import open_mailbox
@@ -54,7 +54,7 @@ def test_a_renamed_file_is_found_however_few_of_its_events_have_come(rig, seed):
         events += chance.choice([renaming, [(file, event()), (old, event(delete=True))]])
     hints = Hints()
     with open_mailbox(rig.state.scanner.mailboxes, "ada") as opened:
-        mailbox = MaildirMailbox(opened, opened.roles, lambda: hints, Held())
+        mailbox = MaildirMailbox(opened, opened.roles, lambda: hints, MessageCache())
         for each in events:
             hints.add(*each)
             assert mailbox.notice().copies == {file.key: file}

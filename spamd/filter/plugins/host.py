@@ -16,7 +16,7 @@ from spamd.filter.plugins.own_domains import OwnDomains
 from spamd.filter.plugins.waiting import Inquiry
 from spamd.lesson import Lesson
 from spamd.mail.domains import domain_of, within
-from spamd.mail.listings import Listing
+from spamd.mail.listings import ListEntry
 from spamd.mail.message import Message
 from spamd.mail.received import Networks, Perimeter, network_of
 from spamd.mailstore.mailboxes import Mailboxes
@@ -37,7 +37,7 @@ _Consultation = Inquiry[list[Adjustment]]
 
 
 class Host:
-    def __init__(self, settings: Settings, listings: Callable[[], Sequence[Listing]] = tuple) -> None:
+    def __init__(self, settings: Settings, listings: Callable[[], Sequence[ListEntry]] = tuple) -> None:
         """Raises SpamdError if a plugin is missing, or refuses its table."""
         self.listings = listings
         """Gives the allow and block entries in the state."""
