@@ -6,6 +6,7 @@ from typing import Any
 
 from spamd.envelope import Envelope
 from spamd.filter.scanner import Scanner
+from spamd.mail.header import MAX_HEADER_BYTES
 from spamd.milter.message import MilterMessage
 from spamd.milter.packets import LEADING_SPACE, NO_REPLY_TO, Packets, negotiate, packet
 from spamd.network.connection import ClientConnection, ProtocolError
@@ -16,7 +17,7 @@ IDLE_FACTOR = 12
 """The MTA is silent for as long as its own client takes to upload, so it may idle this much longer."""
 
 _PACKETS_A_TURN = 2000
-"""After so many, other connections get their turn: a header can have millions of fields."""
+"""After so many, other connections get their turn."""
 _ADDRESS_BYTES = 1000
 _CONTINUE = packet(b"c")
 _MACROS = (b"j", b"v", b"_", b"i", b"tls_version", b"auth_authen")
@@ -51,7 +52,10 @@ class _Milter(ClientConnection):
                 return None
             command, data, ends = taken
             if command == b"L":
-                self._open_mail().add_field(data, ends)
+                mail = self._open_mail()
+                mail.add_field(data, ends)
+                if mail.header_bytes > MAX_HEADER_BYTES and NO_REPLY_TO[command] & self._flags:
+                    self._packets.skip_short_fields()
             elif command in (b"B", b"E"):
                 self._open_mail().add_body(data)
                 if ends and command == b"E":

@@ -22,7 +22,7 @@ class MilterMessage:
         self.recipients: list[str] = []
         self._space = space
         self._in_field = self._in_body = False
-        self._header_bytes = 0
+        self.header_bytes = 0
         self._start = 0
         """Where the header that the MTA showed begins in what `read` gives."""
 
@@ -30,7 +30,7 @@ class MilterMessage:
         if not self._in_field:
             data = data.replace(b"\0", b":" + self._space, 1)
         self.spool.write(data[:-1] + b"\n" if ends else data)
-        self._in_field, self._header_bytes = not ends, self.spool.size
+        self._in_field, self.header_bytes = not ends, self.spool.size
 
     def add_body(self, data: bytes) -> None:
         if not self._in_body:
@@ -58,7 +58,7 @@ class MilterMessage:
         """The packets with which to end the message."""
         if action.refuse:
             return [packet(b"y", REFUSAL.encode() + b"\0")]
-        header = raw[self._start : self._start + min(self._header_bytes, MAX_HEADER_BYTES)]
+        header = raw[self._start : self._start + min(self.header_bytes, MAX_HEADER_BYTES)]
         changes, lowered = [], b"\n" + header.lower()
         for name in map(str.encode, action.remove):
             # From the last to the first, since deleting one renumbers those after it.

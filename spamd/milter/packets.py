@@ -1,5 +1,6 @@
 """The milter protocol's framing and flags, as in libmilter's mfdef.h. No I/O."""
 
+import re
 import struct
 
 from spamd.network.connection import ProtocolError
@@ -27,6 +28,10 @@ NO_REPLY_TO = {
 
 _LENGTH = struct.Struct("!I")
 _OPTIONS = struct.Struct("!III")
+_SHORT_FIELDS = re.compile(
+    rb"(?>\0\0\0(?:%s))*+" % b"|".join(rb"\x%02xL.{%d}" % (n, n - 1) for n in range(1, 256)), re.DOTALL
+)
+"""A run of header packets of under 256 bytes."""
 
 
 class Packets:
@@ -38,6 +43,11 @@ class Packets:
 
     def feed(self, data: bytes) -> None:
         self._unread += data
+
+    def skip_short_fields(self) -> None:
+        """Drop them in one step, since a header can have millions."""
+        if not self._left and (run := _SHORT_FIELDS.match(self._unread)):
+            del self._unread[: run.end()]
 
     def take(self) -> tuple[bytes, bytes, bool] | None:
         """The next command, its data, and whether that ends it. Only content comes in several pieces."""

@@ -204,3 +204,15 @@ def test_garbled_packets_cause_no_error_of_ours(caplog):
                     pass
     assert caplog.messages
     assert [line for line in caplog.messages if "Error" in line or "a request failed" not in line] == []
+
+
+def test_fields_past_the_limit_are_skipped_and_the_body_is_still_read():
+    made, judged = scanner(), []
+    made.observers.append(judged.append)
+    *header, body, end = transaction(SPAM)
+    padding = b"".join(packet(b"L", b"a\0%s\0" % (b"b" * n)) for n in range(20)) * 25_000
+    with milter(made) as (mta, _):
+        assert mta.flags(*header, padding, body, end)
+    message = judged[0].document.message
+    assert len(message.raw) < len(padding) // 8
+    assert message.raw.endswith(SPAM.partition(b"\n\n")[2])
