@@ -19,6 +19,7 @@ SURVEY_SECONDS = 30.0
 """While nothing is known to have happened, only the Inbox and Junk are asked about more often than this."""
 SEARCH_SECONDS = 300.0
 """Without CONDSTORE, a flag that is set in a folder other than those two may go unnoticed for this long."""
+_MOST_SURVEYS = 4
 
 
 class ImapMailbox(Mailbox):
@@ -54,8 +55,13 @@ class ImapMailbox(Mailbox):
         return self._list().junk
 
     def changes(self, folder: str, cursor: str) -> Listing:
-        account, opened = self._account, self._selection.open(folder)
-        changes = FolderChanges(self._selection.connection, opened, account.cursors.get(folder))
+        account, opened, surveyed = self._account, {}, self._account.cursors.get(folder)
+        with contextlib.suppress(FileNotFoundError):
+            opened = self._selection.open(folder)
+        if not opened or (surveyed and surveyed.validity != opened.get("UIDVALIDITY", 0)):
+            account.stale = True  # The next scan sees both ends of a rename.
+            raise PermissionError(errno.EACCES, "the folder has just been renamed or deleted")
+        changes = FolderChanges(self._selection.connection, opened, surveyed)
         flags, gone = changes.since(Cursor.read(cursor), account.snapshots.pop(folder, None))
         account.snapshots |= {folder: changes.snapshot} if changes.snapshot else {}
         ours = {key for key in account.filed if key[0] == folder}
@@ -120,10 +126,15 @@ class ImapMailbox(Mailbox):
         """Ask about all folders."""
         account, now = self._account, time.monotonic()
         account.stale, account.surveyed = False, -math.inf
-        folders, thorough = self._list(anew=True), now - account.searched > SEARCH_SECONDS
+        thorough, cursors = now - account.searched > SEARCH_SECONDS, account.cursors
+        # A rename between LIST and STATUS would show as a deletion now, and as a mass of drags next time.
+        for _ in range(_MOST_SURVEYS):
+            folders, before = self._list(anew=True), cursors
+            cursors = self._cursors(list(folders.roles), thorough)
+            if not before or _identities(cursors) == _identities(before):
+                break
         if account.offers is None:
             account.offers = self._selection.connection.capabilities & {"NOTIFY", "IDLE"}
-        cursors = self._cursors(list(folders.roles), thorough)
         if account.cursors and cursors != account.cursors:
             account.changed = now
             if any(cursors[name] != account.cursors.get(name) for name in folders.busiest):
@@ -188,3 +199,7 @@ class ImapMailbox(Mailbox):
                 if raw := body_in(items):
                     return items[b"RFC822.SIZE"], raw
         return None
+
+
+def _identities(cursors: dict[str, Cursor | None]) -> dict[str, int | None]:
+    return {name: cursor and cursor.validity for name, cursor in cursors.items()}

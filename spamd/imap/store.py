@@ -22,8 +22,8 @@ MOST_THREADS = 8
 _LATE_VERDICT_SECONDS = 5.0
 """Verdicts are stored in batches, some time after they were reached."""
 
-_watched: dict[Imap, Pool] = {}
-"""The watcher's pools. What the page does in the same process shares their limit and their back-off."""
+_watched: dict[str, Pool] = {}
+"""The watcher's pools, by name. The page, in the same process, shares their limit and their back-off."""
 
 
 class UserSource(Protocol):
@@ -70,7 +70,7 @@ class ImapStore(MailStore):
 
     @contextlib.contextmanager
     def open(self, user: str, roles: Roles) -> Iterator[ImapMailbox]:
-        pool = self._pool if self._monitor else _watched.get(self._entry, self._pool)
+        pool = self._pool if self._monitor else _watched.get(self.name, self._pool)
         with contextlib.closing(Selection(pool, user)) as selection:
             yield ImapMailbox(selection, self._account(user), roles)
 
@@ -78,7 +78,7 @@ class ImapStore(MailStore):
         most = self._entry.connections if self.shared else min(self._entry.connections, ACCOUNT_CONNECTIONS)
         self._subscriber = subscriber
         self._monitor = Monitor(self._pool, most - self.threads, subscriber.changed)
-        _watched[self._entry] = self._pool
+        _watched[self.name] = self._pool
         if self._source:
             self._source.observe(self.expect)
 
@@ -105,7 +105,7 @@ class ImapStore(MailStore):
     def close(self) -> None:
         if self._monitor:
             self._monitor.close()
-            _watched.pop(self._entry, None)
+            _watched.pop(self.name, None)
             troubles.report(f"imap {self.name}", "")
         self._pool.close()
 

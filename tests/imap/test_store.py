@@ -10,6 +10,7 @@ import pytest
 from spamd import troubles
 from spamd.errors import SpamdError
 from spamd.imap import monitor, push
+from spamd.imap.connection import Connection
 from spamd.imap.store import ImapStore
 from spamd.lesson import Kind
 from spamd.mail.identity import delivery
@@ -158,6 +159,26 @@ def test_a_move_that_is_cut_short_is_finished_and_teaches_nothing(rig, tap, comm
     rig.wait(60)
     assert rig.taught() == []
     assert (contents(ada), contents(ada, ".Junk")) == ([], [spam(1)])
+
+
+@pytest.mark.parametrize("step", ["statuses", "select"])
+def test_a_rename_in_the_middle_of_a_scan_teaches_nothing(rig, monkeypatch, step):
+    def rename_first(connection, folders, *more):
+        if "Work" in folders and not renamed:
+            renamed.append(other.rename(".Work", ".Junk.Work"))
+            other.create(".Work")
+        return real(connection, folders, *more)
+
+    ada, real, renamed = rig.client(), getattr(Connection, step), []
+    other = ImapClient(rig.mail.server.login(f"ada@{rig.mail.domain}"))
+    stored = ada.append(rig.start().tagged(ham(1), False), ".Work")
+    rig.settle()
+    with rig.mailboxes.open("ada"):
+        ada.flag(stored, "S")
+        ada.select("")
+        monkeypatch.setattr(Connection, step, rename_first)
+    until(lambda: renamed)
+    assert rig.taught() == []
 
 
 def test_a_new_uidvalidity_teaches_nothing_and_files_nothing_again(rig, mail):
