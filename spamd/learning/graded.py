@@ -84,7 +84,10 @@ class GradedThreeLM:
         sign, right, wrong = (1, SPAM, HAM) if spam else (-1, HAM, SPAM)
         if sign * margin >= tuning.KNOWN_MARGIN or not len(d.slots):
             return 0.0
-        if _belief(sign * margin, doubt)[1] > 0.5:
+        # A model that knows one class only takes everything for that, and would never believe in the other.
+        documents = self.weights.documents
+        one_sided = not documents[right] and documents[wrong] >= tuning.ONE_SIDED
+        if one_sided or _belief(sign * margin, doubt)[1] > 0.5:
             self.weights.count(d.slots, right)
             margin = self.margin(d)
         before, after = _belief(sign * margin, doubt)

@@ -65,6 +65,7 @@ LEAST_GAIN, MOST_GAIN = 4.0, 60.0
 KNOWN_MARGIN = 7.0  # A document that lies this far on its own side teaches nothing.
 HAM_REACH, SPAM_REACH, LEAST_REACH = 8.0, 11.0, 2.0  # The margins to which a step may carry its document.
 REACH_LOST = 4.0  # What a spam loses of that for each point that it lay on the side of ham.
+ONE_SIDED = 2  # With so many documents, all of one class, the model believes any label of the other.
 SURE_MARGIN = 3.0
 
 # The margin from which mail is spam: a lasting part, and an early one that has halved after so much ham.

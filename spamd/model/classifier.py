@@ -57,7 +57,7 @@ class Classifier:
         user = user or SITE
         if (trust := self._trust.get(user)) and trust.caution >= 0.05:
             verdict = verdict.adjusted("JUNK_UNSEEN", -trust.caution)
-        if verdict.spam and self.readers.know(document, user):
+        if verdict.spam and not (trust and trust.erratic) and self.readers.know(document, user):
             verdict = verdict.leaning("KNOWN_SENDER", False, tuning.KNOWN_SENDER_REACH)
         is_read = partial(self.readers.may_know, document, user)
         for owner in (_EARLY, SITE, user) if user else (_EARLY, SITE):

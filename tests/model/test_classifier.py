@@ -256,3 +256,25 @@ def test_a_renamed_user_keeps_her_corrections_and_senders_and_her_later_word_sta
         assert judge(filter, mailbag.ham(1), user).spam is hers
         assert filter.reads_sender(filter.read(Message(edition(1))), user) is hers
     assert not judge(filter, mailbag.ham(2), "anna").spam
+
+
+def test_the_first_ham_counts_however_much_spam_came_before():
+    filter = Filter(Settings())
+    for n in range(8):
+        teach(filter, mailbag.spam(n), True, "ann")
+    teach(filter, mailbag.ham(1), False, "ann", Kind.PROVISIONAL)
+    assert filter.classifier.model.weights.documents[0] == 1
+
+
+def test_what_an_erratic_user_keeps_is_no_pass_for_its_sender():
+    filter = trained_filter()
+    for n in range(10):
+        teach(
+            filter,
+            mailbag.spam(n, sender="offers@deals.example"),
+            False,
+            "ann",
+            Kind.CONFIRMATION,
+            personal=True,
+        )
+    assert judge(filter, mailbag.spam(99, sender="offers@deals.example"), "ann").reasons == ()
