@@ -27,6 +27,9 @@ class Settings(Table, frozen=True):
         ),
     ] = field(default_factory=dict)
     look_alike: Annotated[Weight, Meta(description="Points for a domain that imitates one of yours.")] = 5.0
+    one_letter_off: Annotated[
+        Weight, Meta(description="Points for a domain that differs from one of yours by a letter.")
+    ] = 0.9
     protected_name: Annotated[
         Weight, Meta(description="Points for a protected name on an outside address.")
     ] = 4.0
@@ -52,8 +55,15 @@ class Impersonation(Plugin[Settings]):
         domain = domains.domain_of(case.message.sender)
         if own.covers(domain):
             return None
-        if (own or _addressed(case)).imitated_by(domain):
-            return _points("FROM_LOOK_ALIKE", self.settings.look_alike)
+        protected = own or _addressed(case)
+        if protected.imitated_by(domain):
+            if protected.imitated_by(domain, mistyped=False):
+                return _points("FROM_LOOK_ALIKE", self.settings.look_alike)
+            # Honest neighbours differ by a letter too, as miller and muller do.
+            return self._of_name(case, own) or _points("FROM_ONE_LETTER_OFF", self.settings.one_letter_off)
+        return self._of_name(case, own)
+
+    def _of_name(self, case: Case, own: domains.DomainSet) -> Points | None:
         if not self._names and case.message.first.get(b"from", b"").count(b"@") < 2:
             return None
         name = case.message.sender_name[:_MOST_CHARACTERS]

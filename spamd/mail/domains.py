@@ -78,13 +78,19 @@ class DomainSet:
     def covers(self, host: str) -> bool:
         return not self._domains.isdisjoint(upward(host))
 
-    def imitated_by(self, host: str) -> bool:
-        """Whether its registered domain is none of these, but looks like one, or like one mistyped."""
+    def imitated_by(self, host: str, mistyped: bool = True) -> bool:
+        """Whether its registered domain is none of these, but reads like one, or like one `mistyped`."""
         # All looks end as their domain does, which rules out most strangers at little cost.
-        if host.isascii() and "xn--" not in host and _ending(host.rpartition(".")[2]) not in self._endings:
+        if (
+            host.isascii()
+            and "xn--" not in host
+            and _bare_shape(host.rpartition(".")[2]) not in self._endings
+        ):
             return False
         domain = registered(host)
-        return domain not in self._registered and not self._looks.isdisjoint(_looks(domain))
+        if domain in self._registered or self._looks.isdisjoint(_looks(domain)):
+            return False
+        return mistyped or _bare_shape(domain) in map(_bare_shape, self._registered)
 
     @cached_property
     def _registered(self) -> frozenset[str]:
@@ -92,7 +98,7 @@ class DomainSet:
 
     @cached_property
     def _endings(self) -> frozenset[str]:
-        return frozenset(_ending(domain.rpartition(".")[2]) for domain in self._domains)
+        return frozenset(_bare_shape(domain.rpartition(".")[2]) for domain in self._domains)
 
     @cached_property
     def _looks(self) -> frozenset[str]:
@@ -100,7 +106,7 @@ class DomainSet:
 
 
 @lru_cache(maxsize=256)
-def _ending(label: str) -> str:
+def _bare_shape(label: str) -> str:
     return shape(label).replace("-", "")
 
 

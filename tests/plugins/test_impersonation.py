@@ -15,8 +15,6 @@ NAMES = {"impersonation": {"names": {"Zoë Byron": ["zoe@example.com"]}}}
         ("xn--cme-5cd.test", True),
         ("ac-me.test", True),
         ("northwlnd.example", True),
-        ("nortwhind.example", True),
-        ("northwinds.example", True),
         ("acme.test", False),
         ("mail.acme.test", False),
         ("acne.test", False),
@@ -27,6 +25,12 @@ NAMES = {"impersonation": {"names": {"Zoë Byron": ["zoe@example.com"]}}}
 def test_a_look_alike_of_our_domains_is_junked_with_no_table(domain, imitates):
     action, _ = deliver(untrained({}, site=SITE), mailbag.ham(1, sender=f"ceo@{domain}"))
     assert (action.junk, names(action)) == (imitates, ["FROM_LOOK_ALIKE"] * imitates)
+
+
+@pytest.mark.parametrize("domain", ["nortwhind.example", "northwinds.example", "northwand.example"])
+def test_a_neighbour_one_letter_away_gets_points_but_is_not_junked_for_that(domain):
+    action, _ = deliver(untrained({}, site=SITE), mailbag.ham(1, sender=f"ada@{domain}"))
+    assert (action.junk, names(action)) == (False, ["FROM_ONE_LETTER_OFF"])
 
 
 def test_our_domains_are_known_from_the_tree_the_user_or_the_delivery(tmp_path):

@@ -17,6 +17,7 @@ MEANINGS = {
     "KNOWN_FORWARDER": "It failed authentication, but came through a list or forwarder that the user reads "
     "or the site trusts.",
     "FROM_LOOK_ALIKE": "The From domain imitates a protected one.",
+    "FROM_ONE_LETTER_OFF": "The sender's domain differs from one of yours by a letter.",
     "PROTECTED_NAME": "An outside address uses a protected display name.",
     "OWN_ADDRESS_AS_NAME": "An outside address shows one of the site's addresses as its name.",
     "CLIENT_LISTED": "The host that sent it is on a DNS blocklist.",
