@@ -152,7 +152,19 @@ class Filter:
         notes = pack_notes(self.plugins.notes(document.message))
         if not notes:
             return None
-        return Lesson(key, user, Kind.SENT, False, time.time(), document.identity, b"", b"", b"", notes=notes)
+        return Lesson(
+            key,
+            user,
+            Kind.SENT,
+            False,
+            time.time(),
+            document.identity,
+            b"",
+            b"",
+            b"",
+            notes=notes,
+            version=VERSION,
+        )
 
     def teach(self, *lessons: Lesson) -> int:
         """Commit lessons to the journal, and return how many were new. This waits for the database."""

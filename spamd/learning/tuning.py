@@ -4,7 +4,7 @@
 CHANNEL_WEIGHTS = {
     "opening": 0.7,
     "names": 0.6,
-    "signals": 1.0,
+    "signals": 0.8,
     "header": 1.35,
     "text": 0.9,
     "words": 1.05,
@@ -21,7 +21,8 @@ COMMON_DISCOUNT = 0.5  # What a term loses of its weight if every document has i
 
 # The signals' starting weights. They rest on little mail, so only a share of them counts.
 LASTING_SHARE, EARLY_SHARE, STARTING_STEPS = 0.3, 0.4, 200  # The early share halves in so many steps.
-SURE_SIGNALS = 5.75  # Their sum from which a model that knows no ham calls a message spam.
+HINT = 0.4  # What they may add where the model sees no spam. Twice this is still below the bar.
+SURE_SIGNALS = 5.75  # Their sum from which they count in full, even for a model that knows no ham.
 STARTING_WEIGHTS = {
     # Mail from a sender with a lasting name, whose make-up took effort.
     "it answers another message": -2.5,
@@ -63,13 +64,15 @@ STARTING_WEIGHTS = {
 LASTING_RATE, EARLY_RATE, EARLY_STEPS = 6.0, 36.0, 400  # The early rate is added, and halves in those steps.
 LEAST_GAIN, MOST_GAIN = 4.0, 60.0
 KNOWN_MARGIN = 7.0  # A document that lies this far on its own side teaches nothing.
-HAM_REACH, SPAM_REACH, LEAST_REACH = 8.0, 11.0, 2.0  # The margins to which a step may carry its document.
-REACH_LOST = 4.0  # What a spam loses of that for each point that it lay on the side of ham.
+# The margins to which a step may carry ham, spam that was dragged, other spam, and any spam at least.
+HAM_REACH, DRAG_REACH, SPAM_REACH, LEAST_REACH = 8.0, 11.0, 5.0, 2.0
+REACH_LOST = 4.0  # What a spam loses of a drag's reach for each point that it lay on the side of ham.
 ONE_SIDED = 2  # With so many documents, all of one class, the model believes any label of the other.
 SURE_MARGIN = 3.0
 
 # The margin from which mail is spam: a lasting part, and an early one that has halved after so much ham.
-LASTING_BAR, EARLY_BAR, EARLY_HAM = 0.9, 0.4, 10
+BAR = 0.9, 0.4, 10
+FORMER_BAR = 0.6, 0.6, 200  # For a model that version 0.1.0 began.
 YOUNG_HAM = 10  # With less ham, the model cannot tell what all mail shares from what spam does.
 SPAM_FOR_EACH_HAM = 10  # The most that a young model learns.
 

@@ -41,6 +41,8 @@ class Classifier:
         self._ham, self._junked = Samples(), Samples()
         self._taught = Ring(*_TAUGHT)
         """Messages that have been corrected or confirmed."""
+        self._presumes = True
+        """Whether starting weights apply. A model that version 0.1.0 began has learned without them."""
 
     def margin(self, terms: channels.Terms) -> float:
         """The shared model's log-odds of spam."""
@@ -49,7 +51,8 @@ class Classifier:
     def contributions(self, terms: channels.Terms) -> NDArray[np.float64]:
         """Each term's part of the shared score."""
         parts = self.model.contributions(channels.vector(terms))
-        parts[channels.span(terms, "signals")] += presumed(terms) * self._presumption()
+        weights = presumed(terms)
+        parts[channels.span(terms, "signals")] += weights * self._strength(weights.sum(), parts.sum())
         return parts
 
     def judge(self, document: Document, user: str | None, margin: float, caution: float) -> Verdict:
@@ -80,6 +83,7 @@ class Classifier:
         self.notes.apply(lesson)
         if lesson.kind is Kind.SENT:
             return
+        self._presumes &= lesson.version > 1
         trust = self._trust.setdefault(lesson.user, Trust())
         self.readers.apply(lesson)
         if lesson.kind is Kind.CORRECTION:
@@ -132,6 +136,7 @@ class Classifier:
         addresses, origins = self.readers.dump()
         taught, ham, junked = self._taught.dump(), self._ham.dump(), self._junked.dump()
         head = snapshot.Head(by_user, self._trust, addresses, taught, self.notes.dump(), origins, ham, junked)
+        head.presumes = self._presumes
         return snapshot.write(head, self.model.arrays())
 
     @classmethod
@@ -146,18 +151,24 @@ class Classifier:
         for user, overrides in self._overrides.items() if short else ():
             for junked in overrides.junked():
                 self._junked.take(user, *junked)
+        self._presumes = head.presumes
         self._trust, self.notes = head.trust, Notes.load(head.notes)
         return self
 
-    def _presumption(self) -> float:
-        return strength(sum(self.model.weights.documents.tolist()))
+    def _strength(self, signals: float, margin: float) -> float:
+        return (
+            strength(signals, margin, sum(self.model.weights.documents.tolist())) if self._presumes else 0.0
+        )
 
     def _score(self, margin: float, signals: float = 0.0) -> float:
         """Misfiled ham costs more than missed spam, and most of it comes early: the bar starts high."""
         ham: float = self.model.weights.documents.item(0)
-        bar = tuning.LASTING_BAR + tuning.EARLY_BAR / (1 + ham / tuning.EARLY_HAM)
-        score = REQUIRED + margin + signals * self._presumption() - bar
-        return score if ham or signals >= tuning.SURE_SIGNALS else min(score, REQUIRED - 1)
+        lasting, early, half = tuning.BAR if self._presumes else tuning.FORMER_BAR
+        bar = lasting + early / (1 + ham / half)
+        score = REQUIRED + margin + signals * self._strength(signals, margin) - bar
+        return (
+            score if ham or (self._presumes and signals >= tuning.SURE_SIGNALS) else min(score, REQUIRED - 1)
+        )
 
     def _learn(self, lesson: Lesson, terms: channels.Terms, trust: Trust) -> None:
         """Give the shared model as much of a lesson as is everybody's business."""
@@ -176,7 +187,7 @@ class Classifier:
         if not (self._note_taught(lesson) and shared and self._note_early(lesson, terms)):
             return
         weight, doubt = trust.of(lesson.kind)
-        share, reach = limits(terms, margin, lesson.spam, self._ham)
+        share, reach = limits(lesson, terms, margin, self._ham)
         step = self.model.learn(d, margin, lesson.spam, weight * share, doubt, reach)
         if lesson.kind is not Kind.TRAINING:
             trust.steps_today += step

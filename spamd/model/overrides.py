@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from spamd.learning import tuning
 from spamd.lesson import Lesson
+from spamd.model.reach import is_form
 from spamd.model.ring import Ring
 from spamd.model.samples import Samples
 from spamd.terms import channels
@@ -125,7 +126,11 @@ class Overrides:
         # reason, a dragged forgery must not take with it the real mail of a sender whom the user reads.
         if verdict.spam or self._fickle:
             return verdict
-        if (share := self._junked_share(document, ham)) < tuning.NEAR_COPY or is_read():
+        if (
+            (share := self._junked_share(document, ham)) < tuning.NEAR_COPY
+            or is_read()
+            or is_form(document.terms)
+        ):
             return verdict
         shares = tuning.NEAR_COPY, tuning.SURE_COPY
         reach = np.interp(share, shares, tuning.NEAR_COPY_REACH, right=_DECISIVE)
@@ -168,7 +173,8 @@ class Overrides:
             if (alike & rows["spam"]).any() and is_read():
                 alike &= ~rows["spam"] | (rows["origin"] == _NO_ORIGIN)
             same |= alike
-            if not self._fickle and (copies := rows["spam"][same & (text >= tuning.SURE_COPY)].tolist()):
+            copies = rows["spam"][same & (text >= tuning.SURE_COPY)].tolist()
+            if copies and not self._fickle and not is_form(document.terms):
                 return _Rule("NEAR_COPY", copies[-1], _DECISIVE)
             if same.any():
                 return self._of_run(rows[same])

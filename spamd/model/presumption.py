@@ -27,6 +27,10 @@ def presumed(terms: channels.Terms) -> NDArray[np.float64]:
     return WEIGHTS.take(terms[channels.span(terms, "signals")] - _SIGNALS.start)
 
 
-def strength(steps: float) -> float:
-    """How much of the starting weights counts, once the model has taken so many steps."""
-    return tuning.LASTING_SHARE + tuning.EARLY_SHARE / (1 + steps / tuning.STARTING_STEPS)
+def strength(signals: float, margin: float, steps: float) -> float:
+    """How much counts of starting weights that add up to `signals`, once the model has taken so many steps.
+
+    Much good mail has a few signs of spam. So unless they are many, they at most double the model's margin.
+    """
+    share = tuning.LASTING_SHARE + tuning.EARLY_SHARE / (1 + steps / tuning.STARTING_STEPS)
+    return min(share, max(margin, tuning.HINT) / signals) if 0 < signals < tuning.SURE_SIGNALS else share

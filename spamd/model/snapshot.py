@@ -28,6 +28,7 @@ class Head(msgspec.Struct):
     origins: bytes | None = None
     ham: bytes = b""
     junked: bytes = b""
+    presumes: bool = False
     version: int = 1
     slots: int = 1 << 20
     """How many slots the arrays cover. Those that were added since start at zero."""

@@ -51,6 +51,13 @@ def test_such_mail_is_no_near_copy_even_if_the_site_has_seen_none_before(kind):
     assert rules(filter, ham, "ann") == []
 
 
+@pytest.mark.parametrize("kind", [lookalikes.bounce, lookalikes.invitation])
+def test_a_form_is_no_near_copy_however_little_of_it_differs(kind):
+    filter, ham = trained_filter(), kind().ham
+    teach(filter, ham.replace(b"firm0", b"far").replace(b"partner0", b"far"), True, "ann", personal=True)
+    assert rules(filter, ham, "ann") == []
+
+
 def test_a_near_copy_from_another_sender_is_caught_after_one_drag():
     filter = site()
     teach(filter, lookalikes.quoted().spam, True, "ann", personal=True)

@@ -1,8 +1,11 @@
 import pytest
+from msgspec.structs import replace
 
 from spamd.filter.filter import Filter
 from spamd.learning.tuning import STARTING_WEIGHTS
+from spamd.lesson import Kind
 from spamd.mail.message import Message
+from spamd.model.classifier import Classifier
 from spamd.settings.root import Settings
 from spamd.terms.sources import read_sources
 from tests import mailbag
@@ -114,3 +117,29 @@ def test_an_explanation_gives_signals_in_words():
     assert ("signal", "the sender's name or the subject has disguised letters") in [
         (clue.kind, clue.text) for clue in explanation.clues
     ]
+
+
+AWKWARD = [
+    mail("Praxis Dr. Weber <noreply@termine.online>", "Ihr Termin ist am Montag. http://www.praxis.example"),
+    mail("École Pasteur <ce.0751234x@academie.example>", "La sortie est reportée à jeudi."),
+    mail("Jane Holt <form@host.cloud>", "Could you quote for a kitchen?", "Enquiry", "Reply-To: j@yahoo.com"),
+]
+"""Good mail with several signs of spam."""
+
+
+@pytest.mark.parametrize(("ham", "spam"), [(1, 0), (1, 1), (3, 3), (20, 5)])
+def test_a_young_model_junks_no_first_contact_on_the_starting_weights(ham, spam):
+    filter = Filter(Settings())
+    for n in range(ham):
+        teach(filter, mailbag.ham(n), False, kind=Kind.TRAINING)
+        if n < spam:
+            teach(filter, mailbag.spam(n), True, kind=Kind.TRAINING)
+    assert not any(judge(filter, raw).spam for raw in AWKWARD)
+
+
+def test_a_model_that_the_first_release_began_gets_no_starting_weights():
+    filter = Filter(Settings())
+    lesson = filter.lesson(filter.read(Message(mailbag.ham(1))), "", Kind.READING, False, b"")
+    filter.teach(replace(lesson, version=1))
+    filter.classifier = Classifier.load([piece] for piece in filter.classifier.dump())
+    assert len({judge(filter, raw).score for raw in CASES.values()}) == 1
