@@ -6,7 +6,7 @@ from spamd.mail.digests import UNSTABLE, digest
 from spamd.mail.message import Message
 
 _TEXT_BYTES = 4096
-_STAMP = re.compile(rb"stamp=[sh]\.[0-9a-f]+\.[0-9a-f]{16}")
+_STAMP = re.compile(rb"stamp=[sh]\.[0-9a-f]+\.([0-9a-f]{16})")
 _TAG = re.compile(rb"\stag=(\d{1,4})\s+stamp=")
 
 
@@ -29,18 +29,25 @@ def delivery(message: Message) -> bytes:
     return digest(identity(message), *_fields(message, b"received", b"x-spam-status", b"x-3lm-status"))
 
 
-def fingerprint(message: Message) -> bytes:
+def trace(received: bytes) -> bytes:
+    """Stands for a Received field, however it is folded."""
+    return digest(received.translate(None, UNSTABLE))[:8]
+
+
+def fingerprint(message: Message, verdict_id: str = "", received: bytes = b"") -> bytes:
     """Like `delivery`, but equal even after a client has stored its own rendering of the message.
 
     That can have other boundaries and encodings, and more fields. Our stamp tells one delivery from another;
     without it the topmost Received and the Message-ID do. The text counts, so copying those is not enough.
+    `verdict_id`, or the trace `received`, stands in for the field that a client has dropped.
     """
-    stamps = _STAMP.findall(b" ".join(_fields(message, b"x-spam-status", b"x-3lm-status")))
+    status = b" ".join(_fields(message, b"x-spam-status", b"x-3lm-status"))
+    ids = [verdict_id.encode()] if verdict_id else _STAMP.findall(status)
     first = next((part for part in message.structure.parts if part.shown and not part.is_blank), None)
     text = (first and first.decoded(4 * _TEXT_BYTES)) or b""
     said = "".join(f"{message.sender}\0{message.subject}".split()).encode(errors="replace")
-    trace = stamps or _fields(message, b"received", b"message-id")
-    return digest(said, text.translate(None, UNSTABLE)[:_TEXT_BYTES], *trace)[:8]
+    marks = ids or [received or trace(message.first.get(b"received", b"")), *_fields(message, b"message-id")]
+    return digest(said, text.translate(None, UNSTABLE)[:_TEXT_BYTES], *marks)[:8]
 
 
 def _tag_length(message: Message) -> int:

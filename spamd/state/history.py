@@ -15,8 +15,7 @@ from msgspec.structs import replace
 from spamd.filter.explanation import explain
 from spamd.filter.filter import Filter
 from spamd.filter.scanner import INLINE_BYTES, Judged
-from spamd.mail.digests import UNSTABLE, digest
-from spamd.mail.identity import identity
+from spamd.mail.identity import identity, trace
 from spamd.mail.message import Message
 from spamd.mail.printable import printable
 from spamd.mailstore.mailboxes import Mailboxes
@@ -134,7 +133,7 @@ class History:
             printable(envelope.queue_id, _TEXT_LIMIT),
             ",".join([name for name, _ in verdict.reasons]),
             message.findings or (),
-            _trace(message.first.get(b"received", b"")),
+            trace(message.first.get(b"received", b"")),
             why=[("rule", name, float(points)) for name, points in verdict.reasons],
         )
         if not self._filter.settings.history.keep_days:
@@ -173,8 +172,8 @@ class History:
         status = b" ".join(message.first.get(name, b"") for name in (b"x-spam-status", b"x-3lm-status"))
         if named := [it for it in known if it.id.encode() in status]:
             return named
-        for trace in (_trace(value) for name, value in message.fields if name == b"received"):
-            if traced := [it for it in known if it.trace == trace]:
+        for hop in (trace(value) for name, value in message.fields if name == b"received"):
+            if traced := [it for it in known if it.trace == hop]:
                 return traced
         return known
 
@@ -210,7 +209,3 @@ class History:
                 self._database, self._pace
             ):
                 self._next_indexing = time.monotonic() + _INDEXING_SECONDS
-
-
-def _trace(received: bytes) -> bytes:
-    return digest(received.translate(None, UNSTABLE))[:8]

@@ -35,6 +35,7 @@ log = logging.getLogger(__name__)
 
 GLANCE_BYTES = 32 * 1024
 """Nearly always enough to know a message again."""
+_MOST_DELIVERIES = 5
 
 
 class Sighting(NamedTuple):
@@ -66,7 +67,7 @@ def sight(box: OpenMailbox, copy: Copy) -> Sighting:
     if len(fetched.raw) >= GLANCE_BYTES and not suffices(fetched.raw, message.body_start):
         message = Message(box.mail.fetch(copy, IDENTITY_BYTES).raw)
     stamp = read_stamp(box.state.scanner.key, message) or _rendered_stamp(box, message)
-    digests = delivery(message), identity(message), fingerprint(message)
+    digests = delivery(message), identity(message), _fingerprint(box, copy, message)
     synced = fetched.synced or b"x-tuid" in message.first  # mbsync adds that field.
     untagged = b"(spamd-3lm)" in message.first.get(b"received", b"") and not claimed_stamp(message)
     times = fetched.received, fetched.placed
@@ -166,6 +167,22 @@ def _judge(box: OpenMailbox, seen: Sighting) -> bool | None:
             reason = printable(repr(error), 200)
             log.error("judging failed, so a message of %s stays unjudged: %s", box.user, reason)
     return None
+
+
+def _fingerprint(box: OpenMailbox, copy: Copy, message: Message) -> bytes:
+    """A client may drop all that delivery added. The history then tells which delivery it has rendered."""
+    own, message_id = fingerprint(message), message.header("message-id")
+    delivered = b"received" in message.first or claimed_stamp(message)
+    if delivered or not (message_id and box.row.recorded and box.role(copy) in GOOD):
+        return own
+    verdicts = [it for it in search.by_id(box.state.database, message_id) if it.user in (box.user, None)]
+    candidates = [
+        found
+        for it in verdicts[:_MOST_DELIVERIES]
+        if it.spam
+        for found in (fingerprint(message, verdict_id=it.id), fingerprint(message, received=it.trace))
+    ]
+    return next(iter(box.records.renderings(candidates)), own)
 
 
 def _rendered_stamp(box: OpenMailbox, message: Message) -> Stamp | None:

@@ -1,6 +1,7 @@
 """What mail clients and their users ordinarily do."""
 
 import email
+import re
 import shutil
 import time
 
@@ -145,6 +146,22 @@ def test_a_rescue_by_the_clients_own_rendering_is_a_correction_of_the_same_messa
     assert rig.taught() == [TO_HAM]
     assert rig.lessons[-1].identity == identity(Message(TWO_PARTS))
     assert (len(ada.files()), len(ada.files(".Junk"))) == (1, 0)
+
+
+@pytest.mark.parametrize("stamped", [True, False])
+@pytest.mark.parametrize("same_text", [True, False])
+def test_a_rendering_without_the_fields_of_delivery_is_known_by_its_text(rig, ada, stamped, same_text):
+    rig.train()
+    raw = b"Received: from a.example.net by mx.t.test; Tue, 3 Mar 2026 10:00:00 +0000\n" + spam(1)
+    ada.append(rig.tagged(raw, True) if stamped else raw)
+    rig.settle()
+    rig.state.history.flush()
+    [path] = ada.files(".Junk")
+    bare = re.sub(rb"(?m)^Received:.*\n(?:[ \t].*\n)*", b"", spam(1))
+    ada.append(bare if same_text else bare.replace(b"\n\n", b"\n\nOne more offer. ", 1))
+    path.unlink()
+    assert rig.taught() == [TO_HAM] * same_text
+    assert len(ada.files()) == same_text
 
 
 def test_a_message_with_anothers_whole_header_does_not_pass_for_it(rig, ada):
