@@ -12,6 +12,10 @@ from spamd.store import lists
 from spamd.store.database import Database
 
 _VERIFY = "Set `verify = true` in [plugins.authentication]."
+_HOSTS = (
+    "In [plugins.authentication], set `hosts` to the name with which your provider begins its "
+    "Authentication-Results, or else `verify = true`."
+)
 _ENOUGH = 50
 """So many verdicts show what is usual at a site. Most mail of today is signed."""
 _MOST_ENTRIES = 100
@@ -37,7 +41,8 @@ def _authentication(settings: Settings, recent: list[lists.SeenDelivery]) -> Fin
     table = settings.plugins.get("authentication")
     if table is None:
         text = "Senders are not checked, so mail with a forged From, even one of your own, can pass."
-        return Finding("authentication", "note", text, _VERIFY)
+        at_provider = settings.imap and not any(entry.is_master for entry in settings.imap)
+        return Finding("authentication", "note", text, _HOSTS if at_provider else _VERIFY)
     if table.get("verify"):
         routes = Counter(it.route for it in recent)
         for route, count in routes.most_common(1) if len(recent) >= _ENOUGH else ():

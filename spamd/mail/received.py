@@ -12,7 +12,9 @@ from socket import AF_INET, AF_INET6, inet_ntop, inet_pton
 from weakref import WeakKeyDictionary
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from spamd.mail.domains import registered
 from spamd.mail.message import Message
 
 _MOST_HOPS = 50
@@ -58,11 +60,17 @@ class Hop(Struct, frozen=True):
     protocol: str = ""
     queue_id: str = ""
     text: str = ""
+    within_provider: bool = False
+    """It seems to lead from one host of a mail provider to another."""
 
     @property
     def is_private(self) -> bool:
-        """Whether the client is an unlisted relay or a NAT, whose address says nothing of the sender."""
         return self.client in _PRIVATE
+
+    @property
+    def hides_sender(self) -> bool:
+        """Whether the client is an unlisted relay or a NAT, whose address says nothing of the sender."""
+        return self.within_provider or self.is_private
 
 
 _NO_HOP = Hop(0)
@@ -86,7 +94,7 @@ class Origin(Struct, frozen=True):
     @property
     def outside_client(self) -> str:
         """The client, if it is a stranger's host on the internet."""
-        return "" if self.ours or self.client in _PRIVATE else self.client
+        return "" if self.ours or (self.border and self.border.hides_sender) else self.client
 
     @property
     def reversed(self) -> str:
@@ -129,7 +137,10 @@ class Perimeter:
                 ours = False
                 unconfirmed.append(hop)
             elif hop.client or hop.text.startswith("from"):
-                border, ours = hop, False
+                # A user cannot list their provider's relays, so its name has to tell them.
+                at_provider = fetched or (message.envelope is not None and message.envelope.way == "imap")
+                within = at_provider and "." in hop.by and registered(hop.helo) == registered(hop.by)
+                border, ours = replace(hop, within_provider=True) if within else hop, False
                 break
             inside.append(hop)
         mail_from = _mail_from(message, border, inside)

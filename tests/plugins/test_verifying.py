@@ -88,7 +88,7 @@ def test_genuine_mail_is_proven_and_its_signature_outlasts_our_fields(nameserver
 
 @pytest.mark.parametrize("form", ["simple/simple", "relaxed/relaxed"])
 def test_any_body_verifies_with_either_line_end_until_it_is_changed(nameserver, form, monkeypatch):
-    monkeypatch.setattr("spamd.mail.splice.PIECE_BYTES", 7)
+    monkeypatch.setattr("spamd.mail.cutting.PIECE_BYTES", 7)
     filter, chance = checker(nameserver), random.Random(1)
     for n in range(40):
         body = "".join(chance.choices([" ", "\t", "\n", "\n", "a", "é", " " * 70], k=n))
@@ -168,6 +168,14 @@ def test_nothing_fails_where_the_real_client_is_unknown(nameserver, client):
     filter = checker(nameserver)
     for sender in ("ada@bank.test", "ceo@t.test"):
         assert not forged(filter, from_bank(sender=sender), client=client).junk
+
+
+@pytest.mark.parametrize(("way", "junk"), [("imap", False), ("lmtp", True)])
+def test_a_hop_within_a_provider_is_not_taken_for_the_sender(nameserver, way, junk):
+    hop = f"Received: from in.provider.test ([{STRANGER}]) by store.provider.test with ESMTP id 7; 1 Jan 2026"
+    assert (
+        deliver(checker(nameserver), from_bank(headers=[hop]), way, mail_from="b@bank.test")[0].junk == junk
+    )
 
 
 def test_a_forgery_of_our_own_domain_is_junked_with_no_policy_at_all(nameserver):

@@ -60,4 +60,4 @@ class Verifier:
         if result.outcome != "pass" and (rewritten := _SRS.match(origin.mail_from)):
             original = await check_spf(border.client, f"{rewritten[2]}@{rewritten[1]}", border.helo, lookups)
             result = original if original.outcome in ("pass", "temperror") else result
-        return origin, [] if border.is_private and result.outcome != "pass" else [result]
+        return origin, [] if border.hides_sender and result.outcome != "pass" else [result]
