@@ -40,6 +40,7 @@ _FROM_LINE = (
 )
 _FIRST_FROM_LINE = re.compile(rb"From (?![ \t]*+:)")
 _LATER_FROM_LINE = re.compile(rb"\n(?:\xef\xbb\xbf)?(%s)" % _FROM_LINE)
+_MMDF_ENTRY = re.compile(rb"\x01{4}\r?\n((?>[^\x01]++|\x01(?!\x01{3}))*+)(?:\x01{4}\r?\n?)?")
 _ESCAPED_FROM = re.compile(rb"\n>(>*From )")
 # Until a folder is compacted, it still holds what was moved out of it, such as ham rescued from Junk.
 _GONE = re.compile(rb"(?>[^\r\n].*+\n){0,20}?(?:X-Mozilla-Status: \w{3}[89a-fA-F]\s|X-IMAP: \d)")
@@ -98,12 +99,16 @@ def why_no_mail(data: bytes) -> str:
 
 def mbox_start(data: bytes | mmap) -> int | None:
     """Where its first message begins, if it is an mbox."""
+    if _MMDF_ENTRY.match(data):
+        return 0
     lead = _LEAD.match(data)
     return lead.end() if lead and _FIRST_FROM_LINE.match(data, lead.end()) else None
 
 
 def mbox_spans(data: bytes | mmap, start: int) -> list[tuple[int, int]]:
     """A blank line before the next message is no part of a message."""
+    if _MMDF_ENTRY.match(data):
+        return [entry.span(1) for entry in _MMDF_ENTRY.finditer(data)]
     found = [(it.start() + 1, it.start(1)) for it in _LATER_FROM_LINE.finditer(data, start)]
     ends = [end - _blank_before(data, end) for end in (*(end for end, _ in found), len(data))]
     return list(zip((start, *(start for _, start in found)), ends, strict=True))

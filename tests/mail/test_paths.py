@@ -136,3 +136,10 @@ def test_an_index_may_have_absolute_paths_and_be_saved_in_any_way(tmp_path, save
     (tmp_path / "index").write_bytes(SAVED[save](f"ham {tmp_path}/a b\nspam a b\n".encode()))
     with open_corpus(tmp_path / "index") as corpus:
         assert gist(corpus.read(entry.name) for entry in corpus.entries) == gist([mailbag.ham(1)] * 2)
+
+
+@pytest.mark.parametrize("first_line", [b"", FROM_LINE])
+def test_an_mmdf_mailbox_is_split(tmp_path, first_line):
+    messages = [first_line + mailbag.ham(n) for n in range(3)]
+    (tmp_path / "mmdf").write_bytes(b"".join(b"\1\1\1\1\n%s\1\1\1\1\n" % raw for raw in messages))
+    assert read(tmp_path / "mmdf") == messages
