@@ -112,7 +112,8 @@ def _welcome(state: State, addresses: dict[str, str]) -> Iterator[str]:
     """What a daemon that was started by hand prints, so that it can be tried at once."""
     settings, mailboxes = state.settings, state.scanner.mailboxes
     host, _, port = addresses.get("smtp", "").rpartition(":")
-    if host and settings.delivers_locally:
+    in_use = settings.maildir and state.follower.position  # There the `mv` below would junk real mail.
+    if host and settings.delivers_locally and not in_use:
         recipient = "USER@DOMAIN" if mailboxes.is_tree else "you@example.org"
         maildir = shlex.quote(str(mailboxes.path(recipient)))
         message = "Subject: You have won\\n\\nClaim your cash prize now. This free offer ends at midnight."
