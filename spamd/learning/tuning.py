@@ -4,7 +4,7 @@
 CHANNEL_WEIGHTS = {
     "opening": 0.7,
     "names": 0.6,
-    "signals": 0.8,
+    "signals": 1.0,
     "header": 1.35,
     "text": 0.9,
     "words": 1.05,
@@ -21,7 +21,7 @@ COMMON_DISCOUNT = 0.5  # What a term loses of its weight if every document has i
 
 # The signals' starting weights. They rest on little mail, so only a share of them counts.
 LASTING_SHARE, EARLY_SHARE, STARTING_STEPS = 0.3, 0.4, 200  # The early share halves in so many steps.
-HINT = 0.4  # What they may add where the model sees no spam. Twice this is still below the bar.
+HINT, HINT_HAM = 0.4, 20  # What they may add where the model sees no spam; as much again for so much ham.
 SURE_SIGNALS = 5.75  # Their sum from which they count in full, even for a model that knows no ham.
 STARTING_WEIGHTS = {
     # Mail from a sender with a lasting name, whose make-up took effort.
@@ -64,9 +64,9 @@ STARTING_WEIGHTS = {
 LASTING_RATE, EARLY_RATE, EARLY_STEPS = 6.0, 36.0, 400  # The early rate is added, and halves in those steps.
 LEAST_GAIN, MOST_GAIN = 4.0, 60.0
 KNOWN_MARGIN = 7.0  # A document that lies this far on its own side teaches nothing.
-# The margins to which a step may carry ham, spam that was dragged, other spam, and any spam at least.
-HAM_REACH, DRAG_REACH, SPAM_REACH, LEAST_REACH = 8.0, 11.0, 5.0, 2.0
-REACH_LOST = 4.0  # What a spam loses of a drag's reach for each point that it lay on the side of ham.
+# The margins to which a step may carry ham, spam, spam that is trained in bulk, and any spam at least.
+HAM_REACH, SPAM_REACH, TRAINED_REACH, LEAST_REACH = 8.0, 11.0, 5.0, 2.0
+REACH_LOST = 4.0  # What a spam loses of its reach for each point that it lay on the side of ham.
 ONE_SIDED = 2  # With so many documents, all of one class, the model believes any label of the other.
 SURE_MARGIN = 3.0
 
@@ -84,6 +84,7 @@ ERRATIC = 0.02  # From this share on, corrections are doubted when the user conf
 CONTRADICTION_LESSONS = 200, 500  # That share is averaged over so many, at first and at most.
 DISTRUST_OF_WEIGHT, DISTRUST_OF_LABEL, MOST_DOUBT = 30, 1.5, 0.4  # The first two multiply any excess share.
 DAILY_STEPS = 10.0  # Among several users, how many full steps each may move the shared model in a day.
+ESTABLISHED = 0.5  # With starting weights this far toward ham, junking mail is a matter of taste.
 MOST_CAUTION, HALF_CAUTION_DRAGS = 1.2, 50  # For a user who never looks into Junk.
 
 # Overrides.

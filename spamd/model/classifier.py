@@ -156,9 +156,7 @@ class Classifier:
         return self
 
     def _strength(self, signals: float, margin: float) -> float:
-        return (
-            strength(signals, margin, sum(self.model.weights.documents.tolist())) if self._presumes else 0.0
-        )
+        return strength(signals, margin, *self.model.weights.documents.tolist()) if self._presumes else 0.0
 
     def _score(self, margin: float, signals: float = 0.0) -> float:
         """Misfiled ham costs more than missed spam, and most of it comes early: the bar starts high."""
@@ -227,8 +225,9 @@ class Classifier:
         if not lesson.spam or self._score(margin) >= REQUIRED:
             return False
         # Junking what others read stays personal. So does junking what looks good, until another user agrees.
-        return self.readers.others_read(lesson) or (
-            margin < -tuning.SURE_MARGIN
-            and self._junked.shared(signature(terms), without=lesson.user)[:TEXT_POINTS].mean()
-            < tuning.NEAR_COPY
-        )
+        if self.readers.others_read(lesson):
+            return True
+        if margin >= -tuning.SURE_MARGIN and presumed(terms).sum() > -tuning.ESTABLISHED:
+            return False
+        agreeing = self._junked.shared(signature(terms), without=lesson.user)[:TEXT_POINTS]
+        return bool(agreeing.mean() < tuning.NEAR_COPY)

@@ -27,10 +27,12 @@ def presumed(terms: channels.Terms) -> NDArray[np.float64]:
     return WEIGHTS.take(terms[channels.span(terms, "signals")] - _SIGNALS.start)
 
 
-def strength(signals: float, margin: float, steps: float) -> float:
-    """How much counts of starting weights that add up to `signals`, once the model has taken so many steps.
+def strength(signals: float, margin: float, ham: float, spam: float) -> float:
+    """How much counts of starting weights that add up to `signals`, for a model that has learned so much.
 
-    Much good mail has a few signs of spam. So unless they are many, they at most double the model's margin.
+    Much good mail has a few signs of spam. So unless they are many, they at most double the model's margin,
+    until it knows enough ham to speak for such mail.
     """
-    share = tuning.LASTING_SHARE + tuning.EARLY_SHARE / (1 + steps / tuning.STARTING_STEPS)
-    return min(share, max(margin, tuning.HINT) / signals) if 0 < signals < tuning.SURE_SIGNALS else share
+    share = tuning.LASTING_SHARE + tuning.EARLY_SHARE / (1 + (ham + spam) / tuning.STARTING_STEPS)
+    most = max(margin, tuning.HINT * (1 + ham / tuning.HINT_HAM))
+    return min(share, most / signals) if 0 < signals < tuning.SURE_SIGNALS else share

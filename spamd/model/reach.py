@@ -19,7 +19,7 @@ def limits(lesson: Lesson, terms: channels.Terms, margin: float, ham: Samples) -
     """The share of a step that is taken, and the margin on its own side to which it may carry the message."""
     if not lesson.spam:
         return 1.0, tuning.HAM_REACH
-    most = tuning.DRAG_REACH if lesson.kind is Kind.CORRECTION else tuning.SPAM_REACH
+    most = tuning.TRAINED_REACH if lesson.kind is Kind.TRAINING else tuning.SPAM_REACH
     if margin >= tuning.SURE_MARGIN:
         return 1.0, most
     # What good mail also has, such as a template or a footer, tells nothing of spam.
@@ -28,4 +28,4 @@ def limits(lesson: Lesson, terms: channels.Terms, margin: float, ham: Samples) -
     if is_form(terms):
         return share, tuning.LEAST_REACH
     # The more like ham a spam looks, the more ham lies near it.
-    return share, max(tuning.LEAST_REACH, min(most, tuning.DRAG_REACH + tuning.REACH_LOST * margin))
+    return share, max(tuning.LEAST_REACH, min(most, tuning.SPAM_REACH + tuning.REACH_LOST * margin))

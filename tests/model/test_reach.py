@@ -166,3 +166,17 @@ def test_junking_some_offers_of_shops_that_one_reads_does_not_weaken_a_rescue():
         teach(filter, mailbag.ham(n, sender=sender), False, "ann", Kind.CONFIRMATION)
     teach(filter, mailbag.spam(7, sender="club@club.example"), False, "ann", personal=True)
     assert "CORRECTED_SENDER" in rules(filter, mailbag.spam(8, sender="club@club.example"), "ann")
+
+
+@pytest.mark.parametrize("kind", [Kind.CORRECTION, Kind.TRAINING])
+def test_an_established_senders_mail_that_nobody_has_read_is_junked_for_one_user_alone(kind):
+    filter = site()
+    issues = [
+        shop(n, link="https://www.larchlinen.example", sender="Larch & Linen <news@larchlinen.example>")
+        for n in range(4)
+    ]
+    before = judge(filter, issues[3], "bob").score
+    for raw in issues[:3]:
+        teach(filter, raw, True, "ann", kind)
+    assert judge(filter, issues[3], "ann").spam
+    assert judge(filter, issues[3], "bob").score == before
