@@ -2,6 +2,7 @@
 
 import base64
 import ctypes
+import functools
 import gzip
 import os
 import pickle
@@ -306,6 +307,14 @@ def cost(scanner, raw):
         answer = pipe.read()
     os.waitpid(child, 0)
     return pickle.loads(answer) if answer else None
+
+
+def fresh_cost(raw):
+    """For a newly started process. In an old one, the peak of memory depends on the holes in its heap."""
+    return cost(_own_scanner(), raw)
+
+
+_own_scanner = functools.cache(scanner)
 
 
 def judged_text(scanner, raw):

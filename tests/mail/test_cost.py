@@ -1,4 +1,6 @@
 import encodings
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
 
 import pytest
 
@@ -13,17 +15,23 @@ def scanner():
     return costly.scanner()
 
 
-def test_messages_that_have_hurt_parsers_are_cheap_and_still_read(scanner):
+@pytest.fixture(scope="module")
+def cost_of():
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        yield lambda raw: pool.submit(costly.fresh_cost, raw).result()
+
+
+def test_messages_that_have_hurt_parsers_are_cheap_and_still_read(cost_of):
     for name, raw in costly.known(WORDS):
-        cost = costly.cost(scanner, raw)
+        cost = cost_of(raw)
         assert cost and cost.is_within_limits(len(raw)), (name, cost)
         assert WORDS.decode() in cost.text, name
 
 
-def test_no_repeated_bytes_are_costly(scanner):
+def test_no_repeated_bytes_are_costly(cost_of):
     for seed in range(80):
         name, raw = costly.generated(seed, 200_000)
-        cost = costly.cost(scanner, raw)
+        cost = cost_of(raw)
         assert cost and cost.is_within_limits(len(raw)), (name, cost)
 
 

@@ -8,6 +8,12 @@ from spamd.replay.run import replay
 from spamd.replay.user import Behaviour, User
 
 
+class Name(str):
+    """Stands for a document."""
+
+    source = ""
+
+
 class Recorder:
     """Calls a message spam if its name ends in an exclamation mark."""
 
@@ -26,7 +32,7 @@ class Recorder:
 def lessons(index, **behaviour):
     recorder = Recorder()
     entries = parse_index(index.replace(",", "\n").encode(), Path("index"))
-    names = (entry.name for entry in entries if entry.judge)
+    names = (Name(entry.name) for entry in entries if entry.judge)
     outcomes = list(replay(entries, names, User(recorder, Behaviour(**behaviour))))
     assert len(outcomes) == recorder.judged
     return recorder.lessons
