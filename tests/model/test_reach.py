@@ -58,6 +58,19 @@ def test_a_form_is_no_near_copy_however_little_of_it_differs(kind):
     assert rules(filter, ham, "ann") == []
 
 
+def test_a_few_words_above_the_same_footer_make_no_near_copy():
+    filter = trained_filter()
+    advert, note = (
+        sent(f"{text}\n{lookalikes.FOOTER}", text[:12], f"{name}@harrowfinch.example", len(name))
+        for name, text in (
+            ("events", "Book our tax seminar now, at a discount!"),
+            ("sue", "The signed lease is on its way."),
+        )
+    )
+    teach(filter, advert, True, "ann", personal=True)
+    assert rules(filter, note, "ann") == []
+
+
 def test_a_near_copy_from_another_sender_is_caught_after_one_drag():
     filter = site()
     teach(filter, lookalikes.quoted().spam, True, "ann", personal=True)
