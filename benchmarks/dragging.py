@@ -91,7 +91,7 @@ def main(corpus: Path, singles: int, mass: int, overflow: bool) -> None:
     with open_corpus(corpus) as source, tempfile.TemporaryDirectory() as folder:
         # The number keeps messages distinct where the corpus has copies, or is gone through again.
         numbered = enumerate(itertools.cycle(source.entries))
-        mail = (b"Received: by t.test id %d\n%s" % (n, as_sent(source.read(e.name))) for n, e in numbered)
+        mail = (b"Message-ID: <%d@t.test>\n%s" % (n, as_sent(source.read(e.name))) for n, e in numbered)
         clients = {name: Client(Path(folder, name)) for name in ("single", "live", "suspended", "reader")}
         for name in ways:
             for raw in itertools.islice(mail, mass):
