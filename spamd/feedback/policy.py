@@ -51,7 +51,8 @@ def decide(
     came_to_junk = where.junk or (where.passed_junk and not where.good)
 
     if record.junked is None:
-        if where.good:
+        # Spam that is first seen in both places was filed in Junk, and is being copied out of it.
+        if where.good and not (where.junk and record.filed_as_spam):
             record = replace(record, junked=False, since=now)
         elif came_to_junk and record.filed_as_spam:
             record = replace(record, junked=True, since=now)

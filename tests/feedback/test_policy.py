@@ -134,3 +134,11 @@ def test_repeated_events_teach_nothing_and_corrections_alternate(seed):
             assert where.junk == teaching.spam
             corrections.append(teaching.spam)
     assert all(one != next_one for one, next_one in pairwise(corrections))
+
+
+def test_spam_that_is_first_seen_halfway_through_a_rescue_by_copy_is_learned_as_ham():
+    both = Whereabouts(junk=True, good=True, home=True, arrived=True)
+    record, habits, teaching = decide(Record(True), both, Habits(), 0, Learning())
+    assert teaching is None
+    teaching = decide(record, Whereabouts(good=True, home=True), habits, 1, Learning()).teaching
+    assert (teaching.kind, teaching.spam) == (Kind.CORRECTION, False)
