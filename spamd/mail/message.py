@@ -39,13 +39,20 @@ class Message:
 
     def headers(self, name: str) -> list[str]:
         """The first hundred fields of this name."""
-        wanted = name.encode()
-        values = [value for found, value in self.fields if found == wanted]
-        return list(map(self._text, values[:_MOST_OF_A_NAME]))
+        return list(map(self._text, self.values(name.encode())[:_MOST_OF_A_NAME]))
+
+    def values(self, name: bytes) -> list[bytes]:
+        """Of all the fields of this lower-case name, as they came."""
+        return [value for found, value in self.fields if found == name] if name in self.first else []
 
     @lazy
     def subject(self) -> str:
         return self.header("subject")
+
+    @lazy
+    def author(self) -> str:
+        """From, as text."""
+        return self.header("from")
 
     @lazy
     def sender(self) -> str:
@@ -65,7 +72,7 @@ class Message:
     @lazy
     def sender_name(self) -> str:
         """The display name in From, or the comment that stands for one, or ""."""
-        text = self.header("from")
+        text = self.author
         name, bracket, _ = text.rpartition("<")
         if not (bracket and name) and (comment := _COMMENT.search(text)):
             name = comment[1]

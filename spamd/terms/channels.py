@@ -25,8 +25,6 @@ GRAM_CHARACTERS = 2000
 Terms = NDArray[np.intp]
 
 _GOLDEN = np.array(0x9E3779B1, np.uint32)
-_PAST_THE_LAST = b"\x01\0\0\0"
-"""A key of no channel. It sorts last, so that every slot has a next one to differ from."""
 _PACKED = np.dtype("<u2")
 _FORM = 0xFF02
 """Packed terms begin with this and their number of pages. The first form had no mark, and 16 pages."""
@@ -51,16 +49,18 @@ CHANNELS = {
 }
 _WEIGHTS = [CHANNEL_WEIGHTS[name] for name in CHANNELS]
 _EDGES = np.array([*(channel.start for channel in CHANNELS.values()), DIMENSIONS])
-_SHIFTS_AND_STARTS = [
-    (np.array(32 - it.bits, np.uint32), np.array(it.start, np.uint32)) for it in CHANNELS.values()
-]
+_SHIFTS_AND_STARTS = np.array([(32 - it.bits, it.start) for it in CHANNELS.values()], np.uint32).T.copy()
+_BOUNDS = {name: np.array([start, start + (1 << bits)]) for name, (start, bits) in CHANNELS.items()}
 
 
 def extract(sources: Sources, extra: Sequence[str] = ()) -> Terms:
     """The terms of a message, with those that plugins add."""
-    slots = hashed([*cut(sources, extra), _PAST_THE_LAST])
+    slots = hashed(cut(sources, extra))
     slots.sort()
-    return slots.compress(slots[:-1] != slots[1:]).astype(np.intp)
+    is_new = np.empty(len(slots), bool)
+    is_new[:1] = True
+    np.not_equal(slots[1:], slots[:-1], is_new[1:])
+    return slots.compress(is_new).astype(np.intp)
 
 
 def cut(sources: Sources, extra: Sequence[str]) -> list[pieces.Keys]:
@@ -71,38 +71,30 @@ def cut(sources: Sources, extra: Sequence[str]) -> list[pieces.Keys]:
         pieces.whole(pieces.words(sources.text)),
         pieces.grams(pieces.narrow(sources.heading)),
         pieces.grams(sources.links),
-        _whole(extra),
+        pieces.named(extra),
         pieces.grams(pieces.narrow(sources.opening)),
-        _whole(sources.names),
-        _whole(sources.signals),
+        pieces.named(sources.names),
+        pieces.named(sources.signals),
     ]
-
-
-def _whole(terms: Sequence[str]) -> pieces.Keys:
-    return pieces.whole([term.encode(errors="replace") for term in terms]) if terms else b""
 
 
 def slots(name: str, terms: Sequence[str]) -> NDArray[np.uint32]:
     """The slot of each of some whole terms in one channel."""
-    return hashed([_whole(terms) if channel == name else b"" for channel in CHANNELS])
+    return hashed([pieces.named(terms) if channel == name else b"" for channel in CHANNELS])
 
 
 def hashed(by_channel: list[pieces.Keys]) -> NDArray[np.uint32]:
     """The slot of each piece. The top bits of a product depend on every bit of the key."""
-    slots, end = np.frombuffer(bytearray().join(by_channel), pieces.KEY), 0
-    slots *= _GOLDEN
-    for (shift, start), keys in zip(_SHIFTS_AND_STARTS, by_channel, strict=False):
-        if keys:
-            own = slots[end : (end := end + len(keys) // 4)]
-            own >>= shift
-            own += start
+    slots: NDArray[np.uint32] = np.frombuffer(b"".join(by_channel), pieces.KEY) * _GOLDEN
+    each = _SHIFTS_AND_STARTS.repeat([len(keys) >> 2 for keys in by_channel], 1)
+    slots >>= each[0]
+    slots += each[1]
     return slots
 
 
 def span(terms: Terms, name: str) -> slice:
     """Where the terms of one channel lie."""
-    start, bits = CHANNELS[name]
-    return slice(*terms.searchsorted((start, start + (1 << bits))).tolist())
+    return slice(*terms.searchsorted(_BOUNDS[name]).tolist())
 
 
 def vector(terms: Terms) -> Vector:

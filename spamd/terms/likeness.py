@@ -35,13 +35,15 @@ def likeness(one: Signatures, others: Signatures) -> NDArray[np.float32]:
 
 
 _STORED = np.dtype("<u2")
+_UNSAMPLED = np.array(0x7FF0000F, np.uint32)
 _FORM = b"\2"
 """Ends a sketch. The first form had no such byte, so its length is even."""
 
 
 def sketch(terms: Terms) -> bytes:
     """Two bytes for each sampled slot below 2^20."""
-    sample: Terms = terms.compress(terms & 0x7FF0000F == 0) >> 4
+    slots = terms.astype(np.uint32)
+    sample = slots.compress(np.logical_not(slots & _UNSAMPLED)) >> 4
     return sample.astype(_STORED).tobytes() + _FORM
 
 

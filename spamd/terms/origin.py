@@ -41,7 +41,7 @@ def is_rewritten(message: Message) -> bool:
 def origin(message: Message, proven: bool, route: Sequence[str]) -> str:
     """The sender's proven domain; at free mail, the proven address; and else the address with its route."""
     if not proven:
-        sender = message.header("from")[:400] if is_rewritten(message) else message.sender
+        sender = message.author[:400] if is_rewritten(message) else message.sender
         return " ".join([sender, "by", *route])
     domain = registered(domain_of(message.sender))
     return message.sender if is_free_mail(domain) else domain
@@ -53,7 +53,7 @@ def read_route(message: Message) -> list[str]:
     A forger can add hops, but cannot leave out the one that our own server records (RFC 5321 4.4).
     """
     hosts = set()
-    for hop in [value for name, value in message.fields if name == b"received"][:_MOST_HOPS]:
+    for hop in message.values(b"received")[:_MOST_HOPS]:
         end = by.start() + 1 if (by := _BY.search(hop, 0, _HOP_BYTES)) else _HOP_BYTES
         if hop.startswith(b"by") or not (networks := _NETWORK.findall(hop, 0, end)):
             continue

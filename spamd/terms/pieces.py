@@ -1,7 +1,8 @@
 """Cutting text into pieces, each known by a key of four bytes: a few calls, however long the text."""
 
 import struct
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from functools import lru_cache
 from zlib import crc32
 
 import numpy as np
@@ -41,9 +42,19 @@ def grams(data: bytes) -> Keys:
 
 
 def words(text: str) -> list[bytes]:
-    spaced: bytes = sz.translate(text.encode(errors="replace"), _ONLY_WORDS)
+    spaced: bytes = sz.translate(text.encode("utf-8", "replace"), _ONLY_WORDS)
     return spaced.split()
 
 
 def whole(pieces: Collection[bytes]) -> Keys:
     return struct.Struct(f"<{len(pieces)}I").pack(*map(crc32, pieces))
+
+
+def named(terms: Iterable[str]) -> Keys:
+    """As `whole`, for short texts of which the same ones keep coming."""
+    return b"".join(map(_key, terms))
+
+
+@lru_cache(maxsize=2048)
+def _key(term: str) -> Keys:
+    return crc32(term.encode("utf-8", "replace")).to_bytes(4, "little")

@@ -20,7 +20,7 @@ class Recipient:
         to = plain(message.header("to")[:200])
         first = _ADDRESS.search(to)
         addresses = {first[0]} if first else set()
-        hops = [value[:400] for name, value in message.fields if name == b"received"][:4]
+        hops = [value[:400] for value in message.values(b"received")[:4]]
         addresses.update(found[1].decode().lower() for found in map(_FOR.search, hops) if found)
         self._addresses = sorted(
             (it.replace("@", at) for it in addresses for at in _AT), key=len, reverse=True

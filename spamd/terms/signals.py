@@ -6,8 +6,12 @@ Each is a term, and `spamd explain` shows it as it stands. To reword one is to s
 import re
 import unicodedata
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
+from itertools import islice
+from operator import attrgetter
+
+from msgspec import Struct
 
 from spamd.envelope import Proof
 from spamd.mail.domains import canonical, domain_of, readable, registered
@@ -19,9 +23,8 @@ _FIELD_BYTES, _MOST_LINKS, _MOST_DOMAINS = 400, 40, 5
 _COVER_NOTE = 200
 _ADDRESS_DOMAIN = re.compile(rb"@([\w.-]+)")
 _SIGNER = re.compile(rb"\bd=\s*([\w.-]+)")
-_URL = re.compile(
-    r"^(https?)://(?:[^\s/?#@]{0,200}@)?([^\s/?#:<>\"')\]]{1,253})", re.IGNORECASE | re.MULTILINE
-)
+_URL = re.compile(r"\n((?i:https?))://(?:[^\s/?#@]{0,200}+@)?([^\s/?#:<>\"')\]]{1,253})")
+"""At the start of a line."""
 _SHOWN_HOST = re.compile(r"(?:https?://|www\.)([\w.-]+)", re.IGNORECASE)
 _WORD = re.compile(r"[^\W\d_]+")
 _ACCENTS = re.compile("[\u0300-\u036f]")
@@ -34,53 +37,61 @@ FORMS = _REPORT, _EVENT, _DOCUMENT = (
 )
 """Kinds of mail that programs write to a pattern, so that a good one and a bad one are much alike."""
 
+_KINDS = {b"text/html": "it is HTML only", b"multipart/alternative": "it has alternatives"}
+_OPENS_AS = attrgetter("opens_as")
 _OWN, _FREE, _OTHER = "in the sender's domain", "at free mail", "in another domain"
+
+
+class _Host(Struct, frozen=True):
+    """A host, and the terms that name it."""
+
+    name: str
+    domain: str
+    as_sender: tuple[str, str]
+    as_link: tuple[str, str]
+
+
+@lru_cache(maxsize=2048)
+def _host(written: str) -> _Host:
+    domain = registered(written)
+    shown = readable(domain)
+    suffix = shown.partition(".")[2]
+    return _Host(
+        canonical(written),
+        domain,
+        (f"the sender's domain is {shown}", f"the sender's suffix is {suffix}"),
+        (f"a link leads to {shown}", f"a link's suffix is {suffix}"),
+    )
 
 
 def read_signals(
     message: Message, proof: Proof, text: str, urls: Sequence[str], route: Sequence[str]
 ) -> tuple[list[str], list[str]]:
     """The statements, of which there are few kinds, and those that name a domain or a suffix."""
-    host = domain_of(message.sender)
-    domain = registered(host)
-    links = _URL.findall("\n".join(urls[:_MOST_LINKS]))
-    linked = list(dict.fromkeys(map(registered, dict.fromkeys(name for _, name in links))))
-    images = _URL.findall("\n".join(it[:300] for it in message.content.images[:_MOST_LINKS]))
-    image_hosts = list(dict.fromkeys(canonical(name) for _, name in images))
-    pictured = list(dict.fromkeys(map(registered, image_hosts)))
-    statements = [
-        *_of_sender(message, host, domain),
-        *_of_header(message, domain, route),
-        *_of_links(message, domain, links, linked),
-        _relation_of_all("images", pictured, domain),
-        *_of_body(message, text),
-    ]
+    local, name = message.sender.rpartition("@")[0], message.sender_name[:_FIELD_BYTES]
+    host = _host(domain_of(message.sender))
+    domain = host.domain
+    statements, names = [*_of_address(local, host.name, domain, name)], [*host.as_sender]
+    if is_disguised(name) or is_disguised(message.subject[:_FIELD_BYTES]):
+        statements.append("the sender's name or the subject has disguised letters")
+    if proof.domain:
+        names.append(f"the proven domain is {readable(domain)}")
+    statements += _of_header(message, domain, route)
+    statements += _of_links(message, domain, urls, names)
+    statements.append(_of_images(message.content.images, domain, names))
+    statements += _of_body(message, text)
     if proof.domain:
         statements.append("the sender is proven")
     if proof.dmarc == "fail" or proof.spf in ("fail", "softfail"):
         statements.append("the sender fails SPF or DMARC")
-    names = [f"the sender's domain is {readable(domain)}", f"the sender's suffix is {_suffix(domain)}"]
-    if proof.domain:
-        names.append(f"the proven domain is {readable(domain)}")
-    for it in linked[:_MOST_DOMAINS]:
-        names += [f"a link leads to {readable(it)}", f"a link's suffix is {_suffix(it)}"]
-    names += [f"an image comes from {readable(it)}" for it in (*pictured[:_MOST_DOMAINS], *image_hosts[:2])]
     return statements, names
-
-
-def _of_sender(message: Message, host: str, domain: str) -> Iterator[str]:
-    name = message.sender_name[:_FIELD_BYTES]
-    local = message.sender.rpartition("@")[0]
-    yield from _of_address(local, host, domain, name)
-    if is_disguised(name) or is_disguised(message.subject[:_FIELD_BYTES]):
-        yield "the sender's name or the subject has disguised letters"
 
 
 @lru_cache(maxsize=1024)
 def _of_address(local: str, host: str, domain: str, name: str) -> tuple[str, ...]:
     if "." not in host:
         return ("the sender has no valid address",)
-    label = readable(domain).partition(".")[0]
+    label, _, suffix = readable(domain).partition(".")
     digits = _rough(len(_DIGITS.findall(local)), 1, 3)
     found = [f"the sender's address has {_rough(len(local), 12, 24)} characters before the @"]
     if is_free_mail(domain):
@@ -97,9 +108,9 @@ def _of_address(local: str, host: str, domain: str, name: str) -> tuple[str, ...
     words = _WORD.findall(_unaccented(name))
     if not words:
         found.append("the sender gives no name")
-    elif (claimed := domain_of(name)) and registered(claimed) != domain:
+    elif "@" in name and (claimed := domain_of(name)) and registered(claimed) != domain:
         found.append("the sender's name is an address in another domain")
-    elif _is_named_in(words, _unaccented(readable(host).removesuffix(_suffix(domain)))):
+    elif _is_named_in(words, _unaccented(readable(host).removesuffix(suffix))):
         found.append("the sender's name matches the domain")
     elif _is_named_in(words, local):
         found.append("the sender's name matches only what is before the @")
@@ -115,31 +126,39 @@ def _unaccented(text: str) -> str:
 
 
 def _is_named_in(words: list[str], part: str) -> bool:
-    part, joined, initials = part.replace("-", ""), "".join(words), "".join(word[0] for word in words)
-    pieces = _WORD.findall(part)
-    return (
-        any(word in part for word in words if len(word) > 3)
-        or any(piece in joined for piece in pieces if len(piece) > 3)
-        or initials in pieces
-        or any(piece.startswith(it) for piece in pieces for it in (words[0], initials) if len(it) > 2)
-    )
+    part, initials = part.replace("-", ""), ""
+    for word in words:
+        if len(word) > 3 and word in part:
+            return True
+        initials += word[0]
+    joined = "".join(words)
+    starts = tuple(it for it in (words[0], initials) if len(it) > 2)
+    for piece in _WORD.findall(part):
+        if (len(piece) > 3 and piece in joined) or piece == initials or piece.startswith(starts):
+            return True
+    return False
 
 
 def _of_header(message: Message, domain: str, route: Sequence[str]) -> Iterator[str]:
     first = message.first
     for field, title in ((b"reply-to", "Reply-To"), (b"message-id", "Message-ID")):
-        found = _ADDRESS_DOMAIN.search(first.get(field, b""), 0, _FIELD_BYTES)
+        found = _ADDRESS_DOMAIN.search(first[field], 0, _FIELD_BYTES) if field in first else None
         yield f"{title} is {_relation(found[1].decode(), domain) if found else 'missing'}"
     if (
-        is_free_mail(domain)
-        and message.sender.encode() not in first.get(b"reply-to", message.sender.encode()).lower()
+        b"reply-to" in first
+        and is_free_mail(domain)
+        and message.sender.encode() not in first[b"reply-to"].lower()
     ):
         yield "replies to this free mail go to another address"
     yield _relation_of_all("relays", route, domain)
-    if any(it[-1].isdigit() or ":" in it for it in route):
-        yield "a relay has no name"
-    signatures = [value for name, value in message.fields if name == b"dkim-signature"][:4]
-    signers = [registered(it[1].decode()) for value in signatures if (it := _SIGNER.search(value, 0, 2000))]
+    for relay in route:
+        if relay[-1].isdigit() or ":" in relay:
+            yield "a relay has no name"
+            break
+    signers = []
+    for signature in message.values(b"dkim-signature")[:4]:
+        if signer := _SIGNER.search(signature, 0, 2000):
+            signers.append(registered(signer[1].decode()))
     yield _relation_of_all("signatures", signers, domain)
     if b"@" not in first.get(b"to", b""):
         yield "To names nobody"
@@ -157,23 +176,48 @@ def _of_header(message: Message, domain: str, route: Sequence[str]) -> Iterator[
         yield "the subject says Re:, but it answers no message"
 
 
-def _of_links(
-    message: Message, domain: str, links: list[tuple[str, str]], linked: list[str]
-) -> Iterator[str]:
+def _of_links(message: Message, domain: str, urls: Sequence[str], names: list[str]) -> Iterator[str]:
+    """It adds their domains to `names`."""
+    linked: dict[str, _Host] = {}
+    encrypted, bare = False, True
+    for scheme, written in _addresses(urls):
+        host = _host(written)
+        linked[host.domain] = host
+        encrypted |= len(scheme) == len("https")
+        bare &= host.name == host.domain
     yield _relation_of_all("links", linked, domain)
-    if not links:
+    if not linked:
         return
+    for host in islice(linked.values(), _MOST_DOMAINS):
+        names += host.as_link
     yield f"its links lead to {_rough(len(linked), 2, 4)} domains"
-    if not any(scheme.lower() == "https" for scheme, _ in links):
+    if not encrypted:
         yield "no link is encrypted"
-    if all(canonical(name) in linked for _, name in set(links)):
+    if bare:
         yield "every link leads to a bare domain"
-    yield f"the first link is under {_suffix_kind(linked[0])}"
-    for link in message.content.links[:_MOST_LINKS]:
-        shown, target = _SHOWN_HOST.match(link.text[:300]), _URL.match(link.target)
-        if shown and target and registered(shown[1]) != registered(target[2]):
+    yield f"the first link is under {_suffix_kind(next(iter(linked)))}"
+    for target, text in message.content.links[:_MOST_LINKS]:
+        shown = _SHOWN_HOST.match(text, 0, 300)
+        if shown and (found := _URL.match("\n" + target)) and registered(shown[1]) != registered(found[2]):
             yield "a link shows one domain and leads to another"
             return
+
+
+def _of_images(urls: Sequence[str], domain: str, names: list[str]) -> str:
+    """It adds their domains, and the first hosts, to `names`."""
+    hosts: dict[str, str] = {}
+    for _, written in _addresses(urls):
+        host = _host(written)
+        hosts[host.name] = host.domain
+    if hosts:
+        for it in (*islice(dict.fromkeys(hosts.values()), _MOST_DOMAINS), *islice(hosts, 2)):
+            names.append(f"an image comes from {readable(it)}")
+    return _relation_of_all("images", hosts.values(), domain)
+
+
+def _addresses(urls: Sequence[str]) -> Iterable[tuple[str, str]]:
+    """The distinct schemes and hosts, in order."""
+    return dict.fromkeys(_URL.findall("\n" + "\n".join(urls[:_MOST_LINKS]))) if urls else ()
 
 
 def _of_body(message: Message, text: str) -> Iterator[str]:
@@ -181,8 +225,8 @@ def _of_body(message: Message, text: str) -> Iterator[str]:
     yield f"the text has {_rough(len(text), 100, 400, 1500)} characters"
     yield f"the body has {_rough((len(message.raw) - message.body_start) >> 10, 2, 8, 24, 64)} KiB"
     kind = message.first.get(b"content-type", b"")[:60].partition(b";")[0].strip().lower()
-    yield {b"text/html": "it is HTML only", b"multipart/alternative": "it has alternatives"}.get(
-        kind, "it has several parts" if kind.startswith(b"multipart/") else "it is plain text"
+    yield _KINDS.get(kind) or (
+        "it has several parts" if kind.startswith(b"multipart/") else "it is plain text"
     )
     if content.links:
         yield f"it has {_rough(len(content.links), 4, 10, 25)} links"
@@ -192,7 +236,7 @@ def _of_body(message: Message, text: str) -> Iterator[str]:
             yield _DOCUMENT
     if kind == b"multipart/report" or message.sender.startswith("mailer-daemon@"):
         yield _REPORT
-    if any(part.opens_as == "text/calendar" for part in message.structure.parts):
+    if "text/calendar" in map(_OPENS_AS, message.structure.parts):
         yield _EVENT
     for how, characters in content.hidden.items():
         yield f"it hides {_rough(characters, 300)} characters of text ({how})"
@@ -203,16 +247,11 @@ def _relation(host: str, domain: str) -> str:
     return _OWN if other == domain else _FREE if is_free_mail(other) else _OTHER
 
 
-def _relation_of_all(things: str, domains: Sequence[str], domain: str) -> str:
+def _relation_of_all(things: str, domains: Collection[str], domain: str) -> str:
     if not domains:
         return f"it has no {things}"
     share = "none" if domain not in domains else "all" if set(domains) == {domain} else "some"
     return f"{share} of its {things} are in the sender's domain"
-
-
-@lru_cache(maxsize=1024)
-def _suffix(domain: str) -> str:
-    return readable(domain).partition(".")[2]
 
 
 @lru_cache(maxsize=1024)

@@ -1,6 +1,7 @@
 """The stretches of a message that terms are cut from. Each is bounded, however long the message."""
 
 import re
+from operator import itemgetter
 
 from msgspec import Struct
 
@@ -18,6 +19,7 @@ _WRITTEN_URL = re.compile(r"https?://[^\s<>\"]+")
 _MOST_LINKS = 50
 _LINK_CHARACTERS = 60
 _LINKS_BYTES = 600
+_TARGET, _START = itemgetter(0), itemgetter(slice(_LINK_CHARACTERS))
 _NO_PROOF = Proof()
 
 
@@ -43,24 +45,26 @@ def read_sources(message: Message, anonymous: bool = False, proof: Proof = _NO_P
     own = 1 if message.structure.messages else len(content.texts)
     written, attached = "\n".join(["", *content.texts[:own]]), " ".join(content.texts[own:])
     subject, body = plain(message.subject)[:300], plain(own_text(written, attached))
-    targets = [link.target[link.target.find("://") + 1 :].lstrip("/") for link in content.links[:_MOST_LINKS]]
-    urls = [link.target[:300] for link in content.links[:_MOST_LINKS]] or _WRITTEN_URL.findall(body)
+    urls = list(map(_TARGET, content.links[:_MOST_LINKS]))
+    targets = [it[it.find("://") + 1 :].lstrip("/")[: 3 * _LINK_CHARACTERS] for it in urls] if urls else []
+    urls = urls or _WRITTEN_URL.findall(body)
     route = read_route(message)
     signals, names = read_signals(message, proof, body, urls, route)
     if anonymous:
         removed_from = Recipient(message).removed_from
         header = removed_from(header.decode("latin-1")).encode("latin-1")
         subject, body = (" ".join(removed_from(it).split()) for it in (subject, body))
-        targets = removed_from("\n".join(it[: 3 * _LINK_CHARACTERS] for it in targets).lower()).splitlines()
+        targets = removed_from("\n".join(targets).lower()).splitlines()
     targets += _URL.findall(body)[:_MOST_LINKS]
-    files = [f"{file.name[-30:]}({file.type})".replace(" ", "_") for file in content.attachments[:3]]
-    links = " ".join({target[:_LINK_CHARACTERS]: None for target in files + targets})
+    if files := content.attachments[:3]:
+        targets[:0] = [f"{file.name[-30:]}({file.type})".replace(" ", "_") for file in files]
+    links = " ".join(dict.fromkeys(map(_START, targets)))
     return Sources(
         header,
         subject,
-        f"{subject} {plain(message.header('from'))[:200]}",
+        f"{subject} {plain(message.author)[:200]}",
         f"{subject} {body}",
-        links.lower().encode(errors="replace")[:_LINKS_BYTES],
+        links.lower().encode("utf-8", "replace")[:_LINKS_BYTES],
         body[:OPENING_CHARACTERS],
         names,
         signals,

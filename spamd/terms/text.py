@@ -51,14 +51,19 @@ def is_disguised(text: str) -> bool:
 def own_text(text: str, attached: str = "") -> str:
     """What the sender wrote, and the start of what they quote or forward; all of that, if they wrote none."""
     own, quoted = text[:_SEARCHED], ""
-    if "\n>" in own:
-        own, quoted = _QUOTED_LINE.sub("", own), " ".join(_QUOTED_LINE.findall(own))
-    elif marks := [found.end() for mark in _QUOTE_MARKS if (found := mark.search(own))]:
-        own, quoted = own[: min(marks)], own[min(marks) :]
+    if len(lines := _QUOTED_LINE.split(own)) > 1:
+        own, quoted = "".join(lines[::2]), " ".join(lines[1::2])
+    else:
+        end = len(own)
+        for mark in _QUOTE_MARKS:
+            if found := mark.search(own):
+                end = min(end, found.end())
+        own, quoted = own[:end], own[end:]
     if not (quoted or attached) or not (own := " ".join(own.split())):
         return f"{text} {attached}"
-    quoted = " ".join(f"{quoted} {attached[:_SEARCHED]}".split())
-    return f"{own} {quoted[: max(len(own), QUOTED_CHARACTERS)]}"
+    kept = max(len(own), QUOTED_CHARACTERS)
+    quoted = " ".join(f"{quoted} {attached[:_SEARCHED]}".split(None, kept // 2 + 1))
+    return f"{own} {quoted[:kept]}"
 
 
 def _spaced_ends(text: str) -> str:

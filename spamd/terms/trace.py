@@ -24,7 +24,7 @@ def attribute(document: Document, points: NDArray[np.float64]) -> dict[Origin, f
     """Share out each term's points among the words, links and fields that it occurs in."""
     message, extra, terms = document.message, document.extra, document.terms
     sources = document.sources
-    sender: Origin = ("header", "from: " + message.header("from"))
+    sender: Origin = ("header", "from: " + message.author)
     numbers: dict[Origin, int] = {}
 
     def numbered(runs: Runs) -> NDArray[np.intp]:
