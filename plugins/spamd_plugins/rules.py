@@ -60,8 +60,11 @@ class Rules(Plugin[Settings]):
                 raise SpamdError(f'rule "{name}": {error}') from None
 
     def adjust(self, case: Case) -> list[Adjustment]:
-        found = [effect for conditions, effect in self._rules if all(holds(case) for holds in conditions)]
-        if any(GTUBE in text for text in case.message.content.texts):
+        found = []
+        for conditions, effect in self._rules:
+            if all(holds(case) for holds in conditions):
+                found.append(effect)
+        if GTUBE in "\n".join(case.message.content.texts):
             found += [Points("GTUBE", _GTUBE_POINTS), Decision("GTUBE", spam=True, explicit=True)]
         return found
 

@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from functools import partial
-from itertools import count, islice
 
 from msgspec import Struct
 
@@ -16,7 +15,7 @@ from spamd.filter.actions import Action, action_for
 from spamd.filter.batcher import Batcher
 from spamd.filter.filter import Filter
 from spamd.filter.plugins.waiting import complete
-from spamd.filter.stamp import make_stamp, verdict_id
+from spamd.filter.stamp import make_stamp
 from spamd.mail.content import Content
 from spamd.mail.isolation import BusyError, parse_promptly
 from spamd.mail.message import Message
@@ -99,25 +98,23 @@ class Scanner:
         for mail in batch:
             await self._check(mail)
         documents = self.filter.read_all([mail.message for mail in batch])
-        for document in documents:
-            _ = document.identity, document.sender
         cases = [(it, user) for mail, it in zip(batch, documents, strict=True) for user in mail.users]
         verdicts = iter(await self.filter.verdicts(cases))
-        times = count(time.time(), _APART_SECONDS)
-        tag = self.settings.tagging.subject_tag if self.settings.mode == "filter" else ""
-        judged: list[Judged] = []
-        actions = []
+        now, settings = time.time(), self.settings
+        tag = settings.tagging.subject_tag if settings.mode == "filter" else ""
+        judged, actions = [], []
         for mail, document in zip(batch, documents, strict=True):
-            own = list(islice(verdicts, len(mail.users)))
-            when = dict(zip(own, times, strict=False))
-            stamps = {
-                it: make_stamp(self.key, mail.message, it.spam, at, tag * it.spam) for it, at in when.items()
-            }
-            actions.append([action_for(it, self.settings, stamps[it], mail.findings) for it in own])
-            judged += [
-                Judged(document, user, it, when[it], mail.envelope, verdict_id(stamps[it]))
-                for user, it in zip(mail.users, own, strict=True)
-            ]
+            versions: dict[Verdict, tuple[float, Action]] = {}
+            own = []
+            for user, verdict in zip(mail.users, verdicts, strict=False):
+                if not (version := versions.get(verdict)):
+                    now, spam = now + _APART_SECONDS, verdict.spam
+                    stamp = make_stamp(self.key, mail.message, spam, now, tag * spam)
+                    version = versions[verdict] = now, action_for(verdict, settings, stamp, mail.findings)
+                when, action = version
+                own.append(action)
+                judged.append(Judged(document, user, verdict, when, mail.envelope, action.id))
+            actions.append(own)
         self.announce(*judged)  # This comes last, since a batch that fails is tried again.
         return actions
 

@@ -76,7 +76,7 @@ class DomainSet:
         return bool(self._domains)
 
     def covers(self, host: str) -> bool:
-        return not self._domains.isdisjoint(upward(host))
+        return bool(self._domains) and not self._domains.isdisjoint(upward(host))
 
     def imitated_by(self, host: str, mistyped: bool = True) -> bool:
         """Whether its registered domain is none of these, but reads like one, or like one `mistyped`."""

@@ -1,6 +1,8 @@
 """A message: its bytes, its header fields, and its readable content. Any bytes at all make a message."""
 
 import re
+from collections.abc import Hashable
+from typing import Any
 
 from spamd.envelope import Envelope
 from spamd.mail.charsets import MAX_FIELD_BYTES, decode_header
@@ -32,6 +34,8 @@ class Message:
         """The facts that checks found when it arrived. None if it was not checked, or that is not known."""
         self.envelope: Envelope | None = None
         """How it arrived. None if it is read from a file."""
+        self.derived: dict[Hashable, Any] = {}
+        """What others have worked out from it and may need again, each under a key of their own."""
 
     def header(self, name: str) -> str:
         """The first field of this lower-case name as text, or ""."""

@@ -9,7 +9,6 @@ from collections.abc import Collection, Iterable, Iterator
 from ipaddress import ip_address, ip_network
 from itertools import chain, islice, pairwise, repeat
 from socket import AF_INET, AF_INET6, inet_ntop, inet_pton
-from weakref import WeakKeyDictionary
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -41,7 +40,10 @@ class Networks:
 
     def __contains__(self, client: str) -> bool:
         packed = _packed(client)
-        return any(low <= packed <= high and len(low) == len(packed) for low, high in self._ranges)
+        for low, high in self._ranges:  # noqa: SIM110
+            if low <= packed <= high and len(low) == len(packed):
+                return True
+        return False
 
 
 _PRIVATE = Networks(
@@ -108,14 +110,13 @@ class Perimeter:
     def __init__(self, own: Iterable[str] = (), relays: Iterable[str] = ()) -> None:
         self._own = Networks(["127.0.0.1", "::1", *own])
         self._relays = Networks(relays)
-        self._origins: WeakKeyDictionary[Message, tuple[object, Origin]] = WeakKeyDictionary()
 
     def origin(self, message: Message, names: Collection[str] = ()) -> Origin:
         """Where no relays are listed, a hop between two hosts with these `names` is taken as inside."""
-        asked, found = self._origins.get(message, (None, None))
-        if found is None or asked != (message.envelope, names):
-            found = self._trace(message, names)
-            self._origins[message] = (message.envelope, names), found
+        key = self, message.envelope, *names
+        found: Origin | None = message.derived.get(key)
+        if found is None:
+            found = message.derived[key] = self._trace(message, names)
         return found
 
     def _trace(self, message: Message, names: Collection[str]) -> Origin:
@@ -194,10 +195,13 @@ def _hop(place: int, value: bytes) -> Hop:
     text = value[:_MOST_BYTES].decode("ascii", "replace").lower().strip()
     client, helo = _client(*found.groups()) if (found := _FROM.match(text)) else ("", "")
     words = _COMMENT.sub(" ", text[found.end() if found else 0 :]).partition(";")[0].split()
-    words = words[: words.index("for")] if "for" in words else words
+    if "for" in words:
+        del words[words.index("for") :]
+    if words.count("by") != 1:
+        return Hop(place, client, helo, text=text)
     # The first of each counts, since the sender's address stands further on and may hold any words.
-    clauses = dict(reversed(list(pairwise(words)))) if words.count("by") == 1 else {}
-    by, protocol, queue_id = (clauses.get(name, "") for name in ("by", "with", "id"))
+    after = (words := [*words, "", "with", "", "id", ""]).index
+    by, protocol, queue_id = words[after("by") + 1], words[after("with") + 1], words[after("id") + 1]
     return Hop(place, client, helo, by.rstrip("."), protocol, queue_id, text)
 
 

@@ -38,6 +38,8 @@ class RelayLink(asyncio.Protocol):
         """The greeting is the first reply."""
         self._paused = False
         self._waiter: asyncio.Future[None] | None = None
+        self._each = True
+        """Whether each reply ends the wait, or only the last one that is wanted."""
         self._allowed = seconds
         self._due = math.inf
         """When the wait, or the rest, has lasted too long."""
@@ -64,7 +66,9 @@ class RelayLink(asyncio.Protocol):
         if len(commands) > 1 and "PIPELINING" not in self.extensions:
             return [(await self.ask(command))[0] for command in commands]
         self._write(("\r\n".join(commands) + "\r\n").encode(errors="surrogateescape"), len(commands))
-        return [await self.reply(self.seconds, "3" if it == "DATA" else "2") for it in commands]
+        while self._wanted and not self.fault:
+            await self._wait(self.seconds, each=False)
+        return [self._take("3" if it == "DATA" else "2") for it in commands]
 
     async def send(self, pieces: Iterator[bytes], replies: int) -> None:
         """Send a message's content, to which so many `replies` are due."""
@@ -75,23 +79,11 @@ class RelayLink(asyncio.Protocol):
             piece = following
         self._write(piece, replies)
 
-    async def reply(self, seconds: float, success: str = "2") -> Reply:
-        """The next reply: a refusal, or one that begins with `success`. It stands though the link fails."""
+    async def reply(self, seconds: float) -> Reply:
+        """The next reply to a message's content."""
         while not self._replies and not self.fault:
             await self._wait(seconds)
-        if not self._replies:
-            return f"451 4.4.2 The next hop failed: {self.fault}"
-        lines = self._replies.pop(0)
-        reply = (lines[0] if len(lines) == 1 else " ".join([lines[-1][:3], *(x[4:] for x in lines)]))[:500]
-        if reply[0] not in (success, "4", "5"):
-            return f"451 4.5.0 The next hop said, out of order: {reply[:450]}"
-        if not reply.startswith(_NOT_ABOUT_THE_MAIL):
-            return enhanced(reply)
-        if reply.startswith("421"):
-            self.fail(f"it said {reply[:200]}")
-        elif reply.startswith("530"):
-            self.complaint = f"it said {reply[:200]}"
-        return f"451 4.4.0 The next hop said: {reply[:450]}"
+        return self._take("2")
 
     def rest(self, seconds: float) -> None:
         """Say goodbye, unless it is used again within `seconds`."""
@@ -130,7 +122,7 @@ class RelayLink(asyncio.Protocol):
         data, start = self._unread + data, 0
         while self._wanted and (line := _LINE.match(data, start)):
             start = line.end()
-            self._lines.append(printable(line[0].rstrip().decode(errors="replace")))
+            self._lines.append(printable(line[0].rstrip().decode("utf-8", "replace")))
             if not line[2]:
                 self._replies.append(self._lines)
                 self._lines = []
@@ -139,8 +131,26 @@ class RelayLink(asyncio.Protocol):
         endless = len(unread) > _MOST_BYTES or len(self._lines) > _MOST_LINES
         if endless or (unread and (not self._wanted or b"\n" in unread)):
             self.fail("it said, out of turn: " + printable(unread[:100].decode(errors="replace").strip()))
-        elif self._replies:
+        elif self._replies and (self._each or not self._wanted):
             self._wake()
+        elif self._replies and start:
+            self._due = self._loop.time() + self._allowed
+
+    def _take(self, success: str) -> Reply:
+        """The next reply: a refusal, or one that begins with `success`. It stands though the link fails."""
+        if not self._replies:
+            return f"451 4.4.2 The next hop failed: {self.fault}"
+        lines = self._replies.pop(0)
+        reply = (lines[0] if len(lines) == 1 else " ".join([lines[-1][:3], *(x[4:] for x in lines)]))[:500]
+        if reply[0] not in (success, "4", "5"):
+            return f"451 4.5.0 The next hop said, out of order: {reply[:450]}"
+        if not reply.startswith(_NOT_ABOUT_THE_MAIL):
+            return enhanced(reply)
+        if reply.startswith("421"):
+            self.fail(f"it said {reply[:200]}")
+        elif reply.startswith("530"):
+            self.complaint = f"it said {reply[:200]}"
+        return f"451 4.4.0 The next hop said: {reply[:450]}"
 
     def _write(self, data: bytes, replies: int) -> None:
         self._due = math.inf
@@ -159,8 +169,8 @@ class RelayLink(asyncio.Protocol):
             raise SpamdError(self.fault)
         return self._replies.pop()
 
-    def _wait(self, seconds: float) -> asyncio.Future[None]:
-        self._allowed, self._due = seconds, self._loop.time() + seconds
+    def _wait(self, seconds: float, each: bool = True) -> asyncio.Future[None]:
+        self._allowed, self._due, self._each = seconds, self._loop.time() + seconds, each
         self._waiter = self._loop.create_future()
         return self._waiter
 

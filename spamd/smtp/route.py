@@ -128,4 +128,4 @@ def _decoded(parameters: Iterable[str]) -> dict[str, str]:
 
 
 def _text(written: str) -> str:
-    return written.encode(errors="surrogateescape").decode(errors="replace")
+    return written.encode("utf-8", "surrogateescape").decode("utf-8", "replace")

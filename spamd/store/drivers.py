@@ -14,6 +14,7 @@ from typing import Any
 from sqlalchemy import Engine, QueuePool, create_engine, func, select
 
 from spamd.errors import SpamdError
+from spamd.store.schema import ROWS_A_STATEMENT
 
 WAIT_SECONDS = 10
 """The longest wait for a lock or a connection."""
@@ -231,5 +232,5 @@ def _engine(dialect: str, connect: Callable[[], Any]) -> Engine:
         pool_size=4,
         max_overflow=-1,
         hide_parameters=True,
-        insertmanyvalues_page_size=32,  # The driver keeps a compiled statement for each number of rows.
+        insertmanyvalues_page_size=ROWS_A_STATEMENT,
     )

@@ -19,7 +19,7 @@ from msgspec.structs import replace
 from spamd.lesson import Kind, Lesson
 from spamd.store import digests, snapshots
 from spamd.store.database import AMONG, DamagedError, Database, in_batches
-from spamd.store.schema import RowNumber, metadata
+from spamd.store.schema import RowNumber, insert_rows, metadata
 from spamd.store.tallies import DAY, count, event
 
 log = logging.getLogger(__name__)
@@ -96,7 +96,7 @@ ROWS = (
 _LABELS = ROWS.where(lessons.c.identity.in_(AMONG), lessons.c.kind.in_([Kind.CORRECTION, Kind.TRAINING]))
 _NUMBERS = sa.select(lessons.c.identity, lessons.c.seq).where(lessons.c.identity.in_(AMONG))
 _KNOWN_KEYS = sa.select(lessons.c.key).where(lessons.c.key.in_(AMONG))
-_ADD_LESSONS, _ADD_SUBJECTS, _SET = lessons.insert(), subjects.insert(), site.update()
+_SET = site.update()
 _STRETCH = (
     sa.select(*lessons.c["seq", "user", "body", "terms"])
     .where(lessons.c.seq > sa.bindparam("after"), lessons.c.seq <= sa.bindparam("until"), _STANDS)
@@ -185,11 +185,9 @@ class Journal:
         if new:
             zstd = zstandard.ZstdCompressor(level=1, write_checksum=True)  # For the checksum alone.
             numbered = list(enumerate(new, self.site.head + 1))
-            self.connection.execute(_ADD_LESSONS, [_packed(seq, lesson, zstd) for seq, lesson in numbered])
-            if texts := [
-                {"seq": seq, "time": it.time, "subject": it.subject} for seq, it in numbered if it.subject
-            ]:
-                self.connection.execute(_ADD_SUBJECTS, texts)
+            insert_rows(self.connection, lessons, [_packed(seq, lesson, zstd) for seq, lesson in numbered])
+            texts = [(seq, it.time, it.subject) for seq, it in numbered if it.subject]
+            insert_rows(self.connection, subjects, texts)
             count(self.connection, Counter(event(it.time, it.kind, it.spam) for it in new))
             self.connection.execute(_SET, {"head": self.site.head + len(new)})
         return new
@@ -237,10 +235,7 @@ def lesson_rows(rows: Iterable[Any]) -> list[LessonRow]:
     ]
 
 
-def _packed(seq: int, lesson: Lesson, zstd: zstandard.ZstdCompressor) -> dict[str, object]:
-    return {name: getattr(lesson, name) for name in ("key", "time", "user", "spam", "identity")} | {
-        "seq": seq,
-        "kind": lesson.kind.value,
-        "body": msgspec.msgpack.encode(replace(lesson, user="", terms=b"", subject="")),
-        "terms": zstd.compress(lesson.terms) if lesson.terms else None,
-    }
+def _packed(seq: int, it: Lesson, zstd: zstandard.ZstdCompressor) -> tuple[object, ...]:
+    body = msgspec.msgpack.encode(replace(it, user="", terms=b"", subject=""))
+    terms = zstd.compress(it.terms) if it.terms else None
+    return seq, it.key, it.time, it.user, it.kind.value, it.spam, it.identity, body, terms

@@ -19,7 +19,6 @@ from sqlalchemy import (
     Text,
     delete,
     func,
-    insert,
     select,
     update,
 )
@@ -27,7 +26,7 @@ from sqlalchemy import (
 from spamd.mail.digests import digest
 from spamd.store import text_index
 from spamd.store.database import AMONG, Database
-from spamd.store.schema import metadata
+from spamd.store.schema import insert_rows, metadata
 from spamd.store.tallies import DAY, count, event, merge_hours
 from spamd.store.text_index import SEGMENT_BLOCKS
 
@@ -175,24 +174,27 @@ def record(database: Database, entries: Sequence[VerdictRow]) -> None:
         # Numbers are given under a lock, so that no row turns up later in a segment that has been indexed.
         connection.exec_driver_sql(database.driver.exclusive)
         last = connection.scalar(_LAST_SEQ)
-        for seq, row in enumerate(rows, max(0 if last is None else last + 1, text_index.end(connection))):
-            row["seq"], row["block"] = seq, seq // text_index.BLOCK_ROWS
-        connection.execute(insert(verdicts), rows)
-        count(connection, Counter(event(entry.time, "verdict", entry.spam) for entry in entries))
+        first = max(0 if last is None else last + 1, text_index.end(connection))
+        numbered = [(seq, seq // text_index.BLOCK_ROWS, *row) for seq, row in enumerate(rows, first)]
+        insert_rows(connection, verdicts, numbered)
+        count(connection, Counter([event(entry.time, "verdict", entry.spam) for entry in entries]))
 
 
 _LAST_SEQ = select(func.max(verdicts.c.seq))
 
 
-def _to_row(it: VerdictRow) -> dict[str, Any]:
-    row = msgspec.structs.asdict(it)
+def _to_row(it: VerdictRow) -> tuple[object, ...]:
+    """The columns from `time` on."""
     texts = (it.id, it.queue_id, it.message_id, f"{it.name} <{it.sender}>", it.subject)
-    row["search"] = "\n".join([*map(text_index.fold, texts), *map(recipient_mark, row.pop("recipients"))])
-    row["findings"] = [fact.encode(errors="replace").decode() for fact in it.findings]
-    for name in _PACKED:
-        row[name] = msgspec.msgpack.encode(row[name]) if row[name] else None
-    row["sketch"] = it.sketch or None
-    return row
+    search = "\n".join([*map(text_index.fold, texts), *map(recipient_mark, it.recipients)])
+    findings = it.findings and [fact.encode(errors="replace").decode() for fact in it.findings]
+    return (
+        *(it.time, it.user, it.spam, it.score, search, it.id, it.identity, it.way, it.reasons, it.queue_id),
+        *(it.sender, it.name, it.subject, it.message_id, it.route, it.proven, it.trace),
+        msgspec.msgpack.encode(findings) if findings else None,
+        msgspec.msgpack.encode(it.why) if it.why else None,
+        it.sketch or None,
+    )
 
 
 def erase(connection: Connection, *conditions: ColumnElement[bool]) -> None:

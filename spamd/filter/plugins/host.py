@@ -109,11 +109,17 @@ class Host:
 
     async def adjust(self, cases: Collection[Case]) -> list[Verdict]:
         """The final verdicts. Plugins that wait are asked about all the cases at once."""
-        inquiries = [self._consult(case) if self._waiting else None for case in cases]
-        return [
-            self._conclude(case, await inquiry.answers() if inquiry else [])
-            for case, inquiry in zip(cases, inquiries, strict=True)
-        ]
+        inquiries = list(map(self._consult, cases)) if self._waiting else []
+        verdicts = []
+        for number, case in enumerate(cases):
+            answers = await inquiries[number].answers() if inquiries else ()
+            adjustments: list[Adjustment] = []
+            ask = partial(_adjust, case)
+            for guard in self._inline:
+                adjustments += guard.call(ask) or ()
+            adjustments += chain(*answers)
+            verdicts.append(adjusted(case.verdict, adjustments) if adjustments else case.verdict)
+        return verdicts
 
     def announce_verdict(self, message: Message, user: str | None, verdict: Verdict) -> None:
         for guard in self._verdict_observers:
@@ -122,10 +128,6 @@ class Host:
     def announce_lesson(self, lesson: Lesson) -> None:
         for guard in self._lesson_observers:
             guard.call(lambda plugin: plugin.on_lesson(lesson))
-
-    def _conclude(self, case: Case, answers: list[list[Adjustment]]) -> Verdict:
-        inline = [guard.call(lambda plugin: checked(plugin.adjust(case))) for guard in self._inline]
-        return adjusted(case.verdict, [it for some in (*inline, *answers) if some for it in some])
 
     def _consult(self, case: Case) -> _Consultation:
         """Plugins are asked once, so that a later explanation agrees with the verdict."""
@@ -154,6 +156,10 @@ async def _check(message: Message, envelope: Envelope, plugin: Plugin[Any]) -> F
     if not isinstance(found, Findings | None):
         raise TypeError(f"it returned {type(found).__name__}, not Findings or None")
     return found
+
+
+def _adjust(case: Case, plugin: Plugin[Any]) -> list[Adjustment]:
+    return checked(plugin.adjust(case))
 
 
 async def _consult(case: Case, plugin: Plugin[Any]) -> list[Adjustment]:
