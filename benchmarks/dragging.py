@@ -65,7 +65,7 @@ def _deliver(
     latencies: list[float] = []
     process, memory = psutil.Process(daemon.process.pid), 0
     with smtp.Client(daemon.addresses["smtp"]) as sender:
-        while len(latencies) % 200 or not done(len(latencies)):
+        while len(latencies) % 50 or not done(len(latencies)):
             wire, began = smtp.on_the_wire(next(mail)), time.perf_counter()
             assert sender.begin("reader@t.test") + sender.data(wire) == ["250", "250"]
             latencies.append(time.perf_counter() - began)
@@ -123,7 +123,10 @@ def main(corpus: Path, singles: int, mass: int, overflow: bool) -> None:
                     daemon, mail, interval, lambda _, n=wanted: corrections(database) >= n
                 )
                 seconds, ratio = time.monotonic() - began, np.percentile(busy, 99) / np.percentile(usual, 99)
-                more = f"{memory / 1e6:.0f} MB   {ratio:.1f}x the usual p99; learned in {seconds:.0f} s"
+                more = (
+                    f"{memory / 1e6:.0f} MB   {ratio:.1f}x the usual p99; {mass / seconds:.0f} lessons and "
+                    f"{len(busy) / seconds:.0f} deliveries a second"
+                )
                 _line(f"  with {mass:,} drags, {name}", busy, more)
                 time.sleep(2)
                 if corrections(database) != wanted:

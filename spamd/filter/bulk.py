@@ -10,6 +10,7 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from itertools import chain
+from operator import attrgetter
 from typing import Any, TypeVar
 
 from spamd.filter.filter import Filter
@@ -19,17 +20,21 @@ from spamd.terms.document import Document
 _MOST_MESSAGES = 32
 """More take memory, and are no faster."""
 _MOST_BYTES = 4 << 20
+_RAW = attrgetter("raw")
+
+
+def is_full(batch: Sequence[Message]) -> bool:
+    return len(batch) >= _MOST_MESSAGES or sum(map(len, map(_RAW, batch))) >= _MOST_BYTES
 
 
 def read_batches(messages: Iterable[Message], filter: Filter) -> Iterator[list[Document]]:
     """The documents, in order."""
-    batch, size = [], 0
+    batch = []
     for message in messages:
         batch.append(message)
-        size += len(message.raw)
-        if len(batch) >= _MOST_MESSAGES or size >= _MOST_BYTES:
+        if is_full(batch):
             yield filter.read_all(batch)
-            batch, size = [], 0
+            batch = []
     yield filter.read_all(batch)
 
 

@@ -14,7 +14,7 @@ from spamd.filter.explanation import Explanation, explain
 from spamd.filter.plugins.host import Host
 from spamd.filter.plugins.waiting import complete
 from spamd.lesson import VERSION, Kind, Lesson
-from spamd.mail.message import Message
+from spamd.mail.message import Message, read_bodies
 from spamd.mailstore.mailboxes import Mailboxes
 from spamd.model.classifier import Classifier
 from spamd.model.notes import pack_notes
@@ -57,8 +57,8 @@ class Filter:
     def read_all(self, messages: Sequence[Message]) -> list[Document]:
         """Cut the terms, a stage at a time. A message that was checked earlier gets those findings back."""
         tag = self.settings.tagging.subject_tag.strip()
+        read_bodies(messages)
         for message in messages:
-            _ = message.content
             if tag:
                 message.subject = message.subject.removeprefix(tag).lstrip()  # Our tag must teach nothing.
             if message.findings is None and self.plugins.checks:
@@ -143,7 +143,7 @@ class Filter:
             subject=document.subject if self.settings.history.keep_days else "",
             origin=document.origin,
             proven=document.proven,
-            sample=b"" if spam else signature(document.terms)[:SAMPLE_POINTS].tobytes(),
+            sample=b"" if spam else signature(document.terms, SAMPLE_POINTS).tobytes(),
             version=VERSION,
         )
 

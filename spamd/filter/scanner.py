@@ -16,9 +16,8 @@ from spamd.filter.batcher import Batcher
 from spamd.filter.filter import Filter
 from spamd.filter.plugins.waiting import complete
 from spamd.filter.stamp import make_stamp
-from spamd.mail.content import Content
-from spamd.mail.isolation import BusyError, parse_promptly
-from spamd.mail.message import Message
+from spamd.mail.isolation import BusyError
+from spamd.mail.message import Message, read_bodies
 from spamd.mail.printable import printable
 from spamd.mailstore.mailboxes import Mailboxes
 from spamd.settings.root import Settings
@@ -82,7 +81,7 @@ class Scanner:
             mail = Mail(Message(raw), envelope, users)
             try:
                 if self.filter.plugins.checks:  # They may wait, so they come before the batch.
-                    _read_promptly([mail])
+                    read_bodies([mail.message], promptly=True)
                     await self._check(mail)
                 return await self._batcher.add(mail)
             except BusyError:
@@ -126,7 +125,7 @@ class Scanner:
             self.filter.plugins.announce_verdict(it.document.message, it.user, it.verdict)
 
     async def _judge_promptly(self, batch: Sequence[Mail]) -> list[list[Action]]:
-        _read_promptly([mail for mail in batch if mail.findings is None])
+        read_bodies([mail.message for mail in batch], promptly=True)
         return await self.judge(batch)
 
     async def _judge_aside(
@@ -136,7 +135,7 @@ class Scanner:
 
         def read() -> Mail:
             mail = Mail(Message(raw), envelope, users)
-            _ = mail.message.content
+            read_bodies([mail.message])
             return mail
 
         in_thread = partial(asyncio.get_running_loop().run_in_executor, threads)
@@ -149,12 +148,3 @@ class Scanner:
         if mail.findings is None:
             mail.findings = await self.filter.plugins.check(mail.message, mail.envelope)
             mail.message.findings = mail.findings.facts
-
-
-def _read_promptly(batch: Sequence[Mail]) -> None:
-    """Read the messages' content on the event loop. Raises BusyError if that would hold it up."""
-    contents = list(map(Content, [mail.message.structure for mail in batch]))
-    markup = [content.markup for content in contents if content.markup]
-    pages = iter(parse_promptly(markup) if markup else ())
-    for mail, content in zip(batch, contents, strict=True):
-        mail.message.content = content.complete(next(pages) if content.markup else ())

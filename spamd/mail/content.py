@@ -45,7 +45,7 @@ class Attachment(NamedTuple):
 
 class Content:
     def __init__(self, structure: Structure) -> None:
-        """It is whole once `markup` has been parsed and given to `complete`, as `read_content` does."""
+        """It is whole once `markup` has been parsed and given to `complete`, as `read_contents` does."""
         self.texts: list[str] = []
         """The visible text of each part. Of alternatives, only that of the one which a client shows."""
         self.links: list[Link] = []
@@ -96,9 +96,12 @@ class Content:
         return kind, decode(data, charset)
 
 
-def read_content(structure: Structure) -> Content:
-    content = Content(structure)
-    return content.complete(isolation.parse(content.markup) if content.markup else ())
+def read_contents(structures: Iterable[Structure], promptly: bool = False) -> list[Content]:
+    """`promptly` is for the event loop: see `isolation.parse`."""
+    contents = list(map(Content, structures))
+    markup = [content.markup for content in contents if content.markup]
+    pages = iter(isolation.parse(markup, promptly) if markup else ())
+    return [content.complete(next(pages) if content.markup else ()) for content in contents]
 
 
 def _type_of_text(part: Part) -> str | None:

@@ -106,16 +106,16 @@ class _Children:
         self._busy: set[_Child] = set()
         self._start_seconds = 0.0
 
-    def parse(self, sources: list[Source]) -> list[Page]:
+    def parse(self, batch: list[list[Source]]) -> list[list[Page]]:
         with self._taking:
             self._busy.add(child := self._take())
         try:
-            pages = child.ask([sources], _STALLED_SECONDS)
+            pages = child.ask(batch, _STALLED_SECONDS)
             assert pages is not None
         finally:
             self._busy.discard(child)
         self._idle.put(child)
-        return pages[0]
+        return pages
 
     def parse_promptly(self, batch: list[list[Source]]) -> list[list[Page]]:
         """A thread tries again whatever fails here, since the child may have ended for another reason."""
@@ -170,11 +170,8 @@ def isolated(for_loop: bool = True) -> Iterator[None]:
         own.end()
 
 
-def parse(sources: list[Source]) -> list[Page]:
-    """Raises ParserError."""
-    return _children.parse(sources) if _children else read_markup(sources)
-
-
-def parse_promptly(batch: list[list[Source]]) -> list[list[Page]]:
-    """For the event loop: the markup of several messages, in one exchange. Raises BusyError."""
-    return _children.parse_promptly(batch) if _children else list(map(read_markup, batch))
+def parse(batch: list[list[Source]], promptly: bool = False) -> list[list[Page]]:
+    """The markup of several messages, in one exchange. Raises ParserError, or if `promptly` BusyError."""
+    if not _children:
+        return list(map(read_markup, batch))
+    return _children.parse_promptly(batch) if promptly else _children.parse(batch)

@@ -1,12 +1,12 @@
 """A message: its bytes, its header fields, and its readable content. Any bytes at all make a message."""
 
 import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 from spamd.envelope import Envelope
 from spamd.mail.charsets import MAX_FIELD_BYTES, decode_header
-from spamd.mail.content import Content, read_content
+from spamd.mail.content import Content, read_contents
 from spamd.mail.digests import body_digest
 from spamd.mail.header import body_fields, has_cr_line_ends, read_fields
 from spamd.mail.lazy import lazy
@@ -36,6 +36,7 @@ class Message:
         """How it arrived. None if it is read from a file."""
         self.derived: dict[Hashable, Any] = {}
         """What others have worked out from it and may need again, each under a key of their own."""
+        self._is_read = False
 
     def header(self, name: str) -> str:
         """The first field of this lower-case name as text, or ""."""
@@ -99,7 +100,8 @@ class Message:
     @lazy
     def content(self) -> Content:
         """Raises ParserError if the parser of its markup crashes or overruns."""
-        return read_content(self.structure)
+        read_bodies([self])
+        return self.content
 
     def _text(self, value: bytes) -> str:
         if value.isascii():
@@ -109,3 +111,12 @@ class Message:
     @lazy
     def _charset(self) -> str:
         return next((it.charset for it in self.structure.parts if it.shown and it.charset), "")
+
+
+def read_bodies(messages: Iterable[Message], promptly: bool = False) -> None:
+    """Fill in the `content` of several at once, which costs less than one by one."""
+    if unread := [it for it in messages if not it._is_read]:
+        for message, content in zip(
+            unread, read_contents([it.structure for it in unread], promptly), strict=True
+        ):
+            message.content, message._is_read = content, True

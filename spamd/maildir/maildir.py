@@ -29,6 +29,7 @@ ABSENT = (FileNotFoundError, NotADirectoryError)
 """A symlink in place of a directory raises the second."""
 
 _COARSEST_TICK = 2.0
+_MOST_OPEN = 4
 _BLOCK_BYTES = 129 * 1024
 """zstd gives nothing of a block until it has all of it (RFC 8878 3.1.1.2)."""
 _OPAQUE = re.compile(rb"CRYPTED\x03\x07|Dovecot-LZ4|BZh\d1AY&SY|\xfd7zXZ\x00")
@@ -52,11 +53,14 @@ class Maildir:
         self._followed: dict[str, dict[str, Copy]] = {}
         """Each folder as it was listed to follow a file. Files are often renamed or moved by the thousand."""
         self._keywords: dict[str, tuple[Flag, ...]] = {}
+        self._reading: dict[tuple[str, str], int] = {}
+        """The directories in which files were last looked for. Many in a row are in the same few."""
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._leave_directories()
         os.close(self.descriptor)
 
     @contextlib.contextmanager
@@ -104,6 +108,7 @@ class Maildir:
 
     def entries(self, folder: str) -> Iterator[tuple[Copy, os.DirEntry[str]]]:
         self._followed.pop(folder, None)
+        self._leave_directories()
         for holder in HOLDERS:
             with contextlib.suppress(*ABSENT), self.directory(folder, holder) as directory:
                 for entry in os.scandir(directory):
@@ -117,9 +122,11 @@ class Maildir:
 
     def has(self, copy: Copy) -> bool:
         """Whether a regular file has this very name."""
-        with contextlib.suppress(*ABSENT), self.directory(copy.folder, holder_of(copy)) as directory:
-            return stat.S_ISREG(os.stat(name_of(copy), dir_fd=directory, follow_symlinks=False).st_mode)
-        return False
+        try:
+            status = os.stat(name_of(copy), dir_fd=self._directory_of(copy), follow_symlinks=False)
+        except ABSENT:
+            return False
+        return stat.S_ISREG(status.st_mode)
 
     def fetch(self, copy: Copy, limit: int) -> Fetched:
         """The start of a message. Clients rename files at any time, so it is followed within its folder."""
@@ -191,11 +198,23 @@ class Maildir:
 
     def read(self, copy: Copy, limit: int) -> Fetched:
         """The start of the file that has this very name."""
-        with self.directory(copy.folder, holder_of(copy)) as directory:
-            raw, status = _start_of(directory, name_of(copy), limit + _BLOCK_BYTES)
+        raw, status = _start_of(self._directory_of(copy), name_of(copy), limit + _BLOCK_BYTES)
         raw = decompress(raw, limit)[:limit]
         # mbsync and OfflineIMAP keep the server's UID in the name.
         return Fetched(raw, status.st_mtime, status.st_ctime, bool(_OPAQUE.match(raw)), ",U=" in copy.id)
+
+    def _directory_of(self, copy: Copy) -> int:
+        path = copy.folder, holder_of(copy)
+        if path not in self._reading:
+            if len(self._reading) >= _MOST_OPEN:
+                self._leave_directories()
+            with self.directory(*path) as directory:
+                self._reading[path] = os.dup(directory)
+        return self._reading[path]
+
+    def _leave_directories(self) -> None:
+        while self._reading:
+            os.close(self._reading.popitem()[1])
 
 
 def _await_dovecot(directory: int) -> None:

@@ -42,6 +42,7 @@ class MaildirMailbox(Maildir, Mailbox):
     def __init__(
         self, opened: Maildir, roles: Roles, take_hints: Callable[[], Hints], held: MessageCache
     ) -> None:
+        """It takes over the descriptor of `opened`."""
         super().__init__(opened.descriptor, opened.path)
         self.roles, self._take_hints, self._held = roles, take_hints, held
 
@@ -150,9 +151,9 @@ class MaildirStore(MailStore):
 
     @contextlib.contextmanager
     def open(self, user: str, roles: Roles) -> Iterator[Mailbox]:
-        with open_mailbox(self._mailboxes, user) as maildir:
-            self._roles = roles
-            yield MaildirMailbox(maildir, roles, lambda: self._take_hints(user), self._held)
+        opened, self._roles = open_mailbox(self._mailboxes, user), roles
+        with MaildirMailbox(opened, roles, lambda: self._take_hints(user), self._held) as mailbox:
+            yield mailbox
 
     def subscribe(self, subscriber: Subscriber) -> None:
         self._subscriber = subscriber

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+import stringzilla as sz
 from numpy.typing import NDArray
 
 from spamd.learning import tuning
@@ -16,7 +17,7 @@ from spamd.model.ring import Ring
 from spamd.model.samples import Samples
 from spamd.terms import channels
 from spamd.terms.document import Document
-from spamd.terms.likeness import SIGNATURE_BYTES, TEXT_POINTS, likeness, signature
+from spamd.terms.likeness import SIGNATURE_BYTES, TEXT_POINTS, likeness, nearest_text, signature
 from spamd.verdict import Verdict
 
 MOST_COPIES = 20_000
@@ -72,10 +73,16 @@ class Overrides:
         identity, content = lesson.identity[:8], lesson.content[:8]
         self._discard_copy(content)
         (self._spam if lesson.spam else self._ham).add(content + identity)
-        rows = self._rows
-        kept = rows[(rows["content"] != np.void(content)) & (rows["identity"] != np.void(identity))]
+        kept = self._data
+        if sz.contains(kept, content) or sz.contains(kept, identity):
+            rows = self._rows
+            kept = rows[
+                (rows["content"] != np.void(content)) & (rows["identity"] != np.void(identity))
+            ].tobytes()
         facts = lesson.sender.ljust(8), lesson.spam, False, signature(terms), lesson.origin, lesson.proven
-        self._set(kept[1 - MOST_ROWS :].tobytes() + np.array((identity, content, *facts), _ROW).tobytes())
+        self._set(
+            kept[(1 - MOST_ROWS) * _ROW.itemsize :] + np.array((identity, content, *facts), _ROW).tobytes()
+        )
 
     def doubt(self, lesson: Lesson) -> None:
         """Doubt the corrections of a sender whom an erratic user has since confirmed as the other class."""
@@ -106,7 +113,7 @@ class Overrides:
     def of_copy(self, document: Document) -> bool | None:
         """Whether the user called an exact copy of this spam; None if they corrected none."""
         # An exact copy has the same sender, so while every correction has a row, few need their digest.
-        if self._lacks_rows or document.sender.ljust(8) in self._data:
+        if self._lacks_rows or sz.contains(self._data, document.sender.ljust(8)):
             for content in (document.content[:8], document.former_content[:8]):
                 if content in self._spam or content in self._ham:
                     return content in self._spam
@@ -140,16 +147,13 @@ class Overrides:
         """How much of its own text a message shares with the most alike correction, if that was to spam."""
         if not len(self._rows):
             return 0.0
-        own, latest = signature(document.terms), self._rows[::-1]
-        shares = likeness(own, latest["signature"])
-        nearest = shares[:, 0].argmax()
-        row, (text, _, opening) = latest[nearest], shares[nearest].tolist()
-        if (
-            text < tuning.NEAR_COPY
-            or not row["spam"]
-            or len(document.terms[channels.span(document.terms, "text")]) < tuning.SHORT_TEXT
-        ):
+        nearest, text = nearest_text(document.terms, self._texts)
+        if text < tuning.NEAR_COPY:
             return 0.0
+        row, own = self._rows[-1 - nearest], signature(document.terms)
+        if not row["spam"] or len(document.terms[channels.span(document.terms, "text")]) < tuning.SHORT_TEXT:
+            return 0.0
+        opening = likeness(own, row["signature"])[2]
         # Messages that begin differently share a footer or a quotation, and are no copies.
         if opening < tuning.SAME_OPENING and row["origin"] != _NO_ORIGIN:
             return 0.0
@@ -163,7 +167,7 @@ class Overrides:
         """What the corrections of this address say, or else those of its proven domain."""
         if not document.sender:
             return None
-        if document.sender in self._data:
+        if sz.contains(self._data, document.sender):
             rows = self._rows[self._rows["sender"] == np.void(document.sender)]
             text, header, _ = likeness(signature(document.terms), rows["signature"]).T
             same = rows["origin"] == np.void(document.origin)
@@ -178,7 +182,7 @@ class Overrides:
                 return _Rule("NEAR_COPY", copies[-1], _DECISIVE)
             if same.any():
                 return self._of_run(rows[same])
-        if document.proven and document.origin in self._data:
+        if document.proven and sz.contains(self._data, document.origin):
             # Each address counts once: junking a shop's offers says little of its receipts.
             rows = self._rows[self._rows["origin"] == np.void(document.origin)]
             latest = {sender: n for n, sender in enumerate(rows["sender"].tolist())}
@@ -202,5 +206,7 @@ class Overrides:
     def _set(self, data: bytes) -> None:
         self._data = data
         self._rows = np.frombuffer(data, _ROW)
+        self._texts = self._rows["signature"][::-1, :TEXT_POINTS]
+        """The latest first."""
         self._lacks_rows = len(self._rows) < len(self._ham) + len(self._spam)
         self._fickle = len(set(self._rows["sender"][self._rows["doubted"]].tolist())) >= tuning.FICKLE

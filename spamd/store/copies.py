@@ -12,8 +12,7 @@ import sqlalchemy as sa
 from spamd.mailstore.roles import Role
 from spamd.mailstore.store import Copy, Flag, Folder, Key
 from spamd.store.database import AMONG, Database
-from spamd.store.mailboxes import drop, put
-from spamd.store.schema import metadata
+from spamd.store.schema import Row, delete_rows, insert_rows, metadata
 
 # Each `Folder` as it was when all its copies were last compared with the records.
 folders = sa.Table(
@@ -85,17 +84,16 @@ class Copies:
 
     def save_folders(self, connection: sa.Connection, found: Mapping[str, Folder]) -> None:
         connection.execute(folders.delete().where(folders.c.user == self.user))
-        rows = [{"user": self.user, "path": fsencode(path), **it._asdict()} for path, it in found.items()]
-        put(connection, folders, rows)
+        rows = [
+            (self.user, fsencode(path), it.role.value, it.identity, it.cursor) for path, it in found.items()
+        ]
+        insert_rows(connection, folders, rows)
 
     def save(self, connection: sa.Connection, rows: Mapping[Key, CopyRow | None]) -> None:
         """None drops a row."""
-        keyed = [
-            ({"user": self.user, "folder": fsencode(f), "id": fsencode(id)}, it)
-            for (f, id), it in rows.items()
-        ]
-        put(connection, copies, [key | _of_copy(row) for key, row in keyed if row])
-        drop(connection, copies, [key for key, row in keyed if not row])
+        keyed = [((self.user, fsencode(folder), fsencode(id)), it) for (folder, id), it in rows.items()]
+        insert_rows(connection, copies, [key + _of_copy(row) for key, row in keyed if row], replace=True)
+        delete_rows(connection, copies, [key for key, row in keyed if not row])
 
 
 def _copy_row(row: Any) -> CopyRow:
@@ -103,5 +101,5 @@ def _copy_row(row: Any) -> CopyRow:
     return CopyRow(Copy(fsdecode(folder), fsdecode(id), Flag(flags), fsdecode(locator)), delivery)
 
 
-def _of_copy(row: CopyRow) -> dict[str, object]:
-    return {"flags": int(row.copy.flags), "locator": fsencode(row.copy.locator), "delivery": row.delivery}
+def _of_copy(row: CopyRow) -> Row:
+    return int(row.copy.flags), fsencode(row.copy.locator), row.delivery

@@ -6,7 +6,7 @@ import time
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from sqlalchemy import (
     BindParameter,
@@ -26,6 +26,7 @@ from spamd.errors import SpamdError
 from spamd.settings.root import Settings
 from spamd.store.drivers import Postgresql, Sqlite
 from spamd.store.presence import running
+from spamd.store.schema import in_batches
 
 log = logging.getLogger(__name__)
 
@@ -35,11 +36,8 @@ AMONG: BindParameter[Any] = bindparam("among", expanding=True)
 """Stands for the list in a query for `Database.select_among`."""
 
 _VERSION = table("alembic_version", column("version_num"))
-_MOST_VALUES = 500
 _DAMAGE_SECONDS = 600
 """Damage fails some queries and not others, so it seems to come and go. It is logged only this often."""
-
-T = TypeVar("T")
 
 
 class StoreError(SpamdError):
@@ -56,11 +54,6 @@ class DamagedError(StoreError):
 class NewerError(StoreError):
     def __init__(self, name: str) -> None:
         super().__init__(f"the state in {name} is from a newer spamd; upgrade this one")
-
-
-def in_batches(values: Sequence[T]) -> Iterator[Sequence[T]]:
-    """As many at a time as one statement should name."""
-    return (values[start : start + _MOST_VALUES] for start in range(0, len(values), _MOST_VALUES))
 
 
 class Database:

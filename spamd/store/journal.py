@@ -18,8 +18,8 @@ from msgspec.structs import replace
 
 from spamd.lesson import Kind, Lesson
 from spamd.store import digests, snapshots
-from spamd.store.database import AMONG, DamagedError, Database, in_batches
-from spamd.store.schema import RowNumber, insert_rows, metadata
+from spamd.store.database import AMONG, DamagedError, Database
+from spamd.store.schema import Row, RowNumber, in_batches, insert_rows, metadata
 from spamd.store.tallies import DAY, count, event
 
 log = logging.getLogger(__name__)
@@ -235,7 +235,7 @@ def lesson_rows(rows: Iterable[Any]) -> list[LessonRow]:
     ]
 
 
-def _packed(seq: int, it: Lesson, zstd: zstandard.ZstdCompressor) -> tuple[object, ...]:
+def _packed(seq: int, it: Lesson, zstd: zstandard.ZstdCompressor) -> Row:
     body = msgspec.msgpack.encode(replace(it, user="", terms=b"", subject=""))
     terms = zstd.compress(it.terms) if it.terms else None
     return seq, it.key, it.time, it.user, it.kind.value, it.spam, it.identity, body, terms

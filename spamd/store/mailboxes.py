@@ -5,19 +5,19 @@ import os
 import struct
 import sys
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import msgspec
-from sqlalchemy import Column, Connection, Executable, LargeBinary, Table, Text, bindparam, func, select
+from sqlalchemy import Column, Connection, LargeBinary, Table, Text, bindparam, func, select
 
 from spamd.feedback.arrival import lately, site_files
 from spamd.feedback.record import Habits
 from spamd.mail.digests import digest
 from spamd.store.database import Database
 from spamd.store.drivers import Sqlite
-from spamd.store.schema import metadata, upsert
+from spamd.store.schema import insert_rows, metadata, upsert
 
 # `body` is a `MailboxRow`.
 mailboxes = Table(
@@ -30,8 +30,6 @@ mailboxes = Table(
 # Digests of forgotten users, whose mail must not be taken for a new mailbox's history.
 forgotten = Table("forgotten", metadata, Column("digest", LargeBinary, primary_key=True))
 
-_upserts: dict[tuple[Table, str], Executable] = {}
-"""Building one takes longer than running it."""
 _ONE = select(mailboxes.c.body).where(mailboxes.c.user == bindparam("user"))
 
 
@@ -87,7 +85,7 @@ def delivery_files(database: Database) -> bool:
 
 
 def save_mailbox(connection: Connection, user: str, row: MailboxRow) -> None:
-    put(connection, mailboxes, [{"user": user, "body": msgspec.msgpack.encode(row)}])
+    insert_rows(connection, mailboxes, [(user, msgspec.msgpack.encode(row))], replace=True)
 
 
 def add_mailboxes(database: Database, new: Mapping[str, MailboxRow]) -> None:
@@ -147,24 +145,6 @@ def locked(database: Database, user: str, scope: str = "users") -> Iterator[None
     finally:
         with database.guarded("write"), connection:
             connection.execute(select(func.pg_advisory_unlock(number)))
-
-
-def put(connection: Connection, table: Table, rows: Sequence[Mapping[str, object]]) -> None:
-    """Insert rows, or replace those with their keys."""
-    key = table, connection.dialect.name
-    if key not in _upserts:
-        insert = upsert(connection, table)
-        changed = {column.name: column for column in insert.excluded if not column.primary_key}
-        _upserts[key] = insert.on_conflict_do_update(index_elements=table.primary_key, set_=changed)
-    if rows:
-        connection.execute(_upserts[key], rows)
-
-
-def drop(connection: Connection, table: Table, keys: Sequence[Mapping[str, object]]) -> None:
-    if keys:
-        connection.execute(
-            table.delete().where(*(it == bindparam(it.name) for it in table.primary_key)), keys
-        )
 
 
 @contextmanager

@@ -15,8 +15,8 @@ from spamd.mailstore.roles import GOOD, Role, levels
 from spamd.mailstore.store import Flag
 from spamd.store.copies import copies, folders
 from spamd.store.database import AMONG, Database
-from spamd.store.mailboxes import MailboxRow, drop, forgotten, mailboxes, put, save_mailbox
-from spamd.store.schema import metadata, upsert
+from spamd.store.mailboxes import MailboxRow, forgotten, mailboxes, save_mailbox
+from spamd.store.schema import Row, delete_rows, insert_rows, metadata, upsert
 
 # A row is a `RecordRow`. `body` is its `Record`; three fields are repeated for queries.
 records = sa.Table(
@@ -123,9 +123,9 @@ class Records:
 
     def save(self, connection: sa.Connection, rows: Mapping[bytes, RecordRow | None]) -> None:
         """None drops a row."""
-        keyed = [({"user": self.user, "delivery": it}, row) for it, row in rows.items()]
-        put(connection, records, [key | _of_row(row) for key, row in keyed if row])
-        drop(connection, records, [key for key, row in keyed if not row])
+        keyed = [((self.user, it), row) for it, row in rows.items()]
+        insert_rows(connection, records, [key + _of_row(row) for key, row in keyed if row], replace=True)
+        delete_rows(connection, records, [key for key, row in keyed if not row])
 
     def wake_junk(self, connection: sa.Connection, now: float) -> None:
         """Have the spam that settled in Junk unseen decided again."""
@@ -195,7 +195,7 @@ def forget_message(connection: sa.Connection, identity: bytes, user: str | None)
     for found in connection.execute(sa.select(records).where(*wanted)).all():
         row = _record_row(found)
         unjudged = row._replace(record=replace(row.record, judged_spam=None, other=None), waits_in=None)
-        put(connection, records, [{"user": found.user, "delivery": found.delivery} | _of_row(unjudged)])
+        insert_rows(connection, records, [(found.user, found.delivery, *_of_row(unjudged))], replace=True)
 
 
 def _record_row(row: Any) -> RecordRow:
@@ -203,9 +203,7 @@ def _record_row(row: Any) -> RecordRow:
     return RecordRow(row.identity, record, row.moving, waits_in and Role(waits_in), row.due, row.fingerprint)
 
 
-def _of_row(row: RecordRow) -> dict[str, object]:
+def _of_row(row: RecordRow) -> Row:
     identity, record, moving, waits_in, due, fingerprint = row
     encoded = msgspec.msgpack.encode(record), record.judged_spam, record.junked, record.since
-    return dict(
-        zip(records.c.keys()[2:], (identity, *encoded, moving, waits_in, due, fingerprint), strict=True)
-    )
+    return identity, *encoded, moving, waits_in and waits_in.value, due, fingerprint

@@ -4,8 +4,7 @@ import msgspec
 from sqlalchemy import Column, LargeBinary, Table, Text, select
 
 from spamd.store.database import Database
-from spamd.store.mailboxes import put
-from spamd.store.schema import metadata
+from spamd.store.schema import insert_rows, metadata
 
 # `body` is a `WatcherReport`, and `host` names its store too.
 watchers = Table(
@@ -49,8 +48,8 @@ REPORT_SECONDS = 60.0
 
 def save_report(database: Database, report: WatcherReport) -> None:
     with database.transaction() as connection:
-        row = {"host": f"{report.host} {report.template}", "body": msgspec.msgpack.encode(report)}
-        put(connection, watchers, [row])
+        row = f"{report.host} {report.template}", msgspec.msgpack.encode(report)
+        insert_rows(connection, watchers, [row], replace=True)
 
 
 def reports(database: Database) -> list[WatcherReport]:

@@ -1,9 +1,12 @@
 """What all tables share. A change to a table needs a migration, and a test holds the two equal."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from importlib import import_module
 from itertools import chain
-from typing import cast
+from operator import eq
+from typing import TypeVar, cast
 
 from sqlalchemy import BigInteger, Connection, Integer, MetaData, Table
 from sqlalchemy.dialects.sqlite import Insert
@@ -14,16 +17,48 @@ RowNumber = BigInteger().with_variant(Integer, "sqlite")
 """In SQLite only a key of this exact type is the row's own address, and needs no index."""
 ROWS_A_STATEMENT = 32
 """SQLite's driver keeps a compiled statement for each number of rows up to this."""
+_MOST_VALUES = 500
+
+T = TypeVar("T")
+Row = tuple[object, ...]
+"""A value for each column, in order, of a type that the drivers take as it is."""
 
 
-def insert_rows(connection: Connection, table: Table, rows: Sequence[tuple[object, ...]]) -> None:
-    """Each has a plain value for each column, in order. Core's INSERT of the same costs three times as much."""
-    names = ", ".join(f'"{name}"' for name in table.c.keys())  # noqa: SIM118
-    marks = ", ".join(["?" if connection.dialect.paramstyle == "qmark" else "%s"] * len(table.c))
+def in_batches(values: Sequence[T]) -> Iterator[Sequence[T]]:
+    """As many at a time as one statement should name."""
+    return (values[start : start + _MOST_VALUES] for start in range(0, len(values), _MOST_VALUES))
+
+
+def insert_rows(connection: Connection, table: Table, rows: Sequence[Row], replace: bool = False) -> None:
+    """With `replace`, in place of the rows that have their keys. Core's INSERT costs three times as much."""
     for start in range(0, len(rows), ROWS_A_STATEMENT):
         some = rows[start : start + ROWS_A_STATEMENT]
-        statement = f"INSERT INTO {table.name} ({names}) VALUES " + ", ".join([f"({marks})"] * len(some))
+        statement = _insert(table, len(some), "?" if connection.dialect.name == "sqlite" else "%s", replace)
         connection.exec_driver_sql(statement, tuple(chain.from_iterable(some)))
+
+
+def delete_rows(connection: Connection, table: Table, keys: Iterable[Row]) -> None:
+    """A key has the values of the primary key's columns."""
+    *leading, last = table.primary_key
+    by_start = defaultdict(list)
+    for *start, end in keys:
+        by_start[*start].append(end)
+    for values, ends in by_start.items():
+        alike = table.delete().where(*map(eq, leading, values))
+        for some in in_batches(ends):
+            connection.execute(alike.where(last.in_(some)))
+
+
+@cache
+def _insert(table: Table, count: int, mark: str, replace: bool) -> str:
+    names = [f'"{column.name}"' for column in table.c]
+    row = f"({', '.join([mark] * len(names))})"
+    statement = f"INSERT INTO {table.name} ({', '.join(names)}) VALUES {', '.join([row] * count)}"
+    if not replace:
+        return statement
+    key = ", ".join(f'"{column.name}"' for column in table.primary_key)
+    changed = ", ".join(f'"{it.name}" = excluded."{it.name}"' for it in table.c if not it.primary_key)
+    return f"{statement} ON CONFLICT ({key}) DO UPDATE SET {changed}"
 
 
 def upsert(connection: Connection, table: Table) -> Insert:

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from spamd.store.database import Database, in_batches
+from spamd.store.database import Database
 from spamd.store.journal import ROWS, LessonRow, lesson_rows, lessons
-from spamd.store.schema import RowNumber, metadata
+from spamd.store.schema import RowNumber, in_batches, metadata
 from spamd.store.tallies import TEACHING, count, event
 
 undone = sa.Table(

@@ -26,7 +26,7 @@ from sqlalchemy import (
 from spamd.mail.digests import digest
 from spamd.store import text_index
 from spamd.store.database import AMONG, Database
-from spamd.store.schema import insert_rows, metadata
+from spamd.store.schema import Row, insert_rows, metadata
 from spamd.store.tallies import DAY, count, event, merge_hours
 from spamd.store.text_index import SEGMENT_BLOCKS
 
@@ -183,7 +183,7 @@ def record(database: Database, entries: Sequence[VerdictRow]) -> None:
 _LAST_SEQ = select(func.max(verdicts.c.seq))
 
 
-def _to_row(it: VerdictRow) -> tuple[object, ...]:
+def _to_row(it: VerdictRow) -> Row:
     """The columns from `time` on."""
     texts = (it.id, it.queue_id, it.message_id, f"{it.name} <{it.sender}>", it.subject)
     search = "\n".join([*map(text_index.fold, texts), *map(recipient_mark, it.recipients)])

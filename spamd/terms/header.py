@@ -27,7 +27,7 @@ _SENDERS_OWN = re.compile(
 TO_A_MAILBOX = re.compile(rb"with\s(?:UTF8)?(?:LMTP|POP3|IMAP)")
 _FROM_THIS_HOST = re.compile(rb"\[(?:127\.0\.0\.1|(?:IPv6:)?::1)\]")
 _RECIPIENTS = re.compile(rb"^(?:to|b?cc)$|(?<!reply)-(?:to|cc)$|rcpt|recipient")
-_FOR = re.compile(rb"\s+for\s+<?[^\s;]*+")
+_FOR = re.compile(rb"for(?<=\sfor)\s+<?[^\s;]*+")
 _STANDARD = re.compile(rb"received$|mime-version$|content-|list-|in-reply-to$|references$|dkim-signature$")
 _UNFOLD = bytes.maketrans(b"\t\0", b" \n")
 
@@ -38,15 +38,13 @@ def header_text(message: Message, anonymous: bool = False) -> bytes:
     others: list[bytes] = []
     on_top = True
     for name, value in _without_padding(message.fields):
-        room, is_own = _treatment(name[:_NAME_BYTES])
+        room, is_own = _treatment(name[:_NAME_BYTES], anonymous)
         if on_top and name == b"received":
             if TO_A_MAILBOX.search(value, 0, 400) or _FROM_THIS_HOST.search(value, 0, 400):
                 continue
             on_top = False
-        if anonymous and _RECIPIENTS.search(name):
-            continue
         if anonymous and name == b"received":
-            value = _FOR.sub(b"", value[: 2 * room])
+            value = _without_for(value[: 2 * room])
         if room:
             (own if is_own else others).append(name + b":" + value[:room])
     first = b"\0".join(own)[: _BYTES // 2]
@@ -54,6 +52,11 @@ def header_text(message: Message, anonymous: bool = False) -> bytes:
     if len(rest) > 2 * room:
         rest = rest[:room] + b"\0" + rest[-room:].partition(b"\0")[2]
     return (first + b"\0" + rest).translate(_UNFOLD, b"\r\n")
+
+
+def _without_for(received: bytes) -> bytes:
+    *before, last = _FOR.split(received)
+    return b"".join(map(bytes.rstrip, before)) + last
 
 
 def _without_padding(fields: list[tuple[bytes, bytes]]) -> list[tuple[bytes, bytes]]:
@@ -75,9 +78,9 @@ def _without_padding(fields: list[tuple[bytes, bytes]]) -> list[tuple[bytes, byt
 
 
 @lru_cache(maxsize=1024)
-def _treatment(name: bytes) -> tuple[int, bool]:
+def _treatment(name: bytes, anonymous: bool) -> tuple[int, bool]:
     """How many bytes of such a field are read, and whether it is one that must never be crowded out."""
-    if _LEFT_OUT.match(name):
+    if _LEFT_OUT.match(name) or (anonymous and _RECIPIENTS.search(name)):
         return 0, False
     if name.endswith(b"signature"):
         return 80, False

@@ -22,10 +22,18 @@ _POINTS = np.concatenate(
 _PARTS = np.diag([1 / n for n in _COUNTS.values()]).repeat(list(_COUNTS.values()), axis=0).astype(np.float32)
 
 
-def signature(terms: Terms) -> Signatures:
+def signature(terms: Terms, points: int = SIGNATURE_BYTES) -> Signatures:
+    """Its first so many points."""
     if not len(terms):
-        return np.zeros(SIGNATURE_BYTES, dtype=np.uint8)
-    return terms.take(terms.searchsorted(_POINTS), mode="clip").astype(np.uint8)
+        return np.zeros(points, dtype=np.uint8)
+    return terms.take(terms.searchsorted(_POINTS[:points]), mode="clip").astype(np.uint8)
+
+
+def nearest_text(terms: Terms, texts: Signatures) -> tuple[int, float]:
+    """Which of some texts' signatures is the first with most in common with this text, and what share."""
+    agreeing = (texts == signature(terms, TEXT_POINTS)).sum(1, np.uint8)
+    nearest = int(agreeing.argmax())
+    return nearest, agreeing.item(nearest) / TEXT_POINTS
 
 
 def likeness(one: Signatures, others: Signatures) -> NDArray[np.float32]:
@@ -43,7 +51,7 @@ _FORM = b"\2"
 def sketch(terms: Terms) -> bytes:
     """Two bytes for each sampled slot below 2^20."""
     slots = terms.astype(np.uint32)
-    sample = slots.compress(np.logical_not(slots & _UNSAMPLED)) >> 4
+    sample: NDArray[np.uint32] = slots.compress(np.logical_not(slots & _UNSAMPLED)) >> 4
     return sample.astype(_STORED).tobytes() + _FORM
 
 

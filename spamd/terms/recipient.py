@@ -6,7 +6,7 @@ from spamd.mail.message import Message
 from spamd.terms.text import plain
 
 _ADDRESS = re.compile(r"[\w.+=-]{1,64}@[\w.-]{1,100}")
-_FOR = re.compile(rb"\sfor\s+<?([\w.+=-]{1,64}@[\w.-]{1,100})")
+_FOR = re.compile(rb"for(?<=\sfor)\s+<?([\w.+=-]{1,64}@[\w.-]{1,100})")
 _NAME = re.compile(r"[^\W\d_]{2,}")
 _MOST_NAMES = 3
 """The sender chooses them, and must not be able to hide a text by calling the recipient by its words."""
@@ -20,11 +20,11 @@ class Recipient:
         to = plain(message.header("to")[:200])
         first = _ADDRESS.search(to)
         addresses = {first[0]} if first else set()
-        hops = [value[:400] for value in message.values(b"received")[:4]]
-        addresses.update(found[1].decode().lower() for found in map(_FOR.search, hops) if found)
-        self._addresses = sorted(
-            (it.replace("@", at) for it in addresses for at in _AT), key=len, reverse=True
-        )
+        for hop in message.values(b"received")[:4]:
+            if found := _FOR.search(hop, 0, 400):
+                addresses.add(found[1].decode().lower())
+        self._addresses = [it.replace("@", at) for it in addresses for at in _AT]
+        self._addresses.sort(key=len, reverse=True)
         names = _NAME.findall(to[: first.start()])[:_MOST_NAMES] if first else []
         self._words = [*sorted(address.partition("@")[0] for address in addresses), *names]
 

@@ -53,7 +53,7 @@ def read_sources(message: Message, anonymous: bool = False, proof: Proof = _NO_P
     if anonymous:
         removed_from = Recipient(message).removed_from
         header = removed_from(header.decode("latin-1")).encode("latin-1")
-        subject, body = (" ".join(removed_from(it).split()) for it in (subject, body))
+        subject, body = _single_spaced(removed_from(subject)), _single_spaced(removed_from(body))
         targets = removed_from("\n".join(targets).lower()).splitlines()
     targets += _URL.findall(body)[:_MOST_LINKS]
     if files := content.attachments[:3]:
@@ -70,3 +70,8 @@ def read_sources(message: Message, anonymous: bool = False, proof: Proof = _NO_P
         signals,
         route,
     )
+
+
+def _single_spaced(text: str) -> str:
+    """For text that has no white space but spaces."""
+    return " ".join(text.split()) if "  " in text else text.strip()

@@ -4,7 +4,7 @@ import errno
 import logging
 import threading
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
@@ -106,14 +106,22 @@ class OpenMailbox:
         return Message(fetched.raw)
 
     def document(self, copy: Copy) -> Document:
-        message = self.message(copy)
+        [document] = self.documents([self.message(copy)])
+        if not document:
+            raise OSError(errno.EBADMSG, "not readable as mail")
+        return document
+
+    def documents(self, messages: Sequence[Message]) -> Sequence[Document | None]:
+        """None for one that is not readable as mail."""
         try:
-            return self.state.filter.read(message)
+            return self.state.filter.read_all(messages)
         except StoreError:
             raise
         except Exception as error:
+            if len(messages) > 1:
+                return [self.documents([it])[0] for it in messages]
             log.error("a message of %s cannot be read: %s", self.user, printable(repr(error), 200))
-            raise OSError(errno.EBADMSG, "not readable as mail") from error
+            return [None]
 
 
 class StoreMailboxes:

@@ -5,7 +5,9 @@ again, and teaches nothing twice.
 """
 
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from functools import partial
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -13,8 +15,10 @@ from spamd.feedback import policy
 from spamd.feedback.policy import Teaching
 from spamd.feedback.record import Record
 from spamd.feedback.whereabouts import Standing, Whereabouts, whereabouts
+from spamd.filter.bulk import is_full
 from spamd.lesson import Kind, Lesson
 from spamd.mail.digests import digest
+from spamd.mail.message import Message
 from spamd.mailstore.roles import GOOD, Role
 from spamd.mailstore.store import Copy, Flag, Key
 from spamd.state import corrections
@@ -43,6 +47,19 @@ def sent_lesson(box: OpenMailbox, copy: Copy) -> Lesson | None:
     return None
 
 
+class _Unread(NamedTuple):
+    """A lesson whose message has been fetched, and waits to be read together with others."""
+
+    message: Message
+    copy: Copy
+    identity: bytes
+    user: str
+    key: bytes
+    teaching: Teaching
+    fail: Callable[[], None]
+    """Takes back the decision, so that it is made again later."""
+
+
 class Step:
     def __init__(self, box: OpenMailbox, changes: Changes) -> None:
         self.box = box
@@ -59,6 +76,7 @@ class Step:
         """The deliveries to decide, and for each whether to record it without a lesson."""
         self._sightings: dict[bytes, Sighting] = {}
         self._rows: dict[bytes, RecordRow | None] = {}
+        self._unread: list[_Unread] = []
         self._lessons: list[Lesson] = []
         self._trials: list[tuple[bytes, bool, bool, bool | None]] = []
 
@@ -83,6 +101,9 @@ class Step:
         box.mail.prefetch([copy for it in passed_over for copy in copies[it][:1]], READ_BYTES)
         for it in copies:
             self._decide(it, rows.get(it), copies[it], it in due, it in passed_over)
+            if is_full([each.message for each in self._unread]):
+                self._make_lessons()
+        self._make_lessons()
         if self._copies or self._rows:
             corrections.teach(box.state, self._lessons)
             with box.records.saving(box.row) as connection:
@@ -179,25 +200,42 @@ class Step:
             by_rule |= box.row.recorded and not seen.recent  # A migration, or a restore.
         else:
             return
-        record = row.record
+        settle = partial(self._settle, it, was, row, copies, where)
         if quiet:
-            record = policy.recorded(record, where, box.now, box.row.resync and it not in self.concluded)
+            settle(policy.recorded(row.record, where, box.now, box.row.resync and it not in self.concluded))
+            return
+        decision = policy.decide(row.record, where, box.row.habits, box.now, rules, by_rule)
+        if passed and not decision.teaching:
+            decision = policy.pass_over(decision.record, where, decision.habits)
+
+        def fail() -> None:
+            returned = box.now if where.arrived else row.record.returned
+            settle(replace(row.record, returned=returned, failures=row.record.failures + 1), retry=True)
+
+        if not decision.teaching or self._teach(it, row, decision.teaching, copies, fail):
+            box.row.habits = decision.habits
+            settle(replace(decision.record, failures=0))
         else:
-            decision = policy.decide(record, where, box.row.habits, box.now, rules, by_rule)
-            if passed and not decision.teaching:
-                decision = policy.pass_over(decision.record, where, decision.habits)
-            if not decision.teaching or self._teach(it, row, decision.teaching, copies):
-                record, box.row.habits = replace(decision.record, failures=0), decision.habits
-            else:
-                returned = box.now if where.arrived else record.returned
-                record = replace(record, returned=returned, failures=record.failures + 1)
+            fail()
+
+    def _settle(
+        self,
+        it: bytes,
+        was: RecordRow | None,
+        row: RecordRow,
+        copies: list[Copy],
+        where: Whereabouts,
+        record: Record,
+        retry: bool = False,
+    ) -> None:
+        box, rules = self.box, self.box.state.settings.learning
         wait = policy.settles(record, box.now, rules) if copies else box.now + LINGER_SECONDS
-        if row.moving or (record.failures and not quiet):
+        if row.moving or retry:
             wait = box.now + RETRY_SECONDS * 2 ** min(max(record.failures - 1, 0), 12)
         row = row._replace(record=record, waits_in=policy.waits_in(record, where), due=wait)
         if record.judged_spam is not None and record.other is not None:
             self._trials.append((row.identity, record.judged_spam, record.other, policy.shown(record, where)))
-        if row != was:
+        if row != was or it in self._rows:
             self._rows[it] = row
 
     def _resumed(
@@ -215,9 +253,11 @@ class Step:
             return was._replace(record=policy.filed(was.record, box.now), moving=moving)
         return was._replace(moving=moving)
 
-    def _teach(self, it: bytes, row: RecordRow, teaching: Teaching, copies: list[Copy]) -> bool:
-        """False if it cannot be done just now."""
-        box, (kind, spam, personal), user = self.box, teaching, self.box.user
+    def _teach(
+        self, it: bytes, row: RecordRow, teaching: Teaching, copies: list[Copy], fail: Callable[[], None]
+    ) -> bool:
+        """False if it cannot be done just now. If that turns out only later, `fail` is called."""
+        box, (kind, spam, _), user = self.box, teaching, self.box.user
         self.changes.rest()
         if row.record.rescuer and not row.record.taught:
             user = row.record.rescuer
@@ -231,8 +271,18 @@ class Step:
         # A copy that has lately been moved away would be searched for in its whole folder.
         for copy in sorted(copies, key=lambda copy: copy.key not in self._copies):
             with skipping_unreadable():
-                lesson = box.state.filter.lesson(box.document(copy), user, kind, spam, key, personal=personal)
-                self._lessons.append(replace(lesson, identity=row.identity))
-                self.corrections += [(copy, spam)] * (kind is Kind.CORRECTION and not personal)
+                self._unread.append(_Unread(box.message(copy), copy, row.identity, user, key, teaching, fail))
                 return True
         return False
+
+    def _make_lessons(self) -> None:
+        unread, self._unread = self._unread, []
+        documents = self.box.documents([it.message for it in unread]) if unread else ()
+        for it, document in zip(unread, documents, strict=True):
+            if not document:
+                it.fail()
+                continue
+            kind, spam, personal = it.teaching
+            lesson = self.box.state.filter.lesson(document, it.user, kind, spam, it.key, personal=personal)
+            self._lessons.append(replace(lesson, identity=it.identity))
+            self.corrections += [(it.copy, spam)] * (kind is Kind.CORRECTION and not personal)
