@@ -15,6 +15,7 @@ from spamd.daemon.sockets import Sockets
 from spamd.mail.isolation import isolated
 from spamd.milter.listener import MilterListener
 from spamd.network.listener import Listener
+from spamd.network.spool import budget
 from spamd.settings.root import Settings
 from spamd.smtp.listener import SmtpListener
 from spamd.spamc.listener import SpamcListener
@@ -49,6 +50,7 @@ async def serving(
     state = State(settings)
     state.database.outage.logs = True
     state.scanner.observers += [logbook.verdict, state.history.observe, lambda _: state.pace.note_mail()]
+    state.pace.is_mail_in_flight = lambda: budget.small + budget.large > 0
     state.observers.append(logbook.lesson)
     chores = Chores(state, keeper)
     listeners = {way: _listener(way, state) for way in dict(sockets)}

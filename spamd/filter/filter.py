@@ -54,8 +54,13 @@ class Filter:
     def read(self, message: Message) -> Document:
         return self.read_all([message])[0]
 
-    def read_all(self, messages: Sequence[Message]) -> list[Document]:
-        """Cut the terms, a stage at a time. A message that was checked earlier gets those findings back."""
+    def read_all(
+        self, messages: Sequence[Message], rest: Callable[[], None] = lambda: None
+    ) -> list[Document]:
+        """Cut the terms, a stage at a time. A message that was checked earlier gets those findings back.
+
+        Background work gives `rest`, which is called between the steps.
+        """
         tag = self.settings.tagging.subject_tag.strip()
         read_bodies(messages)
         for message in messages:
@@ -65,11 +70,13 @@ class Filter:
                 message.findings = self.recorded_findings(message)
         plugins, anonymous = self.plugins, self._anonymous
         proofs = list(map(plugins.proof, messages))
-        sources = [
-            read_sources(message, anonymous, proof) for message, proof in zip(messages, proofs, strict=True)
-        ]
-        extras = list(map(plugins.terms, messages))
-        terms = list(map(channels.extract, sources, extras))
+        extras, sources, terms = list(map(plugins.terms, messages)), [], []
+        for message, proof in zip(messages, proofs, strict=True):
+            rest()
+            sources.append(read_sources(message, anonymous, proof))
+        for read, extra in zip(sources, extras, strict=True):
+            rest()
+            terms.append(channels.extract(read, extra))
         return [
             Document(message, own, read, extra, plugins.ham_notes(message), bool(proof.domain))
             for message, own, read, extra, proof in zip(messages, terms, sources, extras, proofs, strict=True)

@@ -29,6 +29,8 @@ class Delivery:
         self._roles = Roles(folders)
         self._root: os.stat_result | None = None
         """The root in which a mailbox was last found."""
+        self._junk: dict[str, tuple[str, str]] = {}
+        """By user: the mailbox's `version`, and the Junk folder that it then had."""
 
     def prepare(self) -> None:
         """Make the single mailbox, with a Junk folder to drag mail to. In a tree, nothing is made."""
@@ -62,8 +64,15 @@ class Delivery:
             if junk and not self._roles.is_tag_only(user):
                 # A symlink in the place of Junk must not keep mail from its user.
                 with contextlib.suppress(NotADirectoryError):
-                    return store(maildir, junk_folder(maildir, self._roles), message)
+                    return store(maildir, self._junk_of(user, maildir), message)
             return store(maildir, self._inbox(maildir), message)
+
+    def _junk_of(self, user: str, maildir: Maildir) -> str:
+        """Listing the folders takes longer than the rest of a delivery."""
+        version, (was, folder) = maildir.version(), self._junk.get(user, ("", ""))
+        if not version or version != was or "/" in folder:
+            self._junk[user] = version, (folder := junk_folder(maildir, self._roles))
+        return folder
 
     def _inbox(self, maildir: Maildir) -> str:
         """The mailbox itself, unless it has an INBOX beside the other folders, as mbsync lays it out."""

@@ -102,6 +102,10 @@ class Maildir:
                 found[path] = None
         return found
 
+    def version(self) -> str:
+        """Changes when a top-level folder comes, goes or is renamed. Empty shortly after any change."""
+        return _cursor([os.fstat(self.descriptor)])
+
     def files(self, folder: str, among: Container[str] | None = None) -> dict[str, Copy]:
         """A folder's files by their ids: all, or those whose ids are `among` some."""
         return {copy.id: copy for copy, _ in self.entries(folder) if among is None or copy.id in among}

@@ -29,6 +29,7 @@ _PACKED = np.dtype("<u2")
 _FORM = 0xFF02
 """Packed terms begin with this and their number of pages. The first form had no mark, and 16 pages."""
 _PAGES = np.arange(0, DIMENSIONS + 1, 1 << 16)
+_HEAD = np.array([_FORM, len(_PAGES) - 1], _PACKED).tobytes()
 
 
 class Channel(NamedTuple):
@@ -110,7 +111,7 @@ def pack(terms: Terms) -> bytes:
     if not len(terms):
         return b""
     edges = terms.searchsorted(_PAGES)
-    return np.concatenate([(_FORM, len(edges) - 1), edges[1:] - edges[:-1], terms]).astype(_PACKED).tobytes()
+    return _HEAD + (edges[1:] - edges[:-1]).astype(_PACKED).tobytes() + terms.astype(_PACKED).tobytes()
 
 
 def unpack(packed: bytes) -> Terms:

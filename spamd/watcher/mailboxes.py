@@ -4,9 +4,9 @@ import errno
 import logging
 import threading
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 from spamd.feedback.policy import DAY
@@ -87,6 +87,8 @@ class OpenMailbox:
     now: float
     spam_is_filed: dict[str, bool]
     """By delivery, for each of the store's users who has had some lately."""
+    sighted: dict[Copy, Message] = field(default_factory=dict)
+    """Small messages that have just been fetched whole, and so need not be again."""
 
     @property
     def files_spam(self) -> bool:
@@ -100,6 +102,8 @@ class OpenMailbox:
         return self.role(copy) is Role.INBOX and not copy.flags & TOUCHED
 
     def message(self, copy: Copy) -> Message:
+        if message := self.sighted.pop(copy, None):
+            return message
         fetched = self.mail.fetch(copy, READ_BYTES)
         if fetched.opaque:
             raise OSError(errno.EBADMSG, "encrypted, or compressed in an unknown way")
@@ -111,15 +115,17 @@ class OpenMailbox:
             raise OSError(errno.EBADMSG, "not readable as mail")
         return document
 
-    def documents(self, messages: Sequence[Message]) -> Sequence[Document | None]:
+    def documents(
+        self, messages: Sequence[Message], rest: Callable[[], None] = lambda: None
+    ) -> Sequence[Document | None]:
         """None for one that is not readable as mail."""
         try:
-            return self.state.filter.read_all(messages)
+            return self.state.filter.read_all(messages, rest)
         except StoreError:
             raise
         except Exception as error:
             if len(messages) > 1:
-                return [self.documents([it])[0] for it in messages]
+                return [self.documents([it], rest)[0] for it in messages]
             log.error("a message of %s cannot be read: %s", self.user, printable(repr(error), 200))
             return [None]
 

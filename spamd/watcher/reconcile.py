@@ -277,11 +277,12 @@ class Step:
 
     def _make_lessons(self) -> None:
         unread, self._unread = self._unread, []
-        documents = self.box.documents([it.message for it in unread]) if unread else ()
+        documents = self.box.documents([it.message for it in unread], self.changes.rest) if unread else ()
         for it, document in zip(unread, documents, strict=True):
             if not document:
                 it.fail()
                 continue
+            self.changes.rest()
             kind, spam, personal = it.teaching
             lesson = self.box.state.filter.lesson(document, it.user, kind, spam, it.key, personal=personal)
             self._lessons.append(replace(lesson, identity=it.identity))

@@ -64,7 +64,9 @@ def sight(box: OpenMailbox, copy: Copy) -> Sighting:
     if fetched.opaque:
         return Sighting(copy, fetched.received, fetched.placed)
     copy, message = copy._replace(flags=Flag.DELETED) if fetched.gone else copy, Message(fetched.raw)
-    if len(fetched.raw) >= GLANCE_BYTES and not suffices(fetched.raw, message.body_start):
+    if len(fetched.raw) < GLANCE_BYTES:
+        box.sighted[copy] = message
+    elif not suffices(fetched.raw, message.body_start):
         message = Message(box.mail.fetch(copy, IDENTITY_BYTES).raw)
     stamp = read_stamp(box.state.scanner.key, message) or _rendered_stamp(box, message)
     digests = delivery(message), identity(message), _fingerprint(box, copy, message)

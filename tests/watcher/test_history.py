@@ -4,12 +4,12 @@ import itertools
 import shutil
 from collections import Counter
 
-from spamd.filter.filter import Filter
 from spamd.lesson import Kind
 from spamd.mail.identity import identity
 from spamd.mail.message import Message
 from spamd.maildir.hints import Hints
 from spamd.store import records
+from spamd.terms.sources import read_sources
 from spamd.watcher import bootstrap
 from spamd.watcher.sync import resync
 from tests.mailbag import ham, spam
@@ -124,9 +124,9 @@ def test_drags_made_while_the_history_is_still_being_learned_count(rig, monkeypa
 
 def test_a_message_that_cannot_be_read_does_not_stop_the_first_start(rig, monkeypatch):
     fill(rig.client(), range(2))
-    read = Filter.read
     monkeypatch.setattr(
-        Filter, "read", lambda self, m: 1 / 0 if identity(m) in identities([spam(0)]) else read(self, m)
+        "spamd.filter.filter.read_sources",
+        lambda it, *more: 1 / 0 if identity(it) in identities([spam(0)]) else read_sources(it, *more),
     )
     assert len(rig.start().taught()) == 3
 

@@ -20,6 +20,7 @@ from spamd.maildir.maildir import Maildir
 from spamd.store.database import Database, StoreError
 from spamd.store.mailboxes import locked, read_mailbox
 from spamd.store.reports import watching
+from spamd.terms.sources import read_sources
 from tests.mailbag import ham, spam
 from tests.store.databases import KINDS, new_settings
 from tests.watcher.rig import DAY, TO_HAM, TO_SPAM, Rig, maildir_only, until
@@ -107,10 +108,10 @@ def test_a_failure_loses_no_drag_and_teaches_none_twice(rig, ada, monkeypatch, e
 
 
 def test_a_message_that_cannot_be_learned_holds_up_no_other_and_is_tried_again(rig, ada, monkeypatch):
-    read = rig.state.filter.read
     with monkeypatch.context() as patch:
         patch.setattr(
-            rig.state.filter, "read", lambda message: 1 / 0 if b"Click" in message.raw else read(message)
+            "spamd.filter.filter.read_sources",
+            lambda it, *more: 1 / 0 if b"Click" in it.raw else read_sources(it, *more),
         )
         swap(ada)
         assert rig.taught() == [TO_HAM]
