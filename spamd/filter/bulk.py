@@ -10,21 +10,20 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from itertools import chain
-from operator import attrgetter
 from typing import Any, TypeVar
 
 from spamd.filter.filter import Filter
 from spamd.mail.message import Message
 from spamd.terms.document import Document
 
-_MOST_MESSAGES = 32
+_MOST_MESSAGES = 64
 """More take memory, and are no faster."""
-_MOST_BYTES = 4 << 20
-_RAW = attrgetter("raw")
+_LARGE_BYTES = 64 * 1024
 
 
-def is_full(batch: Sequence[Message]) -> bool:
-    return len(batch) >= _MOST_MESSAGES or sum(map(len, map(_RAW, batch))) >= _MOST_BYTES
+def ends_batch(message: Message, count: int) -> bool:
+    """Whether no more should join the batch that this message has brought to `count`."""
+    return count >= _MOST_MESSAGES or len(message.raw) > _LARGE_BYTES
 
 
 def read_batches(messages: Iterable[Message], filter: Filter) -> Iterator[list[Document]]:
@@ -32,16 +31,16 @@ def read_batches(messages: Iterable[Message], filter: Filter) -> Iterator[list[D
     batch = []
     for message in messages:
         batch.append(message)
-        if is_full(batch):
+        if ends_batch(message, len(batch)):
             yield filter.read_all(batch)
             batch = []
     yield filter.read_all(batch)
 
 
-_BATCH = 250
+_BATCH = 2 * _MOST_MESSAGES
 LEARNERS_WORKERS = 4
 """The one process that learns keeps up with no more."""
-_BATCHES_AHEAD = 16
+_BATCHES_AHEAD = 32
 """For each worker. So memory does not grow with the number of messages."""
 
 Given = TypeVar("Given")

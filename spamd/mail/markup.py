@@ -7,7 +7,9 @@ import resource
 import select
 import signal
 import sys
+from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from typing import BinaryIO
 
 HTML, SVG = "text/html", "image/svg+xml"
@@ -26,15 +28,22 @@ Page = tuple[str, list[tuple[str, str]], list[str], dict[str, int]]
 def read_markup(sources: list[Source]) -> list[Page]:
     pages, tags = [], MAX_TAGS
     for kind, text in sources:
-        # Only the process that parses pays for these imports, and few messages have SVG.
-        if kind == SVG:
-            from spamd.mail.svg import read_svg as read
-        else:
-            from spamd.mail.html import read_html as read
-        pages.append(read(text, tags))
+        pages.append(_reader(kind)(text, tags))
         if len(pages) < len(sources):
             tags -= min(tags, text.count("<"))
     return pages
+
+
+@cache
+def _reader(kind: str) -> Callable[[str, int], Page]:
+    """Only the process that parses pays for these imports, and few messages have SVG."""
+    if kind == SVG:
+        from spamd.mail.svg import read_svg
+
+        return read_svg
+    from spamd.mail.html import read_html
+
+    return read_html
 
 
 def frame(value: list[list[Source]] | list[list[Page]]) -> bytes:

@@ -8,6 +8,7 @@ import binascii
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import lru_cache
 
 from msgspec import Struct
 
@@ -162,19 +163,31 @@ def _part(
     fields: Mapping[bytes, bytes], raw: bytes, start: int, end: int, default: str = "text/plain"
 ) -> tuple[Part, bytes]:
     """A part, and its boundary."""
-    declared = fields.get(b"content-type", b"")
+    described = fields.get(b"content-type", b""), fields.get(b"content-disposition", b"")
+    encoding = fields.get(b"content-transfer-encoding", b"")[:_LONGEST_WORD]
+    describe = _describe_usual if len(described[0]) + len(described[1]) <= _LONGEST_WORD else _describe
+    kind, opens_as, name, charset, encoding, boundary = describe(*described, encoding, default)
+    return Part(kind, opens_as, name, charset, encoding, raw, start, end), boundary
+
+
+def _describe(
+    declared: bytes, disposition: bytes, encoding: bytes, default: str
+) -> tuple[str, str, str, str, bytes, bytes]:
+    """The first fields of a `Part`, and its boundary."""
     found = _TYPE.match(declared)
     opens_as = kind = found[1].lower().decode() if found else default
-    given = _parameters(declared + b";" + fields.get(b"content-disposition", b""))
+    given = _parameters(declared + b";" + disposition)
     name = ""
     if named := given.get(b"filename") or given.get(b"name"):
         name = decode_header(named)
         if not kind.startswith(("multipart/", "message/", "text/html")):
             opens_as = _BY_EXTENSION.get(name.rstrip(". ").rpartition(".")[2].lower(), kind)
     charset = _first_word(given.get(b"charset", b"")).decode("latin-1")
-    encoding = _first_word(fields.get(b"content-transfer-encoding", b""))
-    boundary = given.get(b"boundary", b"")[:_LONGEST_WORD]
-    return Part(kind, opens_as, name, charset, encoding, raw, start, end), boundary
+    return kind, opens_as, name, charset, _first_word(encoding), given.get(b"boundary", b"")[:_LONGEST_WORD]
+
+
+_describe_usual = lru_cache(maxsize=512)(_describe)
+"""Most parts that hold text are declared in one of a few ways."""
 
 
 def _first_word(value: bytes) -> bytes:
@@ -201,11 +214,11 @@ def _parameters(value: bytes) -> dict[bytes, bytes]:
 def _choose(alternatives: list[list[Part]]) -> None:
     """Clients show HTML before plain text, and the last of equals (RFC 2046 5.1.4). They add a calendar."""
 
-    def rank(parts: list[Part]) -> tuple[bool, bool, bool]:
+    chosen, best = None, (False, False, False)
+    for parts in alternatives:
         kinds = {it.opens_as for it in parts if it.shown and not it.is_blank}
-        return "text/html" in kinds, "text/plain" in kinds, bool(kinds - {"text/calendar"})
-
-    chosen = max(reversed(alternatives), key=rank, default=None)
+        if (rank := ("text/html" in kinds, "text/plain" in kinds, bool(kinds - {"text/calendar"}))) >= best:
+            chosen, best = parts, rank
     for parts in alternatives:
         for part in parts if parts is not chosen else ():
             part.shown = part.shown and part.opens_as == "text/calendar"

@@ -6,6 +6,7 @@ none of the site's hosts. That one is the border: all below it is the sender's o
 
 import re
 from collections.abc import Collection, Iterable, Iterator
+from functools import lru_cache
 from ipaddress import ip_address, ip_network
 from itertools import chain, islice, pairwise, repeat
 from socket import AF_INET, AF_INET6, inet_ntop, inet_pton
@@ -205,6 +206,7 @@ def _hop(place: int, value: bytes) -> Hop:
     return Hop(place, client, helo, by.rstrip("."), protocol, queue_id, text)
 
 
+@lru_cache(maxsize=256)
 def _client(name: str, comments: str) -> tuple[str, str]:
     """The address that the server saw, and the client's greeting, which may look like an address too."""
     helo, candidates = name, []

@@ -6,7 +6,7 @@ hops or any filter wrote is left out. Signatures are cut short, so that they can
 
 import re
 from collections import Counter
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from spamd.mail.message import Message
 
@@ -36,9 +36,9 @@ def header_text(message: Message, anonymous: bool = False) -> bytes:
     """A line for each field. If `anonymous`, without the fields and clauses that name recipients."""
     own: list[bytes] = []
     others: list[bytes] = []
-    on_top = True
+    on_top, treatment = True, _TREATMENTS[anonymous]
     for name, value in _without_padding(message.fields):
-        room, is_own = _treatment(name[:_NAME_BYTES], anonymous)
+        room, is_own = treatment(name[:_NAME_BYTES])
         if on_top and name == b"received":
             if TO_A_MAILBOX.search(value, 0, 400) or _FROM_THIS_HOST.search(value, 0, 400):
                 continue
@@ -77,8 +77,7 @@ def _without_padding(fields: list[tuple[bytes, bytes]]) -> list[tuple[bytes, byt
     return kept
 
 
-@lru_cache(maxsize=1024)
-def _treatment(name: bytes, anonymous: bool) -> tuple[int, bool]:
+def _treatment(anonymous: bool, name: bytes) -> tuple[int, bool]:
     """How many bytes of such a field are read, and whether it is one that must never be crowded out."""
     if _LEFT_OUT.match(name) or (anonymous and _RECIPIENTS.search(name)):
         return 0, False
@@ -86,3 +85,6 @@ def _treatment(name: bytes, anonymous: bool) -> tuple[int, bool]:
         return 80, False
     is_own = bool(_SENDERS_OWN.match(name))
     return (300 if name == b"received" else 200 if is_own else 150), is_own
+
+
+_TREATMENTS = {it: lru_cache(maxsize=1024)(partial(_treatment, it)) for it in (False, True)}

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 from spamd.mail.domains import domain_of, registered
 from spamd.mail.message import Message
 from spamd.terms.header import TO_A_MAILBOX
 
 _MOST_HOPS, _HOP_BYTES = 12, 400
-_BY = re.compile(rb"\sby\s")
+_BY = re.compile(rb"by(?<=\sby)\s")
 _HOST_NAME = re.compile(rb"\((?:\S+@)?([\w-]+\.[\w.-]+)\s+\[")
 _NETWORK = re.compile(
     rb"[\[( ](?:(\d{1,3}\.\d{1,3})\.\d{1,3}\.\d{1,3}[\])\s]|(?:IPv6:)?([0-9a-f]{4}:[0-9a-f]*):)"
@@ -54,11 +55,18 @@ def read_route(message: Message) -> list[str]:
     """
     hosts = set()
     for hop in message.values(b"received")[:_MOST_HOPS]:
-        end = by.start() + 1 if (by := _BY.search(hop, 0, _HOP_BYTES)) else _HOP_BYTES
-        if hop.startswith(b"by") or not (networks := _NETWORK.findall(hop, 0, end)):
-            continue
-        network = b"".join(networks[-1])
-        if not _PRIVATE.match(network) and not TO_A_MAILBOX.search(hop, end, _HOP_BYTES):
-            name = _HOST_NAME.search(hop, 0, end)
-            hosts.add(registered(name[1].decode()) if name else network.decode())
+        end = by.start() if (by := _BY.search(hop, 0, _HOP_BYTES)) else _HOP_BYTES
+        if (host := _public_host(hop[:end])) and not TO_A_MAILBOX.search(hop, end, _HOP_BYTES):
+            hosts.add(host)
     return sorted(hosts)
+
+
+@lru_cache(maxsize=1024)
+def _public_host(clause: bytes) -> str:
+    """The one that a Received field names before its "by", or ""."""
+    if clause.startswith(b"by") or not (networks := _NETWORK.findall(clause)):
+        return ""
+    if _PRIVATE.match(network := b"".join(networks[-1])):
+        return ""
+    name = _HOST_NAME.search(clause)
+    return registered(name[1].decode()) if name else network.decode()

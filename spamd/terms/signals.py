@@ -23,7 +23,7 @@ _FIELD_BYTES, _MOST_LINKS, _MOST_DOMAINS = 400, 40, 5
 _COVER_NOTE = 200
 _ADDRESS_DOMAIN = re.compile(rb"@([\w.-]+)")
 _SIGNER = re.compile(rb"\bd=\s*([\w.-]+)")
-_URL = re.compile(r"\n((?i:https?))://(?:[^\s/?#@]{0,200}+@)?([^\s/?#:<>\"')\]]{1,253})")
+_URL = re.compile(r"\n((?i:https?))://(?:[^\0- \xa0/?#@]{0,200}+@)?([^\0- \xa0/?#:<>\"')\]]{1,253})")
 """At the start of a line."""
 _SHOWN_HOST = re.compile(r"(?:https?://|www\.)([\w.-]+)", re.IGNORECASE)
 _WORD = re.compile(r"[^\W\d_]+")

@@ -14,8 +14,8 @@ from spamd.terms.recipient import Recipient
 from spamd.terms.signals import read_signals
 from spamd.terms.text import own_text, plain
 
-_URL = re.compile(r"://([^\s<>\"]+)")
-_WRITTEN_URL = re.compile(r"https?://[^\s<>\"]+")
+_URL = re.compile(r"://([^ <>\"]+)")
+_WRITTEN_URL = re.compile(r"https?://[^ <>\"]+")
 _MOST_LINKS = 50
 _LINK_CHARACTERS = 60
 _LINKS_BYTES = 600

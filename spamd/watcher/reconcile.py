@@ -15,7 +15,7 @@ from spamd.feedback import policy
 from spamd.feedback.policy import Teaching
 from spamd.feedback.record import Record
 from spamd.feedback.whereabouts import Standing, Whereabouts, whereabouts
-from spamd.filter.bulk import is_full
+from spamd.filter.bulk import ends_batch
 from spamd.lesson import Kind, Lesson
 from spamd.mail.digests import digest
 from spamd.mail.message import Message
@@ -101,7 +101,7 @@ class Step:
         box.mail.prefetch([copy for it in passed_over for copy in copies[it][:1]], READ_BYTES)
         for it in copies:
             self._decide(it, rows.get(it), copies[it], it in due, it in passed_over)
-            if is_full([each.message for each in self._unread]):
+            if self._unread and ends_batch(self._unread[-1].message, len(self._unread)):
                 self._make_lessons()
         self._make_lessons()
         if self._copies or self._rows:
