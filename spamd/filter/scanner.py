@@ -64,7 +64,7 @@ class Scanner:
         self.mailboxes = Mailboxes.of(filter.settings)
         self.observers: list[Callable[[Judged], None]] = []
         """Told of every verdict, in whichever thread reached it. They must not wait."""
-        self._batcher = Batcher(self._judge_promptly)
+        self._reader, self._batcher = Batcher(_read_promptly), Batcher(self._judge_promptly)
         # Costly messages must take neither the loop's own threads, nor those of ordinary ones.
         self._for_large, self._for_small = (ThreadPoolExecutor(_THREADS, "scanner") for _ in range(2))
 
@@ -81,7 +81,7 @@ class Scanner:
             mail = Mail(Message(raw), envelope, users)
             try:
                 if self.filter.plugins.checks:  # They may wait, so they come before the batch.
-                    read_bodies([mail.message], promptly=True)
+                    await self._reader.add(mail)
                     await self._check(mail)
                 return await self._batcher.add(mail)
             except BusyError:
@@ -125,8 +125,7 @@ class Scanner:
             self.filter.plugins.announce_verdict(it.document.message, it.user, it.verdict)
 
     async def _judge_promptly(self, batch: Sequence[Mail]) -> list[list[Action]]:
-        read_bodies([mail.message for mail in batch], promptly=True)
-        return await self.judge(batch)
+        return await self.judge(await _read_promptly(batch))
 
     async def _judge_aside(
         self, raw: bytes, envelope: Envelope, users: Sequence[str | None], threads: Executor
@@ -148,3 +147,9 @@ class Scanner:
         if mail.findings is None:
             mail.findings = await self.filter.plugins.check(mail.message, mail.envelope)
             mail.message.findings = mail.findings.facts
+
+
+async def _read_promptly(batch: Sequence[Mail]) -> list[Mail]:
+    """Read their content on the event loop. Raises BusyError if that would hold it up."""
+    read_bodies([mail.message for mail in batch], promptly=True)
+    return list(batch)

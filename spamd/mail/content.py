@@ -62,7 +62,7 @@ class Content:
 
     def complete(self, pages: Iterable[Page]) -> Self:
         sources, self._sources, self.markup, pages = self._sources, [], [], iter(pages)
-        for kind, text in sources:
+        for kind, data, charset in sources:
             if kind in (HTML, SVG):
                 text, links, images, hidden = next(pages)
                 self.links += map(Link._make, links)
@@ -71,13 +71,15 @@ class Content:
                     self.hidden[means] = self.hidden.get(means, 0) + characters
                 self.has_html |= kind == HTML
             elif kind == _CALENDAR:
-                text = _event_text(text)
+                text = _event_text(decode(data, charset))
+            else:
+                text = decode(data, charset)
             if text and not text.isspace():
                 self.texts.append(text)
         return self
 
     def _read(self, part: Part) -> Source | None:
-        """Its type and its text, if it has any that is shown."""
+        """None if it has no text that is shown."""
         if part.name or not (part.type.startswith("text/") or not part.opens_as):
             self.attachments.append(Attachment(part.type, part.name, part.end - part.start))
         kind = _type_of_text(part) if part.shown and self._room > 0 else None
@@ -93,7 +95,7 @@ class Content:
         elif kind == SVG:
             data = decompress(data, self._room)
         self._room -= max(size, len(data))
-        return kind, decode(data, charset)
+        return kind, data, charset
 
 
 def read_contents(structures: Iterable[Structure], promptly: bool = False) -> list[Content]:

@@ -24,7 +24,8 @@ _MOMENT_SECONDS, _SECONDS_A_MESSAGE = 0.02, 0.002
 _STALLED_SECONDS = 10.0
 """A child ends itself when it has used too much CPU. One that is silent for this long is ended."""
 _IDLE_SECONDS = 10.0
-_PIPE_BYTES = 64 * 1024
+_PIPE_BYTES = 256 * 1024
+"""Enough for a batch of ordinary pages, which then passes in one call."""
 _CAUSES = {-signal.SIGPROF: "it took too long", os.EX_OSERR: "it took too much memory"}
 
 
@@ -42,7 +43,9 @@ class _Child:
         # Not the loop's own way to spawn: uvloop calls setuid, which the service's unit denies.
         command = [sys.executable, "-P", "-m", "spamd.mail.markup", str(idle_seconds)]
         environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-        self._process = Popen(command, 0, stdin=PIPE, stdout=PIPE, env=environment, start_new_session=True)
+        self._process = Popen(
+            command, 0, stdin=PIPE, stdout=PIPE, env=environment, start_new_session=True, pipesize=_PIPE_BYTES
+        )
         threading.Thread(target=self._process.wait, name="reaper", daemon=True).start()
         assert self._process.stdin and self._process.stdout
         self._requests, self._replies = self._process.stdin, self._process.stdout
@@ -119,7 +122,7 @@ class _Children:
 
     def parse_promptly(self, batch: list[list[Source]]) -> list[list[Page]]:
         """A thread tries again whatever fails here, since the child may have ended for another reason."""
-        if any(kind == SVG for sources in batch for kind, _ in sources):  # Its library is slow to import.
+        if any(kind == SVG for sources in batch for kind, _, _ in sources):  # Its library is slow to import.
             raise BusyError
         patience = _MOMENT_SECONDS + len(batch) * _SECONDS_A_MESSAGE
         try:

@@ -12,6 +12,8 @@ from contextlib import suppress
 from functools import cache
 from typing import BinaryIO
 
+from spamd.mail.charsets import decode
+
 HTML, SVG = "text/html", "image/svg+xml"
 
 MAX_TAGS = 8000
@@ -19,15 +21,16 @@ MAX_TAGS = 8000
 MAX_CPU_SECONDS = 0.8
 MAX_MEMORY_BYTES = 256 * 1024 * 1024
 
-Source = tuple[str, str]
-"""A type and a text."""
+Source = tuple[str, bytes, str]
+"""A type, the bytes, and their charset if it is known."""
 Page = tuple[str, list[tuple[str, str]], list[str], dict[str, int]]
 """The visible text, the links' targets and texts, the images, and the hidden characters by their means."""
 
 
 def read_markup(sources: list[Source]) -> list[Page]:
     pages, tags = [], MAX_TAGS
-    for kind, text in sources:
+    for kind, data, charset in sources:
+        text = decode(data, charset)
         pages.append(_reader(kind)(text, tags))
         if len(pages) < len(sources):
             tags -= min(tags, text.count("<"))
@@ -59,7 +62,7 @@ def _serve(requests: BinaryIO, replies: BinaryIO, idle_seconds: float) -> None:
     for limit, most in ((resource.RLIMIT_CORE, 0), (resource.RLIMIT_DATA, MAX_MEMORY_BYTES)):
         with suppress(ValueError, OSError):  # It is lower already.
             resource.setrlimit(limit, (most, most))
-    pages = [read_markup([(HTML, "")])]
+    pages = [read_markup([(HTML, b"", "")])]
     while True:
         replies.write(frame(pages))
         replies.flush()

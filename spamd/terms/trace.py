@@ -48,7 +48,7 @@ def attribute(document: Document, points: NDArray[np.float64]) -> dict[Origin, f
     which = terms.searchsorted(hashed(by_channel))
     totals = np.bincount(owners, points[which] / np.bincount(which)[which]).tolist()
     origins = list(numbers)
-    return {origins[n]: totals[n] for n in np.unique(owners).tolist()}
+    return {origins[n]: totals[n] for n in np.bincount(owners).nonzero()[0].tolist()}
 
 
 def _of_grams(grams: pieces.Keys, by_byte: NDArray[np.intp]) -> NDArray[np.intp]:

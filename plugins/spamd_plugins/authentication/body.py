@@ -12,7 +12,6 @@ from spamd_plugins.resolver import UnansweredError
 _MOST_BYTES = 32 * 1024 * 1024
 """Once so much has been hashed for one message, no further form is begun."""
 _LINES_AT_ONCE = 65536
-_TAB_AS_SPACE = bytes.maketrans(b"\t", b" ")
 _CR, _LF, _SPACE = b"\r\n "
 
 
@@ -66,7 +65,7 @@ class Body:
 
 def _with_line_feeds(text: bytes, relaxed: bool) -> bytes:
     """With LF for CRLF; and if `relaxed`, one space for each run of white space, and none at a line's end."""
-    codes = np.frombuffer(text.translate(_TAB_AS_SPACE) if relaxed else text, np.uint8)
+    codes = np.frombuffer(text.replace(b"\t", b" ") if relaxed else text, np.uint8)
     feeds, dropped = codes == _LF, np.zeros(len(codes), bool)
     dropped[:-1] = (codes[:-1] == _CR) & feeds[1:]
     if relaxed:

@@ -39,6 +39,7 @@ _KEY_BITS = range(1024, 8193)
 _RSA_HASHES = {b"rsa-sha256": SHA256(), b"rsa-sha1": SHA1()}
 _SIGNATURES = (b"dkim-signature", b"arc-message-signature", b"arc-seal")
 _FIELD = re.compile(rb"^([!-9;-~]++)([ \t]*+):(.*+(?>\n[ \t].*+)*+)", re.MULTILINE)
+_SIGNATURE_DATA = re.compile(rb"(;\s*+b\s*+=)[^;]*+")
 _LONG_SPACE = re.compile(rb"\s{80}")
 _MALFORMED = (
     *(dkim.DKIMException, InvalidTagValueList, InvalidCanonicalizationPolicyError, UnsupportedAlgorithm),
@@ -147,7 +148,9 @@ class _Verifier(dkim.DomainSigner):  # type: ignore[misc]
         names = [*names, b"from"] if b"from" in names else names
         wanted = set(names)
         fields = form.canonicalize_headers([it for it in self.headers if it[0].lower().rstrip() in wanted])
-        dkim.hash_headers(hasher, form, fields, names, field, tags)
+        # dkimpy would remove the signature itself too, but takes longer for that than RSA does.
+        unsigned = field[0], _SIGNATURE_DATA.sub(rb"\1", field[1])
+        dkim.hash_headers(hasher, form, fields, names, unsigned, tags)
         if not _is_signed(key, tags[b"a"], hasher.digest(), base64.b64decode(tags[b"b"])):
             return False
         return b"bh" not in tags or self.body.hashed(tags).digest == base64.b64decode(tags[b"bh"])
