@@ -64,7 +64,7 @@ class StyleRule(NamedTuple):
 
 class Sheet(NamedTuple):
     rules: dict[str, list[StyleRule]]
-    """By their keys."""
+    """By their keys, the weakest first."""
     tags: set[str]
     """The keys that are tags, or "*"."""
     marks: set[str]
@@ -135,6 +135,8 @@ def _read_sheet(sheet: str) -> Sheet:
             room -= 1 + len(selector) // 20
             if read := _read_selector(selector):
                 rules.setdefault(read[2], []).append(StyleRule(read[0], -room, *read[1:], style))
+    for alike in rules.values():
+        alike.sort()
     return Sheet(rules, {key for key in rules if key[0] not in ".#"}, {key[0] for key in rules})
 
 

@@ -4,7 +4,7 @@ Styles are worked out only within elements that may hide something. Where that i
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from operator import methodcaller
 
@@ -34,10 +34,11 @@ _GROWING = ("html", "body", "table", "tbody", "tr", "td", "th")
 """These are as large as what they hold, whatever size they are given."""
 _RESIZED = ("h1", "h2", "h3", "h4", "h5", "h6", "button", "select", "textarea")
 _BY_TAG: dict[str, Style] = {"a": {"ink": LINK_BLUE}} | {tag: {"size": (16.0, 0.0)} for tag in _RESIZED}
+_NO_STYLE: Style = {}
 _NEVER_SHOWN = ("style", "script", "title", "template")
 _PRESENTING = "font,body[text],[bgcolor],[background],[hidden]"
 _MOST_STEPS = 100_000
-_CHARACTERS_A_STEP = 100
+_CHARACTERS_A_STEP = 300
 
 
 class _SpentError(Exception):
@@ -72,8 +73,8 @@ class _Cascade:
         self._inline: dict[Node, Style] = {}
         self._presented: dict[Node, Style] = {}
         """What attributes such as bgcolor declare."""
-        self._rules: dict[str, dict[Node, list[StyleRule]]] = {".": {}, "#": {}}
-        """Those that name an element's class, and those that name its id."""
+        self._named: dict[Node, list[StyleRule]] = {}
+        """The rules that name an element's class or its id."""
         self._groups: list[tuple[Style, Iterable[Element]]] = []
         """Each style, with the elements that it may apply to."""
         for declared, elements in self._grouped(root.select(_PRESENTING), _presentation):
@@ -84,9 +85,10 @@ class _Cascade:
             having = root.select(f"[{name}]") if mark in sheet.marks else []
             for value, elements in self._grouped(having, methodcaller("attr", name)):
                 if rules := [rule for it in set(value.split()) for rule in sheet.rules.get(mark + it, ())]:
-                    self._step(len(rules) + len(elements))
+                    self._step(len(rules) + len(elements) * (1 + len(rules) // 100))
                     self._groups += [(rule.style, elements) for rule in rules]
-                    self._rules[mark] |= dict.fromkeys(elements, rules)
+                    for element in elements:
+                        self._named[element] = self._named.get(element, []) + rules
         for key in sheet.tags:
             self._groups += [
                 (it.style, root.iter_elements(key.strip("*") or None)) for it in sheet.rules[key]
@@ -123,12 +125,12 @@ class _Cascade:
         self, elements: list[Element], value_of: Callable[[Element], str | None]
     ) -> Iterable[tuple[str, list[Element]]]:
         groups: dict[str, list[Element]] = defaultdict(list)
+        self._step(len(elements))
         for element in elements:
-            value = value_of(element) or ""
-            self._steps -= 1 + len(value) // _CHARACTERS_A_STEP
-            if self._steps < 0:
-                raise _SpentError
-            groups[value[:LONGEST_STYLE]].append(element)
+            if len(value := value_of(element) or "") > _CHARACTERS_A_STEP:
+                self._step(3 * len(value) // _CHARACTERS_A_STEP)
+                value = value[:LONGEST_STYLE]
+            groups[value].append(element)
         return groups.items()
 
     def _suspects(self) -> tuple[set[Node], set[Node]]:
@@ -170,13 +172,16 @@ class _Cascade:
     def _style(self, element: Element) -> Style:
         """The element's declarations, of which the later and the important win."""
         tag = element.tag
-        style = _BY_TAG.get(tag, {})
+        style = _BY_TAG.get(tag, _NO_STYLE)
         if element in self._presented:
             style = style | self._presented[element]
         if by_key := self._sheet.rules:
-            named = [*self._rules["."].get(element, ()), *self._rules["#"].get(element, ())]
-            for rule in sorted([*named, *by_key.get(tag, ()), *by_key.get("*", ())]):
-                self._step(3)
+            rules: Sequence[StyleRule] = by_key.get(tag, ())
+            if element in self._named or "*" in by_key:
+                rules = sorted([*rules, *by_key.get("*", ()), *self._named.get(element, ())])
+            if rules:
+                self._step(3 * len(rules))
+            for rule in rules:
                 if rule.selector == rule.key or _matches(element, rule.selector):
                     style = style | rule.style
         if element in self._inline:

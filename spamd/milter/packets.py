@@ -36,37 +36,38 @@ _SHORT_FIELDS = re.compile(
 
 class Packets:
     def __init__(self) -> None:
-        self._unread = bytearray()
+        self._unread = b""
+        self._at = 0
+        """How much of it has been taken."""
         self._command = b""
         self._left = 0
         """What is still to come of a packet that is taken in pieces."""
 
     def feed(self, data: bytes) -> None:
-        self._unread += data
+        self._unread, self._at = self._unread[self._at :] + data, 0
 
     def skip_short_fields(self) -> None:
         """Drop them in one step, since a header can have millions."""
-        if not self._left and (run := _SHORT_FIELDS.match(self._unread)):
-            del self._unread[: run.end()]
+        if not self._left and (run := _SHORT_FIELDS.match(self._unread, self._at)):
+            self._at = run.end()
 
     def take(self) -> tuple[bytes, bytes, bool] | None:
         """The next command, its data, and whether that ends it. Only content comes in several pieces."""
-        unread = self._unread
-        if not self._left:
-            if len(unread) < 4:
+        unread, at, left = self._unread, self._at, self._left
+        there = len(unread) - at
+        if not left:
+            if there < 4:
                 return None
-            (length,) = _LENGTH.unpack_from(unread)
-            if not 0 < length <= MAX_PACKET_BYTES or (length > _PIECE_BYTES and unread[4:5] not in b"LBE"):
+            (length,), command = _LENGTH.unpack_from(unread, at), unread[at + 4 : at + 5]
+            if not 0 < length <= MAX_PACKET_BYTES or (length > _PIECE_BYTES and command not in b"LBE"):
                 raise ProtocolError(f"a packet of {length} bytes; is the client an MTA that speaks milter?")
-            if len(unread) < 4 + min(length, _PIECE_BYTES):
+            if there < 4 + length and there < 4 + _PIECE_BYTES:
                 return None
-            self._command, self._left = bytes(unread[4:5]), length - 1
-            del unread[:5]
-        elif not unread:
+            self._command, at, left = command, at + 5, length - 1
+        elif not there:
             return None
-        data = bytes(unread[: self._left])
-        del unread[: self._left]
-        self._left -= len(data)
+        data = unread[at : at + left]
+        self._at, self._left = at + len(data), left - len(data)
         return self._command, data, not self._left
 
 

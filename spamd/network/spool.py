@@ -114,8 +114,8 @@ class Spool:
 
     def write(self, data: bytes) -> None:
         """It never fails, so that the client can be heard out. `read` tells of a full disk."""
-        kept = data[: max(0, self._limit - self.size)]
-        self.size += len(data)
+        room, self.size = self._limit - self.size, self.size + len(data)
+        kept = data if len(data) <= room else data[: max(0, room)]
         if self._fault:
             return
         try:

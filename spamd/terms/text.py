@@ -38,7 +38,8 @@ def plain(text: str) -> str:
     if ends.isascii():
         return ends.lower()
     if _INVISIBLE.search(ends):
-        ends = _spaced_ends(_INVISIBLE.sub("", text))
+        is_whole = len(ends) <= _MOST_CHARACTERS and ends.count(" ") < _FIRST_WORDS
+        ends = _spaced_ends(_INVISIBLE.sub("", ends if is_whole else text))
     text = unicodedata.normalize("NFKC", ends).lower()
     return _WORD.sub(_in_one_script, text) if _MIXED.search(text) else text
 
