@@ -16,7 +16,7 @@ from spamd.errors import SpamdError
 from spamd.lesson import Kind, Lesson
 from spamd.mail import domains, listings
 from spamd.mail.confusables import TO_LATIN, TWINS_TO_LATIN
-from spamd.mail.cutting import in_pieces
+from spamd.mail.cutting import in_pieces, with_crlf
 from spamd.mail.listings import ListEntry
 from spamd.mail.message import Message
 from spamd.mail.received import Networks, Origin, Perimeter, network_of
@@ -55,6 +55,7 @@ __all__ = [
     "network_of",
     "troubles",
     "values_named",
+    "with_crlf",
 ]
 
 T = TypeVar("T", bound=Table)

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+import stringzilla as sz
+
 PIECE_BYTES = 128 * 1024
 
 
@@ -23,3 +25,10 @@ def in_pieces(data: bytes, start: int = 0) -> Iterator[bytes]:
         yield data[start:end]
         start = end
     yield data[start:]
+
+
+def with_crlf(piece: bytes) -> bytes:
+    """With a CR before each LF that has none."""
+    if sz.count(piece, b"\n") == sz.count(piece, b"\r\n"):
+        return piece
+    return piece.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")

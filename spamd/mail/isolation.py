@@ -23,7 +23,8 @@ from spamd.mail.markup import SVG, Page, Source, frame, read_markup
 _MOMENT_SECONDS, _SECONDS_A_MESSAGE = 0.02, 0.002
 _STALLED_SECONDS = 10.0
 """A child ends itself when it has used too much CPU. One that is silent for this long is ended."""
-_IDLE_SECONDS = 10.0
+_IDLE_SECONDS, _FIRST_IDLE_SECONDS = 10.0, 600.0
+"""How long a thread's child waits for more. To start one costs as much as a hundred pages, so one stays."""
 _PIPE_BYTES = 256 * 1024
 """Enough for a batch of ordinary pages, which then passes in one call."""
 _CAUSES = {-signal.SIGPROF: "it took too long", os.EX_OSERR: "it took too much memory"}
@@ -53,6 +54,7 @@ class _Child:
         self._poll = select.poll()
         self._poll.register(self._replies, select.POLLIN)
         self._unsent, self._received = memoryview(b""), b""
+        self.idle_seconds = idle_seconds
         self.owes = True
         self.asked = time.monotonic()
 
@@ -143,11 +145,11 @@ class _Children:
         """It waits for a busy child as long as the last took to start, so a burst starts no crowd of them."""
         with suppress(queue.Empty):
             while child := self._idle.get(timeout=self._start_seconds if self._busy else 0):
-                if child.is_alive and time.monotonic() - child.asked < _IDLE_SECONDS:
+                if child.is_alive and time.monotonic() - child.asked < child.idle_seconds / 2:
                     return child
                 child.end()
         try:
-            child = _Child(2 * _IDLE_SECONDS)
+            child = _Child(2 * (_IDLE_SECONDS if self._busy else _FIRST_IDLE_SECONDS))
             child.wait(_STALLED_SECONDS)
         except (OSError, ParserError) as error:
             troubles.report("parser", trouble := f"HTML mail is not judged, since no parser starts: {error}")

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 import stringzilla as sz
 
-from spamd.mail.cutting import cut_before
+from spamd.mail.cutting import cut_before, with_crlf
 
 _END = b"\r\n.\r\n"
 
@@ -60,6 +60,5 @@ def _unstuff(piece: bytes) -> bytes:
 
 
 def _stuff(piece: bytes) -> bytes:
-    if sz.count(piece, b"\n") != sz.count(piece, b"\r\n"):
-        piece = piece.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
+    piece = with_crlf(piece)
     return piece.replace(b"\n.", b"\n..") if sz.contains(piece, b"\n.") else piece

@@ -9,7 +9,7 @@ from bisect import bisect_right
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import islice
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 
 from msgspec import Struct
 
@@ -38,7 +38,7 @@ FORMS = _REPORT, _EVENT, _DOCUMENT = (
 """Kinds of mail that programs write to a pattern, so that a good one and a bad one are much alike."""
 
 _KINDS = {b"text/html": "it is HTML only", b"multipart/alternative": "it has alternatives"}
-_OPENS_AS = attrgetter("opens_as")
+_OPENS_AS, _START = attrgetter("opens_as"), itemgetter(slice(300))
 _OWN, _FREE, _OTHER = "in the sender's domain", "at free mail", "in another domain"
 
 
@@ -217,7 +217,7 @@ def _of_images(urls: Sequence[str], domain: str, names: list[str]) -> str:
 
 def _addresses(urls: Sequence[str]) -> Iterable[tuple[str, str]]:
     """The distinct schemes and hosts, in order."""
-    return dict.fromkeys(_URL.findall("\n" + "\n".join(urls[:_MOST_LINKS]))) if urls else ()
+    return dict.fromkeys(_URL.findall("\n" + "\n".join(map(_START, urls[:_MOST_LINKS])))) if urls else ()
 
 
 def _of_body(message: Message, text: str) -> Iterator[str]:

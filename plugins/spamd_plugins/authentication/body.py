@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spamd.plugin import Message, in_pieces
+from spamd.plugin import Message, in_pieces, with_crlf
 from spamd_plugins.resolver import UnansweredError
 
 _MOST_BYTES = 32 * 1024 * 1024
 """Once so much has been hashed for one message, no further form is begun."""
 _LINES_AT_ONCE = 65536
-_CR, _LF, _SPACE = b"\r\n "
+_LF, _SPACE = b"\n "
 
 
 class Hashed(NamedTuple):
@@ -52,23 +52,32 @@ class Body:
         """White space at the end of a piece is held back, since that at the end of the body is dropped."""
         lines, space, has_text = 0, b"", False
         for piece in in_pieces(self._raw, self._start):
-            piece = _with_line_feeds(space + piece, relaxed)
-            if text := piece.rstrip(b" \n" if relaxed else b"\n"):
+            piece = with_crlf(space + piece)
+            piece = _relaxed(piece) if relaxed else piece
+            end = len(piece) - (relaxed and piece.endswith(b" "))
+            text, space = piece[: _before_line_ends(piece, end)], piece[end:]
+            if text:
                 yield from (b"\r\n" * min(lines - n, _LINES_AT_ONCE) for n in range(0, lines, _LINES_AT_ONCE))
-                yield text.replace(b"\n", b"\r\n")
+                yield text
                 lines, has_text = 0, True
-            lines += piece.count(b"\n", len(text))
-            space = b" " if relaxed and piece.endswith(b" ") else b""
+            lines += (end - len(text)) // 2
         if has_text or not relaxed:
             yield b"\r\n"
 
 
-def _with_line_feeds(text: bytes, relaxed: bool) -> bytes:
-    """With LF for CRLF; and if `relaxed`, one space for each run of white space, and none at a line's end."""
-    codes = np.frombuffer(text.replace(b"\t", b" ") if relaxed else text, np.uint8)
-    feeds, dropped = codes == _LF, np.zeros(len(codes), bool)
-    dropped[:-1] = (codes[:-1] == _CR) & feeds[1:]
-    if relaxed:
-        spaces = codes == _SPACE
-        dropped[:-1] |= spaces[:-1] & (spaces | feeds | dropped)[1:]
-    return codes[~dropped].tobytes()
+def _before_line_ends(text: bytes, end: int) -> int:
+    """Where the line ends begin that stand right before `end`. Each LF has its CR; a CR alone is text."""
+    start = len(text[:end].rstrip(b"\r\n"))
+    lone = max(text.rfind(b"\r\r", start, end), end - 1 if text.endswith(b"\r", 0, end) else -1)
+    return max(start, lone + 1)
+
+
+def _relaxed(text: bytes) -> bytes:
+    """With one space for each run of white space, and none at a line's end."""
+    codes = np.frombuffer(text.replace(b"\t", b" "), np.uint8)
+    spaces, kept = codes == _SPACE, np.ones(len(codes), bool)
+    spare = spaces[1:].copy()
+    spare[:-1] |= codes[2:] == _LF
+    spare &= spaces[:-1]
+    np.logical_not(spare, kept[:-1])
+    return codes[kept].tobytes()
