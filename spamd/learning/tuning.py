@@ -64,8 +64,8 @@ STARTING_WEIGHTS = {
 LASTING_RATE, EARLY_RATE, EARLY_STEPS = 6.0, 36.0, 400  # The early rate is added, and halves in those steps.
 LEAST_GAIN, MOST_GAIN = 4.0, 60.0
 KNOWN_MARGIN = 7.0  # A document that lies this far on its own side teaches nothing.
-# The margins to which a step may carry ham, spam, spam that is trained in bulk, and any spam at least.
-HAM_REACH, SPAM_REACH, TRAINED_REACH, LEAST_REACH = 8.0, 11.0, 5.0, 2.0
+HAM_REACH, SPAM_REACH, LEAST_REACH = 8.0, 11.0, 2.0  # How far a step may carry ham, spam, and any spam.
+TRAINED_HAM = 200  # The reach of spam that is trained in bulk grows with the ham learned: halfway at so much.
 REACH_LOST = 4.0  # What a spam loses of its reach for each point that it lay on the side of ham.
 ONE_SIDED = 2  # With so many documents, all of one class, the model believes any label of the other.
 SURE_MARGIN = 3.0

@@ -185,7 +185,7 @@ class Classifier:
         if not (self._note_taught(lesson) and shared and self._note_early(lesson, terms)):
             return
         weight, doubt = trust.of(lesson.kind)
-        share, reach = limits(lesson, terms, margin, self._ham)
+        share, reach = limits(lesson, terms, margin, self._ham, self.model.weights.documents.item(0))
         step = self.model.learn(d, margin, lesson.spam, weight * share, doubt, reach)
         if lesson.kind is not Kind.TRAINING:
             trust.steps_today += step

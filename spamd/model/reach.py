@@ -15,11 +15,16 @@ def is_form(terms: channels.Terms) -> bool:
     return not _FORMS.isdisjoint(terms[channels.span(terms, "signals")].tolist())
 
 
-def limits(lesson: Lesson, terms: channels.Terms, margin: float, ham: Samples) -> tuple[float, float]:
+def limits(
+    lesson: Lesson, terms: channels.Terms, margin: float, ham: Samples, learned_ham: float
+) -> tuple[float, float]:
     """The share of a step that is taken, and the margin on its own side to which it may carry the message."""
     if not lesson.spam:
         return 1.0, tuning.HAM_REACH
-    most = tuning.TRAINED_REACH if lesson.kind is Kind.TRAINING else tuning.SPAM_REACH
+    most = tuning.SPAM_REACH
+    if lesson.kind is Kind.TRAINING and lesson.version > 1:
+        # The less ham a model knows, the more of the kinds that it has not seen would be carried along.
+        most -= (most - tuning.LEAST_REACH) / (1 + learned_ham / tuning.TRAINED_HAM)
     if margin >= tuning.SURE_MARGIN:
         return 1.0, most
     # What good mail also has, such as a template or a footer, tells nothing of spam.

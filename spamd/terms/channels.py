@@ -117,5 +117,6 @@ def pack(terms: Terms) -> bytes:
 def unpack(packed: bytes) -> Terms:
     numbers = np.frombuffer(packed or bytes(32), _PACKED)
     pages, numbers = (numbers.item(1), numbers[2:]) if numbers[0] == _FORM else (16, numbers)
-    terms: Terms = _PAGES[:pages].repeat(numbers[:pages]) + numbers[pages:]
+    terms = numbers[pages:].astype(np.intp)
+    terms += _PAGES[:pages].repeat(numbers[:pages])
     return terms

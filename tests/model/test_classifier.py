@@ -268,6 +268,8 @@ def test_the_first_ham_counts_however_much_spam_came_before():
 
 def test_what_an_erratic_user_keeps_is_no_pass_for_its_sender():
     filter = trained_filter()
+    for n in range(100, 110):
+        teach(filter, mailbag.spam(n), True, kind=Kind.CONFIRMATION)
     for n in range(10):
         teach(
             filter,
