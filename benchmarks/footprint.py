@@ -29,10 +29,13 @@ def _weigh_daemon(folder: Path, corpus: Corpus) -> None:
         while process.cpu_percent(5) > 5:
             pass
         idle = process.cpu_percent(20)
-        memory = sum(each.memory_info().rss for each in [process, *process.children()])
+        sizes = [each.memory_full_info() for each in [process, *process.children()]]
+        each = " + ".join(f"{it.rss / 1e6:.0f}" for it in sizes)
         click.echo(
-            f"After {len(corpus.entries):,} messages: {memory / 1e6:.0f} MB; {idle:.1f}% of a core when idle"
+            f"After {len(corpus.entries):,} messages: {sum(it.rss for it in sizes) / 1e6:.0f} MB resident, by "
+            f"process {each}; {sum(it.pss for it in sizes) / 1e6:.0f} MB with shared pages counted once"
         )
+        click.echo(f"Idle, it takes {idle:.1f}% of a core")
         daemon.kill()
         began = time.monotonic()
         daemon.start().send(b"Subject: first\n\nafter the restart\n")

@@ -1,9 +1,12 @@
-"""bogofilter and Rspamd beside us, on one stream: `python -m benchmarks.peer_accuracy CORPUS`."""
+"""Other filters beside us, on one stream: `python -m benchmarks.peer_accuracy CORPUS`.
+
+It runs where there is no network, so they lack their blocklists and cannot check SPF, DKIM or DMARC.
+"""
 
 import json
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from pathlib import Path
 
 import click
@@ -11,7 +14,8 @@ import numpy as np
 
 from benchmarks.peers.bogofilter import Bogofilter
 from benchmarks.peers.isolation import leave_the_network
-from benchmarks.peers.rspamd import Rspamd
+from benchmarks.peers.rspamd import Rspamd, RspamdWithRules
+from benchmarks.peers.spamassassin import SpamAssassin
 from spamd.feedback.policy import Teaching
 from spamd.filter.filter import Filter
 from spamd.lesson import Kind
@@ -26,9 +30,11 @@ from spamd.settings.root import Settings
 from spamd.terms.document import Document
 from spamd.terms.sources import read_sources
 
+Program = Bogofilter | Rspamd | SpamAssassin
+
 
 class Peer:
-    def __init__(self, program: Bogofilter | Rspamd) -> None:
+    def __init__(self, program: Program) -> None:
         self.program = program
 
     def judge(self, document: Document) -> tuple[bool, float]:
@@ -39,10 +45,16 @@ class Peer:
             self.program.learn(document.message.raw, teaching.spam)
 
 
-def replay_peer(program: Bogofilter | Rspamd, corpus: Corpus, behaviour: Behaviour) -> Iterator[Outcome]:
+def replay_peer(program: Program, corpus: Corpus, behaviour: Behaviour) -> Iterator[Outcome]:
     messages = (Message(corpus.read(entry.name)) for entry in corpus.entries if entry.judge)
     documents = (Document(message, np.zeros(0, np.intp), read_sources(message)) for message in messages)
     return replay(corpus.entries, documents, User(Peer(program), behaviour))
+
+
+def _running(kind: type[Program], folder: Path) -> AbstractContextManager[Program]:
+    if kind is Bogofilter:
+        return nullcontext(Bogofilter(folder))
+    return SpamAssassin.running() if kind is SpamAssassin else kind.running(folder)
 
 
 def at_best_threshold(outcomes: list[Outcome]) -> list[Outcome]:
@@ -67,23 +79,25 @@ def _row(title: str, results: Results, ours: Results) -> str:
 @click.command(help=__doc__)
 @click.argument("path", metavar="CORPUS", type=click.Path(exists=True, path_type=Path))
 @click.option("--feedback", type=click.Choice(["drags", "full"]), default="drags", show_default=True)
+@click.option("--confirmation-delay", default=800, show_default=True)
+@click.option("--rules", is_flag=True, help="Give Rspamd its local rules too, and add SpamAssassin.")
 @click.option(
     "--keep", type=click.Path(path_type=Path), help="A folder in which the peers' replays are kept."
 )
-def main(path: Path, feedback: str, keep: Path | None) -> None:
+def main(path: Path, feedback: str, confirmation_delay: int, rules: bool, keep: Path | None) -> None:
     leave_the_network()
-    behaviour, peers = Behaviour(feedback), {}
+    behaviour, peers = Behaviour(feedback, confirmation_delay=confirmation_delay), {}
     with open_corpus(path) as corpus:
-        for kind in (Bogofilter, Rspamd):
+        for kind in (Bogofilter, RspamdWithRules, SpamAssassin) if rules else (Bogofilter, Rspamd):
             with ExitStack() as stack:
                 folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-                kept = (keep or folder) / f"{kind.name}-{path.name}-{feedback}.json"
+                kept = (keep or folder) / f"{kind.name}-{path.name}-{feedback}-{confirmation_delay}.json"
                 if not kept.exists():
-                    own = folder / kind.name
-                    program = (
-                        Bogofilter(own) if kind is Bogofilter else stack.enter_context(Rspamd.running(own))
-                    )
-                    kept.write_text(json.dumps(list(replay_peer(program, corpus, behaviour))))
+                    program = stack.enter_context(_running(kind, folder / "own"))
+                    outcomes = list(replay_peer(program, corpus, behaviour))
+                    if not isinstance(program, Bogofilter) and not program.used_bayes:
+                        raise click.ClickException(f"{kind.name} never used what it was taught")
+                    kept.write_text(json.dumps(outcomes))
                 peers[kind.name] = [Outcome(*outcome) for outcome in json.loads(kept.read_text())]
         filter = Filter(Settings())
         with read_ahead(corpus, filter) as documents:
@@ -92,8 +106,8 @@ def main(path: Path, feedback: str, keep: Path | None) -> None:
     print("|---|--:|--:|--:|--:|--:|")
     print(_row("spamd", ours, ours))
     for name, outcomes in peers.items():
-        print(_row(f"{name}, default threshold", Results(outcomes), ours))
-        print(_row(f"{name}, best threshold", Results(at_best_threshold(outcomes)), ours))
+        print(_row(f"{name}; default threshold", Results(outcomes), ours))
+        print(_row(f"{name}; best threshold", Results(at_best_threshold(outcomes)), ours))
 
 
 if __name__ == "__main__":

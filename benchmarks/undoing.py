@@ -14,6 +14,7 @@ from typing import NamedTuple
 import click
 
 from benchmarks.live_replay import corrections
+from spamd.mail.identity import identity
 from spamd.mail.message import Message
 from spamd.replay.corpus import open_corpus
 from spamd.settings.root import Settings
@@ -77,7 +78,8 @@ def measure(
             caught_up(began)
             for path in files:
                 user.move(path, ".Junk")
-            eventually(lambda: corrections(database) == len(files), 600)
+            distinct = len({identity(Message(raw)) for raw in dragged})  # A corpus can have copies.
+            eventually(lambda: corrections(database) == distinct, 600)
             train("later", later)
             before, undoing = agreement(), time.monotonic()
             harmed.command("undo", "--user", "default", "--since", f"@{began}")

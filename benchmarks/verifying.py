@@ -9,7 +9,6 @@ import json
 import re
 import statistics
 import tempfile
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import cycle, islice
@@ -18,7 +17,8 @@ from pathlib import Path
 import click
 import psutil
 
-from benchmarks.peers.isolation import free_port, leave_the_network, server
+from benchmarks.peers.isolation import free_port, leave_the_network
+from benchmarks.peers.rspamd import packaged
 from benchmarks.speed import clients
 from benchmarks.speed.servers import Target, load
 from spamd.mail.domains import domain_of
@@ -42,14 +42,8 @@ _ROUND = 1200
 _PASSES = (b"spf=pass", b"dkim=pass", b"dmarc=pass")
 _SYMBOLS = {"R_SPF_ALLOW", "R_DKIM_ALLOW", "DMARC_POLICY_ALLOW"}
 
-_LOCAL = {
-    "options.inc": 'dns {{ nameserver = ["{nameserver}"]; }} local_addrs = []; disable_monitoring = true;',
-    "logging.inc": 'level = "error";',
-    "worker-normal.inc": 'bind_socket = "127.0.0.1:{port}"; count = 1; task_timeout = 60s;',
-}
-_OFF = ("worker-controller.inc", "worker-proxy.inc", "fuzzy_check.conf")
-"""Fuzzy checks need Rspamd's own servers. Its DNS lists are asked at our nameserver, which lists nothing."""
 _PEERS = {"Rspamd as packaged": (), "Rspamd without its DNS lists": ("rbl.conf", "asn.conf")}
+"""What is turned off in each. Its DNS lists are asked at our nameserver, which lists nothing."""
 
 
 def _client(n: int) -> str:
@@ -123,17 +117,13 @@ def _zone(domains: set[str]) -> dict[str, list[str]]:
 @contextmanager
 def _rspamd(folder: Path, nameserver: str, off: tuple[str, ...]) -> Iterator[Target]:
     port = free_port()
-    (folder / "override.d").mkdir(parents=True)
-    for name, text in (_LOCAL | dict.fromkeys((*_OFF, *off), "enabled = false;")).items():
-        (folder / "override.d" / name).write_text(text.format(nameserver=nameserver, port=port) + "\n")
-    places = [f"--var={name}={folder}" for name in ("LOCAL_CONFDIR", "RUNDIR", "LOGDIR")]
-    places.append(f"--var=DBDIR={folder.parent}")  # So its patterns are compiled only once.
-    with server(["rspamd", "--no-fork", "--insecure", *places], port) as main:
-        target, spent = Target([main], RspamdScan, (("127.0.0.1", port),)), -1.0
-        while (now := target.cpu()) - spent > 0.05:  # It is slower until its patterns are compiled.
-            spent = now
-            time.sleep(3)
-        yield target
+    dns = f'dns {{ nameserver = ["{nameserver}"]; }}'
+    overrides = {
+        "options.inc": f"{dns} local_addrs = []; disable_monitoring = true;",
+        "worker-normal.inc": f'bind_socket = "127.0.0.1:{port}"; count = 1; task_timeout = 60s;',
+    }
+    with packaged(folder, overrides | dict.fromkeys(off, "enabled = false;"), port) as main:
+        yield Target([main], RspamdScan, (("127.0.0.1", port),))
 
 
 @click.command(help=__doc__)

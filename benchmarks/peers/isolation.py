@@ -4,7 +4,7 @@ import os
 import socket
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 import psutil
@@ -44,3 +44,12 @@ def server(command: list[str], *ports: int) -> Iterator[psutil.Process]:
             yield psutil.Process(process.pid)
         finally:
             process.terminate()
+
+
+def family(processes: Iterable[psutil.Process]) -> list[psutil.Process]:
+    return [each for process in processes for each in (process, *process.children(recursive=True))]
+
+
+def cpu(processes: Iterable[psutil.Process]) -> float:
+    """Seconds, with those of their children."""
+    return sum(sum(process.cpu_times()[:4]) for process in family(processes))

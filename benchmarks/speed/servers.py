@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import psutil
 
-from benchmarks.peers import spamassassin
+from benchmarks.peers.isolation import cpu, family
 from benchmarks.peers.rspamd import Rspamd
+from benchmarks.peers.spamassassin import SpamAssassin
 from benchmarks.speed import clients
 from tests.running import ANY_PORT
 from tests.servers.sink import Sink
@@ -40,12 +41,6 @@ class Target(NamedTuple):
     client: Any
     arguments: tuple[Any, ...]
 
-    def family(self) -> list[psutil.Process]:
-        return [each for process in self.processes for each in (process, *process.children(recursive=True))]
-
-    def cpu(self) -> float:
-        return sum(sum(process.cpu_times()[:4]) for process in self.family())
-
 
 def load(target: Target, mail: Sequence[bytes]) -> list[float]:
     """CPU a message in ms, messages a second, p50 and p99 in ms, and memory in MB."""
@@ -60,14 +55,14 @@ def load(target: Target, mail: Sequence[bytes]) -> list[float]:
                 latencies.append(time.perf_counter() - began)
         return latencies
 
-    cpu, began = target.cpu(), time.perf_counter()
+    spent, began = cpu(target.processes), time.perf_counter()
     with ThreadPoolExecutor(CONNECTIONS) as pool:
         latencies = np.concatenate(list(pool.map(converse, range(CONNECTIONS))))
     seconds = time.perf_counter() - began
     time.sleep(1.2)  # Work that is put off, such as storing the history, counts too.
-    memory = sum(process.memory_full_info().pss for process in target.family()) / 1e6
+    memory = sum(process.memory_full_info().pss for process in family(target.processes)) / 1e6
     p50, p99 = 1000 * np.percentile(latencies, [50, 99])
-    return [1000 * (target.cpu() - cpu) / len(mail), len(mail) / seconds, p50, p99, memory]
+    return [1000 * (cpu(target.processes) - spent) / len(mail), len(mail) / seconds, p50, p99, memory]
 
 
 def compare(
@@ -88,11 +83,11 @@ def compare(
     }
     print("| | CPU, ms | Of Rspamd's | A second | p50, ms | p99, ms | Memory, MB |")
     print("|---|--:|--:|--:|--:|--:|--:|")
-    for name, (cpu, rate, p50, p99, memory) in medians.items():
+    for name, (ms, rate, p50, p99, memory) in medians.items():
         pairs = zip(measured[name], measured[_RSPAMD], strict=False)
         share = f"{statistics.median(own[0] / theirs[0] for own, theirs in pairs):.3f}"
         print(
-            f"| {name} | {cpu:.2f} | {share} | {rate:,.0f} | {p50:.1f} | {p99:.1f} | {memory:.0f} |",
+            f"| {name} | {ms:.2f} | {share} | {rate:,.0f} | {p50:.1f} | {p99:.1f} | {memory:.0f} |",
             flush=True,
         )
 
@@ -117,12 +112,12 @@ def run(folder: Path, taught: Sequence[tuple[bytes, bool]], sets: dict[str, Sequ
     with (
         ours(folder, "daemon") as (targets, forget),
         Rspamd.running(folder / "rspamd") as rspamd,
-        spamassassin.running() as (address, process),
+        SpamAssassin.running() as assassin,
     ):
         for raw, spam in taught:
             rspamd.learn(raw, spam)
         targets[_RSPAMD] = Target(rspamd.processes, clients.RspamdScan, (rspamd.address,))
-        targets[_SPAMASSASSIN] = Target([process], clients.Spamc, (address,))
+        targets[_SPAMASSASSIN] = Target([assassin.process], clients.Spamc, (assassin.address,))
         for title, mail in sets.items():
             print(f"\n{title}\n")
             compare(targets, mail, _CORPUS_PASSES if title == CORPUS else 1, forget)
@@ -136,5 +131,5 @@ def scale(folder: Path, mail: Sequence[bytes]) -> None:
             target = Target(
                 [psutil.Process(daemon.process.pid)], clients.Milter, (daemon.addresses["milter"],)
             )
-            cpu, rate, _, _, memory = np.median([load(target, mail) for _ in range(3)], axis=0)
-        print(f"| {workers} | {cpu:.2f} | {rate:,.0f} | {memory:.0f} |", flush=True)
+            ms, rate, _, _, memory = np.median([load(target, mail) for _ in range(3)], axis=0)
+        print(f"| {workers} | {ms:.2f} | {rate:,.0f} | {memory:.0f} |", flush=True)
