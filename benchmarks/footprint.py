@@ -1,6 +1,7 @@
 """What a daemon weighs after a whole corpus: `python -m benchmarks.footprint CORPUS`.
 
 It is sent the corpus while a user drags its mistakes, is left idle, and is killed and started again.
+The memory is all that the daemon has resident, and what its child processes do not share with another.
 """
 
 import tempfile
@@ -29,11 +30,10 @@ def _weigh_daemon(folder: Path, corpus: Corpus) -> None:
         while process.cpu_percent(5) > 5:
             pass
         idle = process.cpu_percent(20)
-        sizes = [each.memory_full_info() for each in [process, *process.children()]]
-        each = " + ".join(f"{it.rss / 1e6:.0f}" for it in sizes)
+        own, parsers = process.memory_info().rss, [it.memory_full_info() for it in process.children()]
         click.echo(
-            f"After {len(corpus.entries):,} messages: {sum(it.rss for it in sizes) / 1e6:.0f} MB resident, by "
-            f"process {each}; {sum(it.pss for it in sizes) / 1e6:.0f} MB with shared pages counted once"
+            f"After {len(corpus.entries):,} messages: {(own + sum(it.uss for it in parsers)) / 1e6:.0f} MB. The "
+            f"daemon has {own / 1e6:.0f}, and its parsers {sum(it.rss for it in parsers) / 1e6:.0f}, partly shared"
         )
         click.echo(f"Idle, it takes {idle:.1f}% of a core")
         daemon.kill()

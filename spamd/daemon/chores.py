@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
+from spamd.daemon.heap import release_freed_memory
 from spamd.state.expiry import expire
 from spamd.state.state import UNSAVED_LESSONS, State
 from spamd.store import health
@@ -17,6 +18,7 @@ _FOLLOW_SECONDS = 0.1
 _RECORD_SECONDS = 1.0
 _REPORT_SECONDS = 0.5
 _RETRY_SECONDS = 1.0
+_RELEASE_SECONDS = 10.0
 _STOPPING_SECONDS = 5
 _KEEP_SECONDS = 60
 """Snapshots are large, so they are at least this far apart."""
@@ -41,6 +43,7 @@ class Chores:
         self._repeat(
             self._report, _REPORT_SECONDS, lambda: health.report(self._state.database, time.time(), None)
         )
+        self._repeat(release_freed_memory, _RELEASE_SECONDS)
         if self._keeper:
             self._repeat(self._keep, _KEEP_SECONDS, lambda: self._state.follower.save(UNSAVED_LESSONS))
 

@@ -1,7 +1,6 @@
 """One process's share of the daemon: a state that follows the journal, and a listener on each socket."""
 
 import asyncio
-import ctypes
 import gc
 import signal
 import sys
@@ -10,6 +9,7 @@ from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING
 
 from spamd.daemon.chores import Chores
+from spamd.daemon.heap import limit_heap
 from spamd.daemon.logbook import Logbook
 from spamd.daemon.sockets import Sockets
 from spamd.mail.isolation import isolated
@@ -24,8 +24,6 @@ from spamd.state.state import State
 if TYPE_CHECKING:
     from spamd.web.listener import WebListener
 
-_TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8
-"""See mallopt(3)."""
 _SWITCH_SECONDS = 0.0002
 """How long a background thread can keep the interpreter from a verdict. Python's default is 5 ms."""
 
@@ -46,9 +44,9 @@ async def serving(
 
     It gives the state, and a function that puts new settings in force.
     """
-    _release_freed_memory()
+    limit_heap()
     state = State(settings)
-    state.database.outage.logs = True
+    state.database.outage.logs = state.database.long_lived = True
     state.scanner.observers += [logbook.verdict, state.history.observe, lambda _: state.pace.note_mail()]
     state.pace.is_mail_in_flight = lambda: budget.small + budget.large > 0
     state.observers.append(logbook.lesson)
@@ -86,11 +84,3 @@ def _listener(way: str, state: State) -> "Listener | WebListener":
     if way == "spamc":
         return SpamcListener(state)
     return SmtpListener(state.scanner, lmtp=way == "lmtp")
-
-
-def _release_freed_memory() -> None:
-    """Left alone, glibc keeps a model's worth each time one is replaced. Call this before threads start."""
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        mallopt(_MMAP_THRESHOLD, 2 << 20)
-        mallopt(_TRIM_THRESHOLD, 4 << 20)
-        mallopt(_ARENA_MAX, 2)

@@ -1,7 +1,7 @@
 """Child processes that parse markup for the daemon, so that a crash or an overrun costs only one message.
 
-The event loop has a child of its own, for which it waits a moment at most. Threads share others, which are
-started when they are needed and end when they are idle. Outside `isolated`, a process parses by itself.
+One child stays, and the event loop waits for it a moment at most. Threads use it too, for small jobs. For
+the others more are started, which end when they are idle. Outside `isolated`, a process parses by itself.
 """
 
 import marshal
@@ -23,8 +23,9 @@ from spamd.mail.markup import SVG, Page, Source, frame, read_markup
 _MOMENT_SECONDS, _SECONDS_A_MESSAGE = 0.02, 0.002
 _STALLED_SECONDS = 10.0
 """A child ends itself when it has used too much CPU. One that is silent for this long is ended."""
-_IDLE_SECONDS, _FIRST_IDLE_SECONDS = 10.0, 600.0
-"""How long a thread's child waits for more. To start one costs as much as a hundred pages, so one stays."""
+_IDLE_SECONDS = 10.0
+_SMALL_JOB_BYTES = 512 * 1024
+"""So much ordinary HTML takes about half of the moment that the loop waits."""
 _PIPE_BYTES = 256 * 1024
 """Enough for a batch of ordinary pages, which then passes in one call."""
 _CAUSES = {-signal.SIGPROF: "it took too long", os.EX_OSERR: "it took too much memory"}
@@ -54,14 +55,21 @@ class _Child:
         self._poll = select.poll()
         self._poll.register(self._replies, select.POLLIN)
         self._unsent, self._received = memoryview(b""), b""
-        self.idle_seconds = idle_seconds
         self.owes = True
         self.asked = time.monotonic()
 
     @property
-    def is_alive(self) -> bool:
-        """For one that owes nothing."""
-        return not self._poll.poll(0)
+    def has_ended(self) -> bool:
+        return self._replies.closed
+
+    def is_ready(self) -> bool:
+        """Whether it can be asked. This drops a reply that was given up on, and clears away a dead child."""
+        with suppress(ParserError):
+            if self.owes:
+                self.wait(0)
+            elif self._poll.poll(0):
+                self.end()
+        return not (self.owes or self.has_ended)
 
     def ask(self, batch: list[list[Source]], seconds: float) -> list[list[Page]] | None:
         self._unsent, self.owes, self.asked = memoryview(frame(batch)), True, time.monotonic()
@@ -105,18 +113,21 @@ class _Child:
 
 class _Children:
     def __init__(self, for_loop: bool) -> None:
-        self._loops = _Child(0) if for_loop else None
+        self._resident = _Child(0) if for_loop else None
+        self._using_resident = threading.Lock()
         self._idle: queue.LifoQueue[_Child] = queue.LifoQueue()
         self._taking = threading.Lock()
         self._busy: set[_Child] = set()
         self._start_seconds = 0.0
 
     def parse(self, batch: list[list[Source]]) -> list[list[Page]]:
+        if sum(len(data) for sources in batch for _, data, _ in sources) <= _SMALL_JOB_BYTES:
+            with suppress(BusyError), self._resident_child() as child:
+                return self._ask(child, batch)
         with self._taking:
             self._busy.add(child := self._take())
         try:
-            pages = child.ask(batch, _STALLED_SECONDS)
-            assert pages is not None
+            pages = self._ask(child, batch)
         finally:
             self._busy.discard(child)
         self._idle.put(child)
@@ -127,29 +138,47 @@ class _Children:
         if any(kind == SVG for sources in batch for kind, _, _ in sources):  # Its library is slow to import.
             raise BusyError
         patience = _MOMENT_SECONDS + len(batch) * _SECONDS_A_MESSAGE
-        try:
-            child = self._loops = self._loops or _Child(0)
-            if child.owes:
-                child.wait(0)
-            if not child.owes and (pages := child.ask(batch, patience)) is not None:
+        with suppress(OSError, ParserError), self._resident_child(start=True) as child:
+            if (pages := child.ask(batch, patience)) is not None:
                 return pages
-        except (OSError, ParserError):
-            self._loops = None
         raise BusyError
 
     def end(self) -> None:
-        for child in filter(None, [self._loops, *self._idle.queue]):
+        for child in filter(None, [self._resident, *self._idle.queue]):
             child.end()
+
+    @staticmethod
+    def _ask(child: _Child, batch: list[list[Source]]) -> list[list[Page]]:
+        pages = child.ask(batch, _STALLED_SECONDS)
+        assert pages is not None
+        return pages
+
+    @contextmanager
+    def _resident_child(self, start: bool = False) -> Iterator[_Child]:
+        """Raises BusyError unless it is ready, or its present job ends within a moment of its beginning."""
+        began = child.asked if (child := self._resident) else 0.0
+        if not self._using_resident.acquire(timeout=max(0.0, began + _MOMENT_SECONDS - time.monotonic())):
+            raise BusyError
+        try:
+            if not self._resident and start:
+                self._resident = _Child(0)
+            if not (child := self._resident) or not child.is_ready():
+                raise BusyError
+            yield child
+        finally:
+            if self._resident and self._resident.has_ended:
+                self._resident = None
+            self._using_resident.release()
 
     def _take(self) -> _Child:
         """It waits for a busy child as long as the last took to start, so a burst starts no crowd of them."""
         with suppress(queue.Empty):
             while child := self._idle.get(timeout=self._start_seconds if self._busy else 0):
-                if child.is_alive and time.monotonic() - child.asked < child.idle_seconds / 2:
+                if child.is_ready() and time.monotonic() - child.asked < _IDLE_SECONDS:
                     return child
                 child.end()
         try:
-            child = _Child(2 * (_IDLE_SECONDS if self._busy else _FIRST_IDLE_SECONDS))
+            child = _Child(2 * _IDLE_SECONDS)
             child.wait(_STALLED_SECONDS)
         except (OSError, ParserError) as error:
             troubles.report("parser", trouble := f"HTML mail is not judged, since no parser starts: {error}")

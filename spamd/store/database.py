@@ -1,6 +1,8 @@
 """The database. Every failure of it is a `StoreError`, and any call may succeed again later."""
 
 import logging
+import subprocess
+import sys
 import threading
 import time
 from collections.abc import Collection, Iterator, Sequence
@@ -62,6 +64,8 @@ class Database:
         self.driver = Postgresql(settings.database) if settings.database else Sqlite(settings.state_folder)
         self.folder = settings.state_folder
         self.outage = Outage(self.driver.name)
+        self.long_lived = False
+        """If so, a child process migrates SQLite: Alembic's 12 MB would stay in this one for good."""
         self._lock = threading.RLock()
         self._place: object = None
         """Of the state that was found to have our schema; None while none is open."""
@@ -127,7 +131,18 @@ class Database:
 
     def migrate(self, version: str) -> None:
         """Create or upgrade the tables: all or nothing, and safe when several processes try at once."""
-        from spamd.store.migrations import upgrade  # Alembic takes 7 MB, and most processes never need it.
+        if self.long_lived and isinstance(self.driver, Sqlite):
+            command = [
+                sys.executable,
+                "-P",
+                "-m",
+                "spamd.store.migrations",
+                str(self.driver.in_use.parent),
+                version,
+            ]
+            if not subprocess.run(command, capture_output=True).returncode:
+                return  # After a failure it is tried again below, which tells why.
+        from spamd.store.migrations import upgrade  # Most processes never need Alembic.
 
         with self.driver.engine.begin() as connection:
             connection.exec_driver_sql(self.driver.exclusive)

@@ -41,6 +41,10 @@ class Sqlite:
         """A draft or a copy, to which connections go in place of the file."""
         self._cleanup = ExitStack()
 
+    @property
+    def in_use(self) -> Path:
+        return self._stand_in or self.path
+
     def place(self, closely: bool) -> object:
         """Changes when the file is replaced, or `closely` when it is written to. None if it holds nothing."""
         with suppress(FileNotFoundError):
@@ -141,7 +145,7 @@ class Sqlite:
                 options = "mode=ro"
             else:  # The index is then kept in memory, which takes a lock that this VFS only pretends to take.
                 options, pragmas = "mode=ro&vfs=unix-none", ["locking_mode = EXCLUSIVE"]
-        uri = f"{(self._stand_in or self.path).as_uri()}?{options}"
+        uri = f"{self.in_use.as_uri()}?{options}"
         connection = sqlite3.connect(
             uri, WAIT_SECONDS, uri=True, isolation_level="IMMEDIATE", check_same_thread=False
         )
