@@ -30,11 +30,10 @@ def _weigh_daemon(folder: Path, corpus: Corpus) -> None:
         while process.cpu_percent(5) > 5:
             pass
         idle = process.cpu_percent(20)
-        own, parsers = process.memory_info().rss, [it.memory_full_info() for it in process.children()]
-        click.echo(
-            f"After {len(corpus.entries):,} messages: {(own + sum(it.uss for it in parsers)) / 1e6:.0f} MB. The "
-            f"daemon has {own / 1e6:.0f}, and its parsers {sum(it.rss for it in parsers) / 1e6:.0f}, partly shared"
-        )
+        own = process.memory_info().rss / 1e6
+        parsers = sum(it.memory_full_info().uss for it in process.children()) / 1e6
+        count = len(corpus.entries)
+        click.echo(f"After {count:,} messages: {own + parsers:.0f} MB, with {parsers:.0f} for the parsers")
         click.echo(f"Idle, it takes {idle:.1f}% of a core")
         daemon.kill()
         began = time.monotonic()

@@ -33,6 +33,7 @@ _QUIET = {
     **dict.fromkeys(("worker-controller.inc", "worker-proxy.inc", "fuzzy_check.conf"), "enabled = false;"),
 }
 """Fuzzy checks need Rspamd's own servers."""
+_NO_DNS = 'dns { nameserver = ["127.0.0.1"]; timeout = 0.001; retransmits = 1; }'
 _NEED_THE_NETWORK = ("rbl", "asn", "spf", "dkim", "dmarc", "arc", "hfilter", "once_received", "greylist")
 
 
@@ -109,7 +110,7 @@ class RspamdWithRules(Rspamd):
     def running(cls, folder: Path) -> Iterator[Self]:
         redis, scanner, controller = free_port(), free_port(), free_port()
         overrides = {
-            "options.inc": 'dns { nameserver = ["127.0.0.1"]; timeout = 0.001; retransmits = 1; } disable_monitoring = true;',
+            "options.inc": f"{_NO_DNS} disable_monitoring = true;",
             "worker-normal.inc": f'bind_socket = "127.0.0.1:{scanner}"; count = 1; task_timeout = 60s;',
             "worker-controller.inc": f'bind_socket = "127.0.0.1:{controller}"; secure_ip = "127.0.0.1";',
             "classifier-bayes.conf": f'servers = "127.0.0.1:{redis}"; timeout = 60; min_learns = 1;',

@@ -74,7 +74,14 @@ class GradedThreeLM:
         return parts
 
     def learn(
-        self, d: Vector, margin: float, spam: bool, weight: float, doubt: float, reach: float = math.inf
+        self,
+        d: Vector,
+        margin: float,
+        spam: bool,
+        weight: float,
+        doubt: float,
+        reach: float = math.inf,
+        early_rate: float = tuning.EARLY_RATE,
     ) -> float:
         """Learn a document that now has this `margin`, from a label that is wrong with probability `doubt`.
 
@@ -92,7 +99,7 @@ class GradedThreeLM:
             margin = self.margin(d)
         before, after = _belief(sign * margin, doubt)
         step = weight * (after - before)
-        rate = tuning.LASTING_RATE + tuning.EARLY_RATE / (
+        rate = tuning.LASTING_RATE + early_rate / (
             1 + self.weights.documents.sum().item() / tuning.EARLY_STEPS
         )
         move = min(step * rate, max(0.0, reach - sign * margin))

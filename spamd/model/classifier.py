@@ -185,8 +185,13 @@ class Classifier:
         if not (self._note_taught(lesson) and shared and self._note_early(lesson, terms)):
             return
         weight, doubt = trust.of(lesson.kind)
-        share, reach = limits(lesson, terms, margin, self._ham, self.model.weights.documents.item(0))
-        step = self.model.learn(d, margin, lesson.spam, weight * share, doubt, reach)
+        if lesson.version > 1:
+            share, reach = limits(lesson, terms, margin, self._ham, self.model.weights.documents.item(0))
+            step = self.model.learn(d, margin, lesson.spam, weight * share, doubt, reach)
+        else:  # A small state of 0.1.0 has no snapshot, so its model is whatever its lessons now teach.
+            step = self.model.learn(
+                d, margin, lesson.spam, weight, doubt, early_rate=tuning.FORMER_EARLY_RATE
+            )
         if lesson.kind is not Kind.TRAINING:
             trust.steps_today += step
 

@@ -22,7 +22,7 @@ def limits(
     if not lesson.spam:
         return 1.0, tuning.HAM_REACH
     most = tuning.SPAM_REACH
-    if lesson.kind is Kind.TRAINING and lesson.version > 1:
+    if lesson.kind is Kind.TRAINING:
         # The less ham a model knows, the more of the kinds that it has not seen would be carried along.
         most -= (most - tuning.LEAST_REACH) / (1 + learned_ham / tuning.TRAINED_HAM)
     if margin >= tuning.SURE_MARGIN:

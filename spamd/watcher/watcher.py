@@ -119,10 +119,11 @@ class StoreWatcher:
     def _job(self, key: str) -> Job:
         sync = self._syncs.get(key)
         what = f"the mailbox of {key}" if sync else self.store.name
+        in_outage = key != _TICK and (not self.state.ready or _TICK in self._failed)
         try:
             if key == _TICK:
                 self._tick()
-            elif not self.state.ready or _TICK in self._failed:
+            elif in_outage:
                 self.lost(None)
             elif sync:
                 yield from sync.keep_up(partial(self.scheduler.wake, key))
@@ -140,7 +141,7 @@ class StoreWatcher:
             elif key != _DIGESTS:
                 self.lost(None)
         else:
-            if self._failed.pop(key, None):
+            if not in_outage and self._failed.pop(key, None):
                 log.info("%s is watched again", what)
                 self.users_changed()
         if sync and (sync.polled or not sync.whole):

@@ -11,6 +11,7 @@ from spamd.envelope import Envelope
 from spamd.filter.filter import Filter
 from spamd.filter.scanner import Scanner
 from spamd.mail import isolation
+from spamd.mail.markup import HTML
 from spamd.mail.message import Message
 from spamd.settings.root import Settings
 from tests.running import ANY_PORT, eventually
@@ -124,3 +125,16 @@ def test_a_crash_costs_one_message_its_tags_in_every_way_in(faulty, tmp_path):
         left = parsers(daemon.process.pid)
         daemon.kill()
         eventually(lambda: not any(map(is_alive, left)))
+
+
+def test_threads_share_the_loops_parser_unless_their_pages_are_large():
+    def is_read_promptly():
+        with suppress(isolation.BusyError):
+            return isolation.parse([[(HTML, b"Hi", "")]], promptly=True)
+
+    with isolation.isolated():
+        eventually(is_read_promptly)
+        assert Message(page(b"Hi")).content.texts[0].split() == ["Hi"]
+        assert len(parsers()) == 1
+        assert Message(page(b"Hi", 150_000)).content.texts
+        assert len(parsers()) == 2

@@ -1,5 +1,6 @@
 import errno
 import os
+import time
 
 import pytest
 
@@ -198,3 +199,17 @@ def test_what_root_makes_belongs_to_the_owner_of_the_mailbox(tmp_path):
     os.chown(tmp_path / "ada", 5001, 5002)
     delivery(tmp_path / "{user}").deliver("ada", [MESSAGE], True)
     assert {(path.stat().st_uid, path.stat().st_gid) for path in tmp_path.rglob("*")} == {(5001, 5002)}
+
+
+def test_a_junk_folder_that_is_renamed_is_found_under_its_new_name(tmp_path, monkeypatch):
+    monkeypatch.setattr("spamd.maildir.maildir._COARSEST_TICK", 0.02)
+    single = delivery(tmp_path)
+    single.prepare()
+    for _ in range(2):
+        time.sleep(0.05)
+        single.deliver(ONLY_USER, [MESSAGE], True)
+    (tmp_path / ".Junk").rename(tmp_path / ".Spam")
+    for _ in range(2):
+        single.deliver(ONLY_USER, [MESSAGE], True)
+        time.sleep(0.05)
+    assert stored(tmp_path) == [".Spam/new"] * 4

@@ -2,6 +2,7 @@ import random
 
 import msgspec
 import pytest
+from msgspec.structs import replace
 
 from spamd.filter.filter import Filter
 from spamd.lesson import SITE, Kind
@@ -280,3 +281,24 @@ def test_what_an_erratic_user_keeps_is_no_pass_for_its_sender():
             personal=True,
         )
     assert judge(filter, mailbag.spam(99, sender="offers@deals.example"), "ann").reasons == ()
+
+
+def margin_of_trained_spam(ham_count, **changes):
+    """That of a spam, right after it has been trained on top of so much ham and one other spam."""
+    filter = Filter(Settings())
+    mail = [*((mailbag.ham(n), False) for n in range(ham_count)), (mailbag.spam(1), True), (UNLIKE, True)]
+    for raw, spam in mail:
+        document = filter.read(Message(raw))
+        filter.teach(replace(filter.lesson(document, SITE, Kind.TRAINING, spam, b""), **changes))
+    return filter.classifier.margin(document.terms)
+
+
+UNLIKE = b"From: x@zorgblat.test\nSubject: Quux wibble\n\nFrobnicate zyzzyva kumquat xylophone."
+
+
+def test_trained_spam_is_carried_only_a_short_way_while_little_ham_is_known():
+    assert 0 < margin_of_trained_spam(5) < 2.5
+
+
+def test_lessons_of_the_first_version_take_the_whole_steps_that_they_took_then():
+    assert margin_of_trained_spam(5, version=1) > 5

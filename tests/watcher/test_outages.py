@@ -358,3 +358,25 @@ def test_whatever_the_moves_and_stops_the_last_move_stands(rig, seed):
         ]
         assert said == [n % 2 == 0 for n in range(len(said))]
         assert len(said) % 2 == junked[raw]
+
+
+def test_a_mailbox_is_not_called_watched_again_while_its_store_is_down(rig, ada, monkeypatch, caplog):
+    caplog.set_level("INFO")
+    checks = []
+
+    def fail(*_):
+        checks.append(None)
+        raise OSError(errno.EIO, "the disk is gone")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("spamd.watcher.reconcile.Step.take", fail)
+        swap(ada)
+        until(lambda: "the mailbox of ada cannot be watched" in caplog.text)
+        patch.setattr("spamd.maildir.store.MaildirStore.check", fail)
+        until(lambda: caplog.text.count("cannot be watched") == 2)
+        ada.append(ham(900))
+        seen = len(checks)
+        until(lambda: len(checks) > seen + 3)
+        assert "is watched again" not in caplog.text
+    assert both(rig)
+    assert "the mailbox of ada is watched again" in caplog.text
