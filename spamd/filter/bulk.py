@@ -18,7 +18,7 @@ from spamd.terms.document import Document
 
 _MOST_MESSAGES = 64
 """More take memory, and are no faster."""
-_LARGE_BYTES = 64 * 1024
+_LARGE_BYTES = 128 * 1024
 
 
 def ends_batch(message: Message, count: int) -> bool:

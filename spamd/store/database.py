@@ -6,7 +6,7 @@ import sys
 import threading
 import time
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -132,16 +132,10 @@ class Database:
     def migrate(self, version: str) -> None:
         """Create or upgrade the tables: all or nothing, and safe when several processes try at once."""
         if self.long_lived and isinstance(self.driver, Sqlite):
-            command = [
-                sys.executable,
-                "-P",
-                "-m",
-                "spamd.store.migrations",
-                str(self.driver.in_use.parent),
-                version,
-            ]
-            if not subprocess.run(command, capture_output=True).returncode:
-                return  # After a failure it is tried again below, which tells why.
+            command = [sys.executable, "-P", "-m", "spamd.store.migrations", str(self.driver.in_use.parent)]
+            with suppress(OSError, subprocess.CalledProcessError):  # The attempt below then tells why.
+                subprocess.run([*command, version], capture_output=True, check=True)
+                return
         from spamd.store.migrations import upgrade  # Most processes never need Alembic.
 
         with self.driver.engine.begin() as connection:
