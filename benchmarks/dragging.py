@@ -112,7 +112,7 @@ def main(corpus: Path, singles: int, mass: int, overflow: bool) -> None:
             _line(f"Delivery, {1 / interval:.0f} a second", usual, f"{memory / 1e6:.0f} MB")
             for name in ways:
                 wanted, began = corrections(database) + mass, time.monotonic()
-                dragger = multiprocessing.Process(target=_drag_all, args=(clients[name],))
+                dragger = multiprocessing.get_context("fork").Process(target=_drag_all, args=(clients[name],))
                 if name == "suspended":
                     daemon.process.send_signal(signal.SIGSTOP)
                 dragger.start()

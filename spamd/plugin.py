@@ -6,7 +6,7 @@ group `spamd.plugins`, and is on while the settings have a table `[plugins.NAME]
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import ClassVar, Generic, NamedTuple, TypeVar
+from typing import ClassVar, NamedTuple
 
 from msgspec import Meta, Struct
 
@@ -57,8 +57,6 @@ __all__ = [
     "values_named",
     "with_crlf",
 ]
-
-T = TypeVar("T", bound=Table)
 
 
 class Points(Struct, frozen=True):
@@ -116,7 +114,7 @@ class Site(NamedTuple):
     dns: Dns = Dns()
 
 
-class Plugin(Generic[T]):
+class Plugin[T: Table]:
     """Hooks may be called from several threads at once. Only `check` and `consult` may wait for anything."""
 
     table: ClassVar[type[Table]] = Table

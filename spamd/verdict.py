@@ -21,10 +21,10 @@ class Verdict(Struct, frozen=True):
     def label(self) -> str:
         return label(self.spam)
 
-    def adjusted(self, reason: str, points: float) -> "Verdict":
+    def adjusted(self, reason: str, points: float) -> Verdict:
         return Verdict(self.score + points, (*self.reasons, (reason, points)))
 
-    def leaning(self, reason: str, spam: bool, reach: float) -> "Verdict":
+    def leaning(self, reason: str, spam: bool, reach: float) -> Verdict:
         """Moved toward one side by at most `reach`, and no further than is needed to be clearly there."""
         sign = 1 if spam else -1
         points = min(reach, _CLEARLY - sign * (self.score - REQUIRED))

@@ -41,7 +41,7 @@ class Labelled(NamedTuple):
     def classes(self) -> int:
         return int(self.labels.max()) + 1
 
-    def take(self, indexes: Labels) -> "Labelled":
+    def take(self, indexes: Labels) -> Labelled:
         return Labelled(self.counts[indexes], self.labels[indexes])
 
 

@@ -41,7 +41,7 @@ Question = tuple[str, str]
 Records = tuple[Any, ...]
 """Bytes for TXT, a preference and a name for MX, and otherwise text."""
 
-_resolvers: "weakref.WeakValueDictionary[Dns, Resolver]" = weakref.WeakValueDictionary()
+_resolvers: weakref.WeakValueDictionary[Dns, Resolver] = weakref.WeakValueDictionary()
 
 
 class UnansweredError(Exception):
@@ -58,11 +58,11 @@ class Resolver:
         self._probe: asyncio.Task[None] | None = None
 
     @classmethod
-    def shared(cls, settings: Dns) -> "Resolver":
+    def shared(cls, settings: Dns) -> Resolver:
         """Plugins share one cache, which outlasts a reload."""
         return _resolvers.setdefault(settings, cls(settings))
 
-    def lookups(self) -> "Lookups":
+    def lookups(self) -> Lookups:
         return Lookups(self, time.monotonic() + self.settings.seconds)
 
     def cached(self, question: Question) -> Records | None:
@@ -94,7 +94,7 @@ class Resolver:
             how = "fails for every domain" if len(self._failing) >= _FAILING_DOMAINS else ""
         except dns.exception.Timeout:
             how = f"gives no answer in {seconds:g} s"
-        except (dns.exception.DNSException, OSError):
+        except dns.exception.DNSException, OSError:
             how = "fails or refuses our queries"
         servers = ", ".join(self.settings.servers) or "the system's"
         return how and f"The DNS resolver ({servers}) {how}, so senders cannot be checked."
@@ -103,7 +103,7 @@ class Resolver:
         records: Records | None
         try:
             records, ttl = await self._query(*question, 2 * self.settings.seconds)
-        except (dns.exception.DNSException, OSError):
+        except dns.exception.DNSException, OSError:
             records, ttl = None, _FAILURE_TTL
         finally:
             del self._pending[question]
@@ -127,7 +127,7 @@ class Resolver:
         try:
             # Label by label, so that no character in a sender's name has a meaning of its own.
             absolute = dns.name.Name([*(name.encode().split(b".") if name != "." else ()), b""])
-        except (dns.exception.DNSException, UnicodeError):
+        except dns.exception.DNSException, UnicodeError:
             return (), _NEGATIVE_TTL
         try:
             answer = await self._client.resolve(absolute, kind, raise_on_no_answer=False, lifetime=seconds)
@@ -192,7 +192,7 @@ class Lookups:
             self._answers.update(zip(unknown, answers, strict=True))
 
 
-async def _watch(reference: "weakref.ref[Resolver]") -> None:
+async def _watch(reference: weakref.ref[Resolver]) -> None:
     """After a failed lookup, report whether the resolver is to blame, until it is mended or out of use."""
     while (resolver := reference()) and (trouble := await resolver.trouble()):
         troubles.report("dns", trouble)

@@ -4,7 +4,7 @@ import functools
 import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
@@ -48,10 +48,7 @@ def _last_watched(settings: Settings) -> list[str]:
     return [report.template for report in found if found[0].time - report.time < 3 * REPORT_SECONDS]
 
 
-T = TypeVar("T")
-
-
-def progress(
+def progress[T](
     items: Iterable[T], doing: str = "", total: int | None = None, unit: str = "messages"
 ) -> Iterable[T]:
     if not sys.stderr.isatty():

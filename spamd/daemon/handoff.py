@@ -82,7 +82,7 @@ class _FilterListener(Listener):
             ):
                 return None
             return named_user(mailboxes, user) if user else mailboxes.only_user or SITE
-        except (ValueError, SpamdError):
+        except ValueError, SpamdError:
             return None
 
 

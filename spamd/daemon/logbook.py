@@ -63,7 +63,7 @@ class Logbook(logging.Handler):
 
     @classmethod
     @contextmanager
-    def open(cls) -> Iterator["Logbook"]:
+    def open(cls) -> Iterator[Logbook]:
         logbook = cls()
         logging.basicConfig(handlers=[logbook], format="%(message)s", force=True)
         logging.getLogger("spamd").setLevel(logging.INFO)

@@ -74,7 +74,7 @@ async def serving(
             chores.stop()
 
 
-def _listener(way: str, state: State) -> "Listener | WebListener":
+def _listener(way: str, state: State) -> Listener | WebListener:
     if way == "web":
         from spamd.web.listener import WebListener  # aiohttp takes much memory, which workers are spared.
 

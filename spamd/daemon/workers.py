@@ -11,6 +11,7 @@ import os
 import socket
 import subprocess
 import sys
+import tempfile
 from contextlib import suppress
 
 import msgspec
@@ -36,7 +37,8 @@ class Workers:
         self._stopping = False
         self._tasks: list[asyncio.Task[None]] = []
         if settings.workers > 1:
-            self._budget = os.memfd_create("budget")
+            with tempfile.TemporaryFile() as file:  # Some builds of Python lack `os.memfd_create`.
+                self._budget = os.dup(file.fileno())
             budget.share(self._budget, 0)
 
     async def start(self) -> None:

@@ -54,10 +54,10 @@ class Keywords:
 
     def __init__(self, training: Matrix, classes: Flags, count: int = 365) -> None:
         self.columns = np.argsort(-chi(training, classes).max(axis=1), kind="stable")[:count]
-        self._holding = np.diff(training[:, self.columns].tocsc().indptr)
+        self._holding = np.diff(training[:, self.columns].tocsc().indptr).astype(np.intp)
         self._total = len(classes)
 
     def represent(self, documents: Matrix) -> Matrix:
-        kept = documents[:, self.columns]
+        kept = csr_array(documents[:, self.columns])
         kept.data = tf_idf(kept.data, self._holding[kept.indices], self._total)
         return unit_rows(kept)

@@ -6,10 +6,6 @@ Nothing waits for a timer: the loop only serves the sockets that are ready, a fe
 import asyncio
 from asyncio import Future
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Generic, TypeVar
-
-Given = TypeVar("Given")
-Made = TypeVar("Made")
 
 _TURNS = 12
 """For how many turns of the loop an item waits for others to join its batch."""
@@ -19,7 +15,7 @@ _PROBING = 16
 """One batch in this many waits for a full batch. The others wait only for the usual number of items."""
 
 
-class Batcher(Generic[Given, Made]):
+class Batcher[Given, Made]:
     def __init__(self, make: Callable[[Sequence[Given]], Awaitable[list[Made]]]) -> None:
         """`make` gives a result for each item. If it fails on a batch, it is given each item alone."""
         self._make = make

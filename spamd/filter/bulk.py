@@ -10,7 +10,7 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from itertools import chain
-from typing import Any, TypeVar
+from typing import Any
 
 from spamd.filter.filter import Filter
 from spamd.mail.message import Message
@@ -43,18 +43,15 @@ LEARNERS_WORKERS = 4
 _BATCHES_AHEAD = 32
 """For each worker. So memory does not grow with the number of messages."""
 
-Given = TypeVar("Given")
-Made = TypeVar("Made")
-
 
 @contextmanager
-def forked(
+def forked[Given, Made](
     make: Callable[[Sequence[Given]], list[Made]], given: Sequence[Given], most_workers: int = 64
 ) -> Iterator[Iterator[Made]]:
     """What `make` makes of each batch, in order. Enter this while no thread or database is open."""
     starts = range(0, len(given), _BATCH)
     work = partial(_of_batch, make, given)
-    workers = min(_cores(), most_workers, len(starts))
+    workers = min(os.process_cpu_count() or 1, most_workers, len(starts))
     if len(starts) < 3 or workers < 2:
         yield chain.from_iterable(map(work, starts))
         return
@@ -75,11 +72,7 @@ def forked(
         pool.shutdown(cancel_futures=True)
 
 
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def _of_batch(
+def _of_batch[Given, Made](
     make: Callable[[Sequence[Given]], list[Made]], given: Sequence[Given], start: int
 ) -> list[Made]:
     return make(given[start : start + _BATCH])

@@ -77,7 +77,7 @@ class Snapshot(NamedTuple):
     """The flags in a large folder as they were last listed, for a server that cannot tell what has gone."""
 
     cursor: Cursor
-    uids: "array[int]"
+    uids: array[int]
     flags: bytes
 
 
@@ -153,7 +153,7 @@ def _marked(connection: Connection) -> list[int]:
     keys = [it[1:].upper() if it.startswith("\\") else f"KEYWORD {it}" for it in FLAGS if it != "\\seen"]
     try:
         return connection.search("OR " * (len(keys) - 1) + " ".join(keys))
-    except (ConnectionError, TimeoutError):
+    except ConnectionError, TimeoutError:
         raise
     except OSError:  # A server that has no keywords.
         return connection.search("OR OR ANSWERED FLAGGED DELETED")

@@ -26,7 +26,7 @@ def spans(size: int, structure: Any, limit: int) -> list[range]:
     end = min(size, limit, MAX_HEADER_BYTES + MAX_BODY_BYTES)
     try:
         parts = [(int(part[6]), bool(_MAY_BE_READ.search(str(part)))) for part in _parts(structure)]
-    except (TypeError, ValueError, IndexError, RecursionError):
+    except TypeError, ValueError, IndexError, RecursionError:
         parts = []
     slack = size - sum(length for length, _ in parts)
     found: list[range] = []

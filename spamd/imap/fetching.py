@@ -102,7 +102,7 @@ def _unless_outage() -> Iterator[None]:
     """Passes over a refusal or a hang-up, which may be one message's fault."""
     try:
         yield
-    except (TimeoutError, ConnectionRefusedError, FileNotFoundError):
+    except TimeoutError, ConnectionRefusedError, FileNotFoundError:
         raise
     except OSError:
         pass

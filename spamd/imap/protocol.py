@@ -50,7 +50,7 @@ def body_in(items: Items, start: int = 0) -> bytes:
 def received_in(items: Items) -> float:
     try:
         return float(parse_to_datetime(items[b"INTERNALDATE"], normalise=False).timestamp())
-    except (ValueError, OverflowError, AttributeError):
+    except ValueError, OverflowError, AttributeError:
         return 0.0
 
 

@@ -29,7 +29,7 @@ class Push:
         """Whether there is news. OSError if the connection is of no more use."""
         try:
             received = self.connection.socket.recv(65536)
-        except (BlockingIOError, ssl.SSLWantReadError):
+        except BlockingIOError, ssl.SSLWantReadError:
             return False
         *lines, rest = (self._rest + received).split(b"\n")
         self._rest, news = rest[:200], False

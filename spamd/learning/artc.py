@@ -35,7 +35,7 @@ class ArtC:
                 winner = int(self.sizes.argmin())
                 self.prototypes.add(winner, 1.0)
         self.sizes[winner] += 1
-        self._labelled[winner] += labels
+        self._labelled[winner] += np.asarray(labels, float)
         if self.sizes.all():
             self._merge_nearest()
 

@@ -64,7 +64,7 @@ class GradedThreeLM:
 
     def margin(self, d: Vector) -> float:
         rows, values = self.threelm.vectors.rows(d.slots), self.weights.weigh(d)
-        along: float = sum(map(mul, values.dot(rows).tolist(), self._to_margin()))
+        along: float = sum(map(mul, values.dot(rows).tolist(), self._to_margin(), strict=True))
         return along / (math.sqrt(values.dot(values)) or 1.0)
 
     def contributions(self, d: Vector) -> NDArray[np.float64]:

@@ -11,7 +11,7 @@ class Vector(Struct, frozen=True):
     slots: NDArray[np.intp]
     values: NDArray[np.float32]
 
-    def unit(self) -> "Vector":
+    def unit(self) -> Vector:
         """The same direction with length 1. An empty vector stays empty."""
         length = float(self.values @ self.values) ** 0.5
         return Vector(self.slots, self.values / np.float32(length or 1))

@@ -87,7 +87,7 @@ def _codec(charset: str) -> str:
     try:
         name = codecs.lookup(label).name
         b"a".decode(name, "replace")
-    except (LookupError, ValueError):
+    except LookupError, ValueError:
         return ""
     return "" if name in _NOT_CHARSETS else _WIDER.get(name, name)
 

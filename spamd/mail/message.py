@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Hashable, Iterable
+from functools import cached_property
 from typing import Any
 
 from spamd.envelope import Envelope
@@ -9,7 +10,6 @@ from spamd.mail.charsets import MAX_FIELD_BYTES, decode_header
 from spamd.mail.content import Content, read_contents
 from spamd.mail.digests import body_digest
 from spamd.mail.header import body_fields, has_cr_line_ends, read_fields
-from spamd.mail.lazy import lazy
 from spamd.mail.mime import Structure
 
 _MOST_OF_A_NAME = 100
@@ -50,16 +50,16 @@ class Message:
         """Of all the fields of this lower-case name, as they came."""
         return [value for found, value in self.fields if found == name] if name in self.first else []
 
-    @lazy
+    @cached_property
     def subject(self) -> str:
         return self.header("subject")
 
-    @lazy
+    @cached_property
     def author(self) -> str:
         """From, as text."""
         return self.header("from")
 
-    @lazy
+    @cached_property
     def sender(self) -> str:
         """The address in From, in lower case, or ""."""
         value = visible = self.first.get(b"from", b"")
@@ -74,7 +74,7 @@ class Message:
                 return str(found[0][-400:], "utf-8", "replace").lower()
         return ""
 
-    @lazy
+    @cached_property
     def sender_name(self) -> str:
         """The display name in From, or the comment that stands for one, or ""."""
         text = self.author
@@ -84,12 +84,12 @@ class Message:
         name = name.strip()
         return name[1:-1].replace('\\"', '"').strip() if name[:1] == name[-1:] == '"' else name
 
-    @lazy
+    @cached_property
     def body_digest(self) -> bytes:
         """Of the start of the body alone, which outlasts a subject tag and the fields that Postfix adds."""
         return body_digest(self.raw, self.body_start)
 
-    @lazy
+    @cached_property
     def structure(self) -> Structure:
         raw, start = self.raw, self.body_start
         if raw.startswith((b"\n", b"\r\n"), start):
@@ -97,7 +97,7 @@ class Message:
         late, start = ({}, start) if raw.startswith(b"--", start) else body_fields(raw, start)
         return Structure(late | self.first, raw, start)
 
-    @lazy
+    @cached_property
     def content(self) -> Content:
         """Raises ParserError if the parser of its markup crashes or overruns."""
         read_bodies([self])
@@ -108,7 +108,7 @@ class Message:
             return decode_header(value)
         return decode_header(value, self._charset)
 
-    @lazy
+    @cached_property
     def _charset(self) -> str:
         return next((it.charset for it in self.structure.parts if it.shown and it.charset), "")
 

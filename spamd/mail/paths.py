@@ -22,7 +22,7 @@ class Skipped(NamedTuple):
     name: str
     reason: str
 
-    def messages(self, bare_text: bool = False) -> "list[tuple[str, bytes] | Skipped]":
+    def messages(self, bare_text: bool = False) -> list[tuple[str, bytes] | Skipped]:
         return [self]
 
 

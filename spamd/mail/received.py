@@ -180,7 +180,7 @@ def _packed(text: str) -> bytes:
     """An IP address, or b"". `ipaddress` takes twenty times as long, and this is done for every message."""
     try:
         return inet_pton(AF_INET6 if ":" in text else AF_INET, text).removeprefix(_IPV4_IN_IPV6)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return b""
 
 

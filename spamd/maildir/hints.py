@@ -27,7 +27,7 @@ class Hints:
     """There is more among them than deliveries."""
     to_hold: list[Copy] = field(default_factory=list)
 
-    def add(self, copy: Copy, event: "Event") -> None:
+    def add(self, copy: Copy, event: Event) -> None:
         self.names.append(copy)
         if event.is_delete:
             self.left.add(copy)

@@ -10,7 +10,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from watchdog.observers.inotify_c import InotifyEvent as Event
@@ -18,11 +18,9 @@ if TYPE_CHECKING:
 
 __all__ = ["Event", "Inotify"]
 
-Tag = TypeVar("Tag")
 
-
-class Inotify(Generic[Tag]):
-    def __init__(self, handle: Callable[[Tag, "Event"], None], lost: Callable[[], None]) -> None:
+class Inotify[Tag]:
+    def __init__(self, handle: Callable[[Tag, Event], None], lost: Callable[[], None]) -> None:
         self._handle = handle
         self.on_events_lost = lost
         self._reader: InotifyFD | None = None
@@ -65,7 +63,7 @@ class Inotify(Generic[Tag]):
                 self._reader.join()
             self._reader, self._watches = None, {}
 
-    def on_event(self, event: "Event") -> None:
+    def on_event(self, event: Event) -> None:
         if watch := self._watches.get(event.wd):
             self._handle(watch[0], event)
 

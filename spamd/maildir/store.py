@@ -199,7 +199,7 @@ class MaildirStore(MailStore):
             return isinstance(error, ABSENT)
         return True
 
-    def _on_event(self, directory: _Directory, event: "Event") -> None:
+    def _on_event(self, directory: _Directory, event: Event) -> None:
         (user, folder, holder), name = directory, os.fsdecode(event.name)
         if not self._subscriber or (name and bool(holder) == event.is_directory):
             return

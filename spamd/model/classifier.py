@@ -140,7 +140,7 @@ class Classifier:
         return snapshot.write(head, self.model.arrays())
 
     @classmethod
-    def load(cls, pieces: Iterable[Iterable[bytes]]) -> "Classifier":
+    def load(cls, pieces: Iterable[Iterable[bytes]]) -> Classifier:
         """From what `dump` gave, each piece in any number of parts. Raises ValueError if they do not fit."""
         self = cls()
         head = snapshot.read(iter(pieces), self.model.arrays())

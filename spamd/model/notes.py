@@ -52,7 +52,7 @@ class Notes:
         return msgspec.msgpack.encode({user: kept.dump() for user, kept in self._by_user.items()})
 
     @classmethod
-    def load(cls, dumped: bytes) -> "Notes":
+    def load(cls, dumped: bytes) -> Notes:
         notes = cls()
         by_user = msgspec.msgpack.decode(dumped, type=dict[str, bytes])
         notes._by_user = {user: Ring(_SIZE, MOST_NOTES, kept) for user, kept in by_user.items()}

@@ -98,11 +98,11 @@ class Overrides:
         """The identity and the signature of each of the latest corrections to spam."""
         return [(bytes(row["identity"]), row["signature"].tobytes()) for row in self._rows if row["spam"]]
 
-    def after(self, earlier: "Overrides") -> "Overrides":
+    def after(self, earlier: Overrides) -> Overrides:
         """These corrections and some earlier ones together."""
         for entry in (*self._ham, *self._spam):
             earlier._discard_copy(entry[:8])
-        ham, spam, rows = map(bytes.__add__, earlier.dump(), self.dump())
+        ham, spam, rows = map(bytes.__add__, earlier.dump(), self.dump(), strict=True)
         return Overrides(ham, spam, rows[-MOST_ROWS * _ROW.itemsize :])
 
     def forget(self, identity: bytes) -> None:

@@ -4,12 +4,11 @@ import asyncio
 import ipaddress
 import logging
 import socket
-import sys
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any, Protocol, TypeVar
+from typing import Protocol
 
 from spamd.filter.scanner import Scanner
 from spamd.mail.cutting import PIECE_BYTES
@@ -17,7 +16,6 @@ from spamd.settings.network import Network
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T")
 
 REFUSAL = "550 5.7.1 This message was judged to be spam"
 
@@ -25,8 +23,6 @@ STOP_SECONDS = 25.0
 """How long open transactions get to finish. Those cut off were never acknowledged, so they are sent again."""
 
 _COMPLAINT_SECONDS = 60.0
-# From Python 3.13 on, closing a server removes its socket file, which systemd or another worker may own.
-_KEEP_FILE: dict[str, Any] = {"cleanup_socket": False} if sys.version_info >= (3, 13) else {}
 
 
 class Admitted(Protocol):
@@ -42,7 +38,7 @@ class Admitted(Protocol):
         """Close the connection now, or else once its transaction ends and it sees `Listener.stopping`."""
 
 
-async def in_bulk(size: int, work: Callable[..., T], *arguments: object) -> T:
+async def in_bulk[T](size: int, work: Callable[..., T], *arguments: object) -> T:
     """`work(*arguments)`, in a thread if it is about more than a few pieces' worth of bytes."""
     if size <= 8 * PIECE_BYTES:
         return work(*arguments)
@@ -94,8 +90,9 @@ class Listener(ABC):
         """Serve on a socket that is already listening. Call it once for each."""
         loop = asyncio.get_running_loop()
         if sock.family == socket.AF_UNIX:
+            # The socket file stays when the server closes, since systemd or another worker may own it.
             server = loop.create_unix_server(
-                self.connection, sock=sock, backlog=socket.SOMAXCONN, **_KEEP_FILE
+                self.connection, sock=sock, backlog=socket.SOMAXCONN, cleanup_socket=False
             )
         else:
             server = loop.create_server(self.connection, sock=sock, backlog=socket.SOMAXCONN)

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from msgspec import Struct
 
 from spamd.filter.bulk import LEARNERS_WORKERS, forked, read_batches
 from spamd.filter.filter import Filter
-from spamd.mail.lazy import lazy
 from spamd.mail.message import Message
 from spamd.replay.corpus import Corpus
 from spamd.terms import channels
@@ -28,8 +27,8 @@ class _ReadElsewhere(Document):
         self.terms = channels.unpack(reading.terms)
         vars(self).update(reading.facts)
 
-    @lazy
-    def message(self) -> Message:
+    @cached_property
+    def message(self) -> Message:  # type: ignore[override]
         """Only plugins and the compared models ask for it."""
         return Message(self._corpus.read(self._name))
 

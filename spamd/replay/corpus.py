@@ -124,6 +124,6 @@ def _received(message: Message) -> float:
         try:
             if parsed := parsedate_tz(date):
                 return mktime_tz(parsed)
-        except (ValueError, OverflowError):
+        except ValueError, OverflowError:
             continue
     return 0.0

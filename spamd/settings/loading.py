@@ -4,7 +4,7 @@ import difflib
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar, get_args, get_origin
+from typing import Any, get_args, get_origin
 
 import msgspec
 from msgspec import inspect
@@ -12,8 +12,6 @@ from msgspec import inspect
 from spamd.errors import SpamdError
 from spamd.settings.places import usual_file
 from spamd.settings.root import Settings
-
-T = TypeVar("T", bound=msgspec.Struct)
 
 
 def load(path: Path | None = None, flags: Mapping[str, Any] | None = None) -> Settings:
@@ -24,7 +22,7 @@ def load(path: Path | None = None, flags: Mapping[str, Any] | None = None) -> Se
     return validate(values, Settings)
 
 
-def validate(values: Mapping[str, Any], table: type[T], prefix: str = "") -> T:
+def validate[T: msgspec.Struct](values: Mapping[str, Any], table: type[T], prefix: str = "") -> T:
     """`values` as a `table`. Errors name the setting, after `prefix`."""
     try:
         return msgspec.convert(values, table)

@@ -37,7 +37,7 @@ def _bundled(name: str) -> object:
     return getattr(import_module(f"spamd_plugins.{name}"), name.capitalize())
 
 
-def _installed() -> dict[str, "EntryPoint"]:
+def _installed() -> dict[str, EntryPoint]:
     from importlib.metadata import entry_points  # Slow to import.
 
     return {entry.name: entry for entry in entry_points(group="spamd.plugins")}

@@ -41,7 +41,7 @@ class SmtpListener(Listener):
         super().__init__(scanner, "lmtp" if lmtp else "smtp")
         self._set_up()
 
-    def connection(self) -> "SmtpSession":
+    def connection(self) -> SmtpSession:
         self.follow_settings()
         return SmtpSession(self)
 

@@ -30,7 +30,7 @@ class Local:
         self._delivery = Delivery(mailboxes, folders)
         self._delivery.prepare()
 
-    def begin(self, origin: MailFrom) -> "_LocalTransfer":
+    def begin(self, origin: MailFrom) -> _LocalTransfer:
         return _LocalTransfer(self._delivery, origin)
 
     async def takes_dsn(self) -> bool:

@@ -59,7 +59,7 @@ class Relay:
         self._probe: asyncio.Task[None] | None = None
         self._closed = False
 
-    def begin(self, origin: MailFrom) -> "_RelayTransfer":
+    def begin(self, origin: MailFrom) -> _RelayTransfer:
         return _RelayTransfer(self, origin)
 
     async def takes_dsn(self) -> bool:

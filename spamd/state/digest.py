@@ -54,7 +54,7 @@ def send(state: State, user: str, deliver: Callable[[bytes], None], now: float) 
     if digests.claim(database, user, day, now, identity(Message(raw)) if raw else None) and raw:
         try:
             deliver(raw)
-        except (TimeoutError, ConnectionResetError, ConnectionAbortedError):
+        except TimeoutError, ConnectionResetError, ConnectionAbortedError:
             raise  # It may have been stored.
         except OSError:
             digests.release(database, user, day)

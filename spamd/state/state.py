@@ -100,7 +100,7 @@ class State:
 
     @classmethod
     @contextmanager
-    def open(cls, settings: Settings) -> Iterator["State"]:
+    def open(cls, settings: Settings) -> Iterator[State]:
         """The state as it now is, for a command. If there is none, none is made until a lesson is taught."""
         state = cls(settings)
         with state.database:

@@ -3,7 +3,7 @@
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -19,8 +19,6 @@ from spamd.state.state import State
 from spamd.store import journal
 from spamd.terms.document import Document
 
-T = TypeVar("T")
-
 
 class ForwardedReport(NamedTuple):
     """The lesson of a message that seems only to forward another."""
@@ -31,7 +29,7 @@ class ForwardedReport(NamedTuple):
 Made = Lesson | ForwardedReport | Skipped
 
 
-def interleave(ham: Sequence[T], spam: Sequence[T]) -> list[tuple[T, bool]]:
+def interleave[T](ham: Sequence[T], spam: Sequence[T]) -> list[tuple[T, bool]]:
     """Each class in its own order, spread evenly through the other."""
     placed = [
         ((n + 0.5) / len(sources), label, source)

@@ -4,7 +4,7 @@ import re
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from spamd.errors import SpamdError
 from spamd.mail.digests import digest
@@ -16,8 +16,6 @@ from spamd.store import journal, snapshots, undos, users
 from spamd.store.database import Database
 from spamd.store.journal import Journal, LessonRow, SiteRow, locked, read_site
 from spamd.store.tallies import TEACHING
-
-T = TypeVar("T")
 
 
 class Undone(NamedTuple):
@@ -149,7 +147,7 @@ def _site(database: Database) -> SiteRow:
     return site
 
 
-def _rewrite(
+def _rewrite[T](
     state: State,
     find: Callable[[SiteRow], list[LessonRow]],
     change: Callable[[Journal, list[LessonRow]], T],

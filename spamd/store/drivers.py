@@ -88,7 +88,7 @@ class Sqlite:
             with suppress(FileExistsError):  # Another process was first.
                 os.link(draft, self.path)
 
-    def replace_with(self, other: "Sqlite") -> Path | None:
+    def replace_with(self, other: Sqlite) -> Path | None:
         """Put a copy of another state in the place of this one. Returns where the old file is kept."""
         aside = Path(f"{self.path}.damaged-{time.strftime('%Y%m%d-%H%M%S')}")
         with self._draft() as draft:
@@ -147,7 +147,7 @@ class Sqlite:
                 options, pragmas = "mode=ro&vfs=unix-none", ["locking_mode = EXCLUSIVE"]
         uri = f"{self.in_use.as_uri()}?{options}"
         connection = sqlite3.connect(
-            uri, WAIT_SECONDS, uri=True, isolation_level="IMMEDIATE", check_same_thread=False
+            uri, timeout=WAIT_SECONDS, uri=True, isolation_level="IMMEDIATE", check_same_thread=False
         )
         for pragma in pragmas:
             connection.execute(f"PRAGMA {pragma}")

@@ -58,7 +58,7 @@ class MailboxRow(msgspec.Struct, rename={"stores": "templates", "bootstrapped": 
     """When tagged spam was last seen to arrive in the Inbox."""
     missing: float | None = None
 
-    def silenced(self) -> "MailboxRow":
+    def silenced(self) -> MailboxRow:
         """The row of a new mailbox whose mail is to be recorded, and to teach nothing."""
         return msgspec.structs.replace(self, resync=True, bootstrapped=1, taught_sent=True)
 

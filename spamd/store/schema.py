@@ -6,7 +6,7 @@ from functools import cache
 from importlib import import_module
 from itertools import chain
 from operator import eq
-from typing import TypeVar, cast
+from typing import cast
 
 from sqlalchemy import BigInteger, Connection, Integer, MetaData, Table
 from sqlalchemy.dialects.sqlite import Insert
@@ -19,12 +19,11 @@ ROWS_A_STATEMENT = 32
 """SQLite's driver keeps a compiled statement for each number of rows up to this."""
 _MOST_VALUES = 500
 
-T = TypeVar("T")
 Row = tuple[object, ...]
 """A value for each column, in order, of a type that the drivers take as it is."""
 
 
-def in_batches(values: Sequence[T]) -> Iterator[Sequence[T]]:
+def in_batches[T](values: Sequence[T]) -> Iterator[Sequence[T]]:
     """As many at a time as one statement should name."""
     return (values[start : start + _MOST_VALUES] for start in range(0, len(values), _MOST_VALUES))
 
@@ -44,7 +43,7 @@ def delete_rows(connection: Connection, table: Table, keys: Iterable[Row]) -> No
     for *start, end in keys:
         by_start[*start].append(end)
     for values, ends in by_start.items():
-        alike = table.delete().where(*map(eq, leading, values))
+        alike = table.delete().where(*map(eq, leading, values, strict=True))
         for some in in_batches(ends):
             connection.execute(alike.where(last.in_(some)))
 

@@ -101,7 +101,7 @@ def span(terms: Terms, name: str) -> slice:
 def vector(terms: Terms) -> Vector:
     """The terms, scaled so that a long channel does not drown a short one."""
     edges = terms.searchsorted(_EDGES).tolist()
-    counts = list(map(sub, edges[1:], edges))
+    counts = list(map(sub, edges[1:], edges, strict=False))
     values = [weight / sqrt(n + SHORT_CHANNEL) for weight, n in zip(_WEIGHTS, counts, strict=True)]
     return Vector(terms, np.array(values, np.float32).repeat(counts))
 

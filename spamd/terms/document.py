@@ -1,10 +1,10 @@
 """A message as the filter has read it."""
 
+from functools import cached_property
 from typing import Any
 
 from spamd.mail.digests import IDENTITY_BYTES, UNSTABLE, digest
 from spamd.mail.identity import identity
-from spamd.mail.lazy import lazy
 from spamd.mail.message import Message
 from spamd.mail.printable import printable
 from spamd.terms.channels import Terms
@@ -50,38 +50,38 @@ class Document:
         """All but the message, its terms and their sources, as plain data for another process."""
         return {name: getattr(self, name) for name in _FACTS}
 
-    @lazy
+    @cached_property
     def subject(self) -> str:
         return printable(self.message.subject, 200)
 
-    @lazy
+    @cached_property
     def identity(self) -> bytes:
         return identity(self.message)
 
-    @lazy
+    @cached_property
     def sender(self) -> bytes:
         """Stands for the From address; empty if there is none."""
         address = self.message.sender
         return digest(address.encode())[:8] if address else b""
 
-    @lazy
+    @cached_property
     def source(self) -> str:
         """The list that it came through, or else its sender."""
         return self.message.header("list-id") or self.message.sender
 
-    @lazy
+    @cached_property
     def origin(self) -> bytes:
         """Stands for the real sender, so that a forgery has another."""
         return digest(
             b"origin", origin(self.message, self.proven, self.sources.route).encode(errors="replace")
         )[:8]
 
-    @lazy
+    @cached_property
     def content(self) -> bytes:
         """Equal for exact copies, even those sent anew: the same sender, addressee, subject and body."""
         return self._copy_digest(_COPY_BYTES, IDENTITY_BYTES * 3 // 4)
 
-    @lazy
+    @cached_property
     def former_content(self) -> bytes:
         """The same as version 0.1.0 stored it, from only the start of the body."""
         short = len(self.message.raw) - self.message.body_start <= _FORMER_COPY_BYTES

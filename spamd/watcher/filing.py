@@ -9,7 +9,6 @@ import logging
 import time
 from collections.abc import Collection, Mapping
 from functools import cache
-from typing import TypeVar
 
 from spamd.campaigns.clusters import cluster
 from spamd.feedback.arrival import NEW_SECONDS
@@ -49,7 +48,7 @@ def file_spam(box: OpenMailbox, sources: Collection[tuple[CopyRow, Copy | None]]
                     step.conclude_filing(source, moved)
                 elif junk:
                     unseen.add(source.delivery)  # Its mark stays until the new copy is seen.
-    except (ConnectionError, TimeoutError):
+    except ConnectionError, TimeoutError:
         raise
     except OSError as error:
         _warn_once(box.user, error.strerror)
@@ -94,9 +93,6 @@ def _warn_once(user: str, reason: str | None) -> None:
     )
 
 
-T = TypeVar("T")
-
-
 def is_suspect(filter: Filter, document: Document, user: str) -> bool:
     """Whether the filter now calls it spam. Senders whom the user reads are spared: phishing apes them."""
     # A mailing list's header and footer make unrelated posts alike. RFC 2369 3.4 has the field.
@@ -104,7 +100,7 @@ def is_suspect(filter: Filter, document: Document, user: str) -> bool:
     return not posted and filter.judge(document, user).spam and not filter.reads_sender(document, user)
 
 
-def followers(dragged: Document, suspects: Mapping[T, Document]) -> list[T]:
+def followers[T](dragged: Document, suspects: Mapping[T, Document]) -> list[T]:
     """The keys of those that are of the dragged one's campaign."""
     campaigns, keys = cluster([sketch(it.terms) for it in (dragged, *suspects.values())]), list(suspects)
     return [keys[n - 1] for first, *others in campaigns if first == 0 for n in others]

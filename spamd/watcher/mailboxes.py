@@ -67,7 +67,7 @@ def skipping_unreadable() -> Iterator[None]:
     """One message that cannot be read holds up no other. An outage of the store ends the work in hand."""
     try:
         yield
-    except (ConnectionError, TimeoutError):
+    except ConnectionError, TimeoutError:
         raise
     except OSError:
         pass

@@ -163,7 +163,7 @@ def _judge(box: OpenMailbox, seen: Sighting) -> bool | None:
         try:
             [[action]] = complete(box.state.scanner.judge([mail]))
             return action.verdict.spam if action.verdict else None
-        except (NoModelError, StoreError):
+        except NoModelError, StoreError:
             raise
         except Exception as error:
             reason = printable(repr(error), 200)

@@ -141,7 +141,7 @@ class StoreWatcher:
             elif key != _DIGESTS:
                 self.lost(None)
         else:
-            if not in_outage and self._failed.pop(key, None):
+            if not in_outage and self._failed.pop(key, ""):
                 log.info("%s is watched again", what)
                 self.users_changed()
         if sync and (sync.polled or not sync.whole):

@@ -7,7 +7,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Literal
 
 import msgspec
 from aiohttp import web
@@ -37,9 +37,6 @@ CLUES = 10
 HEALTH_SECONDS = 5.0
 CAMPAIGN_SECONDS = 60.0
 """Grouping takes seconds of CPU, so an answer is kept this long."""
-
-T = TypeVar("T")
-Q = TypeVar("Q", bound=Table)
 
 
 Time = Annotated[float, Meta(ge=0, le=1e12)]
@@ -123,7 +120,7 @@ class Api:
         for threads in (self._threads, self._checking):
             threads.shutdown(wait=False, cancel_futures=True)
 
-    async def in_thread(self, work: Callable[..., T], *arguments: object) -> T:
+    async def in_thread[T](self, work: Callable[..., T], *arguments: object) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._threads, work, *arguments)
 
     async def judge(self, request: web.Request) -> Json:
@@ -219,7 +216,7 @@ class Api:
         return correct(self.state, self.state.filter.read(Message(raw)), user, spam)
 
 
-def _query(request: web.Request, shape: type[Q]) -> Q:
+def _query[Q: Table](request: web.Request, shape: type[Q]) -> Q:
     known = {field.name: field for field in msgspec.structs.fields(shape)}
     for name in request.query.keys() - known.keys():
         raise SpamdError(f'unknown parameter "{name}"{nearest(name, known)}')

@@ -104,7 +104,7 @@ class WebListener:
             return _error(503, str(error))
         except SpamdError as error:
             return _error(400, str(error))
-        except (TimeoutError, ConnectionError, web.RequestPayloadError):
+        except TimeoutError, ConnectionError, web.RequestPayloadError:
             return _error(400, "the body of the request did not arrive whole")
         except Exception as error:
             log.error("web: %s failed: %s", printable(request.path, 50), printable(repr(error), 200))

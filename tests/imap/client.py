@@ -12,7 +12,7 @@ _domains = itertools.count()
 
 @dataclass(frozen=True)
 class Stored:
-    client: "ImapClient" = field(compare=False)
+    client: ImapClient = field(compare=False)
     folder: str
     uid: int
 
@@ -121,5 +121,5 @@ class ImapMail:
 
     def close(self):
         for client in self._clients.values():
-            client.imap._imap.file.close()
+            client.imap._imap._file.close()
             client.imap.socket().close()

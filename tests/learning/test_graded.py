@@ -38,7 +38,7 @@ def test_a_known_document_changes_nothing():
     chance, model = taught()
     before = [array.copy() for array in model.arrays()]
     assert model.learn(document(chance, 1), KNOWN_MARGIN, True, 1.0, 0.0) == 0
-    assert all(map(np.array_equal, before, model.arrays()))
+    assert all(map(np.array_equal, before, model.arrays(), strict=True))
 
 
 def test_doubt_softens_a_contradiction_of_a_sure_model():

@@ -1,5 +1,6 @@
 import pytest
 
+from spamd.lesson import Kind
 from spamd.mail.message import Message
 from spamd.model.classifier import Classifier
 from tests import mailbag, trained
@@ -24,6 +25,8 @@ def from_(sender, n=1):
 def filter():
     plugins = {"correspondents": {}, "lists": {"block": ["example.com"]}, **AUTHENTICATION}
     filter = trained.trained_filter(maildir=TREE, plugins=plugins)
+    for n in range(100, 110):  # So that the model is sure, even of spam that claims to be a reply.
+        trained.teach(filter, mailbag.spam(n), True, kind=Kind.CONFIRMATION)
     send(filter)
     return filter
 

@@ -1,6 +1,7 @@
 """docs/setup-desktop.md, with Dovecot as the provider."""
 
 import subprocess
+import time
 
 import pytest
 
@@ -33,6 +34,8 @@ def test_with_mbsync_a_drag_on_another_device_sends_the_next_copy_to_junk_everyw
     with provider.login("sync") as phone:
         sync()
         with Daemon(tmp_path, **manual.settings("desktop", "mbsync", places)) as daemon:
+            # Arrival dates are whole seconds, and mail from before the first start is not judged.
+            time.sleep(1)
             phone.imap.append("INBOX", None, None, crlf(first))
             sync()
             daemon.await_log("verdict=ham")

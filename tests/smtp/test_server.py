@@ -1,6 +1,5 @@
 """What spamd.smtp.server assumes of aiosmtpd. After an upgrade of that library, these fail first."""
 
-import asyncio
 import inspect
 
 import pytest
@@ -44,7 +43,7 @@ def client():
 def test_each_private_method_that_we_replace_exists_and_is_used(name):
     theirs, ours = getattr(smtp.SMTP, name), getattr(SmtpServer, name)
     assert list(inspect.signature(theirs).parameters) == list(inspect.signature(ours).parameters)
-    assert asyncio.iscoroutinefunction(theirs) == asyncio.iscoroutinefunction(ours)
+    assert inspect.iscoroutinefunction(theirs) == inspect.iscoroutinefunction(ours)
     assert f"self.{name}" in inspect.getsource(smtp.SMTP)
 
 

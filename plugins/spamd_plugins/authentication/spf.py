@@ -75,5 +75,5 @@ async def check_spf(client: str, mail_from: str, helo: str, lookups: Lookups) ->
             return Result("spf", query.check()[0], domain)
         except _UnknownError as unknown:
             await lookups.fetch(*unknown.questions)
-        except (ValueError, LookupError, AssertionError):  # pyspf raises these on some malformed records.
+        except ValueError, LookupError, AssertionError:  # pyspf raises these on some malformed records.
             return Result("spf", "permerror", domain)

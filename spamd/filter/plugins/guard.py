@@ -7,7 +7,7 @@ Reading that takes a system call, so it is done only at first, and after a call 
 import logging
 import time
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from spamd.mail.printable import printable
 from spamd.plugin import Plugin
@@ -21,8 +21,6 @@ FORGIVEN = 0.02
 STALL_SECONDS = 1.0
 _WATCHED_CALLS = 500
 
-R = TypeVar("R")
-
 
 class Guard:
     def __init__(self, name: str, plugin: Plugin[Any]) -> None:
@@ -33,7 +31,7 @@ class Guard:
         self._watched = _WATCHED_CALLS
         """For how many more calls its CPU time is read."""
 
-    def call(self, hook: Callable[[Plugin[Any]], R]) -> R | None:
+    def call[R](self, hook: Callable[[Plugin[Any]], R]) -> R | None:
         """What `hook` makes of the plugin; None if that fails, or the plugin is off."""
         if not self.on:
             return None

@@ -15,20 +15,19 @@ import threading
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextvars import ContextVar
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from spamd.filter.plugins.guard import Guard
 from spamd.plugin import Plugin
 
 log = logging.getLogger(__name__)
 
-R = TypeVar("R")
 
 _starting = threading.Lock()
 _blocking = ContextVar("blocking", default=False)
 
 
-def complete(work: Coroutine[Any, Any, R]) -> R:
+def complete[R](work: Coroutine[Any, Any, R]) -> R:
     """Run a coroutine that awaits nothing but an `Inquiry`, in this thread and with no event loop."""
     token = _blocking.set(True)
     try:
@@ -41,7 +40,7 @@ def complete(work: Coroutine[Any, Any, R]) -> R:
     raise RuntimeError("this work needs an event loop")
 
 
-class Inquiry(Generic[R]):
+class Inquiry[R]:
     """One question, put to several plugins as soon as it is made."""
 
     def __init__(self, guards: Sequence[Guard], ask: Callable[[Plugin[Any]], Awaitable[R | None]]) -> None:
@@ -65,7 +64,7 @@ class Inquiry(Generic[R]):
         return [answer for future in self._asked.values() if (answer := future.result()) is not None]
 
 
-def _begin(work: Coroutine[Any, Any, R], eager: bool) -> concurrent.futures.Future[R]:
+def _begin[R](work: Coroutine[Any, Any, R], eager: bool) -> concurrent.futures.Future[R]:
     """Handing work to another thread and back costs 0.3 ms, which eager work saves unless it has to wait."""
     if eager:
         try:
@@ -79,7 +78,7 @@ def _begin(work: Coroutine[Any, Any, R], eager: bool) -> concurrent.futures.Futu
     return asyncio.run_coroutine_threadsafe(work, loop)
 
 
-async def _ask(guard: Guard, ask: Callable[[Plugin[Any]], Awaitable[R | None]]) -> R | None:
+async def _ask[R](guard: Guard, ask: Callable[[Plugin[Any]], Awaitable[R | None]]) -> R | None:
     try:
         return await ask(guard.plugin)
     except (Exception, SystemExit) as error:
