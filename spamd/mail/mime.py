@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
 
+import stringzilla as sz
 from msgspec import Struct
 
 from spamd.mail.charsets import MAX_FIELD_BYTES, decode, decode_header
@@ -137,7 +138,7 @@ class Structure:
         end = min(multipart.end, at + self._affordable(1))
         self._work -= end - at
         while at < end and self._count < MAX_PARTS:
-            found = raw.find(delimiter, at, min(end, at + PIECE_BYTES + len(delimiter)))
+            found = sz.find(raw, delimiter, at, min(end, at + PIECE_BYTES + len(delimiter)))
             if found < 0:
                 at += PIECE_BYTES
             elif after := _AFTER_BOUNDARY.match(raw, found + len(delimiter), end):

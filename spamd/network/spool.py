@@ -9,6 +9,7 @@ for good.
 import asyncio
 import fcntl
 import logging
+import mmap
 import os
 import shutil
 import struct
@@ -194,9 +195,13 @@ class Spool:
 
 
 def _load(file: IO[bytes], top: bytes) -> bytes:
+    """The file is mapped, so that the message is copied only once."""
     with file:
-        file.seek(0)
-        return top + file.read()
+        file.flush()
+        if not file.tell():
+            return top
+        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as mapped:
+            return b"".join((top, mapped))
 
 
 @lru_cache(maxsize=1)

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 from spamd.filter.scanner import Judged
-from spamd.imap.store import ImapStore
 from spamd.maildir.store import MaildirStore
 from spamd.mailstore.mailboxes import named_user
 from spamd.mailstore.store import MailStore
@@ -21,7 +20,9 @@ def mail_stores(state: State) -> list[MailStore]:
     return stores
 
 
-def _imap_store(state: State, entry: Imap) -> ImapStore:
+def _imap_store(state: State, entry: Imap) -> MailStore:
+    from spamd.imap.store import ImapStore  # A site with only Maildirs is spared its memory.
+
     mailboxes, push = state.scanner.mailboxes, not state.settings.watching.poll
     if not entry.is_master:
         return ImapStore(entry, [named_user(mailboxes, entry.login)], push=push)
