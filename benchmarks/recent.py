@@ -30,6 +30,7 @@ from spamd.replay.run import Outcome, replay
 from spamd.replay.user import Behaviour, User
 from spamd.settings.loading import validate
 from spamd.settings.root import Settings
+from spamd.state.training import interleave
 from spamd.terms.document import Document
 
 Mail = Sequence[tuple[Document, bool]]
@@ -119,6 +120,17 @@ def _forgeries(household: Mail, settings: Settings) -> str:
     )
 
 
+def _unseen_kinds(household: Mail, kinds: Sequence[Mail], settings: Settings) -> Iterator[str]:
+    """How much of each kind of ham is junked after training on the first of the household's mail."""
+    ham, spam = ([it for it, label in household if label == wanted] for wanted in (False, True))
+    for counts in ((3, 3), (20, 5), (20, 20), (len(ham), len(spam))):
+        filter = Filter(settings)
+        for document, label in interleave(ham[: counts[0]], spam[: counts[1]]):
+            filter.teach(filter.lesson(document, "ann", Kind.TRAINING, label, b""))
+        junked = (sum(filter.judge(it, "ann").spam for it, _ in mail) for mail in kinds)
+        yield "| {} and {} | {} |".format(*counts, " | ".join(map(str, junked)))
+
+
 @click.command(help=__doc__)
 @click.argument("paths", nargs=3, type=click.Path(exists=True, path_type=Path))
 @click.option("--host", "hosts", multiple=True, required=True)
@@ -141,6 +153,8 @@ def main(paths: tuple[Path, Path, Path], hosts: tuple[str, ...]) -> None:
     for name, mail in {"household": household, "lists": lists, **kinds}.items():
         verdicts = [[empty.judge(it).spam for it, label in mail if label == spam] for spam in (False, True)]
         print(f"| {name.capitalize()} |", *(f"{sum(it)} of {len(it)} |" for it in verdicts))
+    print("\n| Trained on ham and spam |", *(f"Of {len(mail)} {name} |" for name, mail in kinds.items()))
+    print(*_unseen_kinds(household, list(kinds.values()), trusting), sep="\n")
     print("", _forgeries(household, trusting), sep="\n")
 
 
