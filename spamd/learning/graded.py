@@ -37,6 +37,10 @@ class TermWeights:
         values *= d.values
         return values
 
+    def mute(self, first: int) -> None:
+        """Give the slots from `first` on no weight until they are counted."""
+        self.offsets[first:][~self.counts[first:].any(axis=1)] = -_UNSEEN
+
     def count(self, slots: NDArray[np.intp], c: int) -> None:
         if self.documents[c] >= _MOST_DOCUMENTS:
             self.documents /= 2

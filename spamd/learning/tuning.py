@@ -71,9 +71,9 @@ REACH_LOST = 4.0  # What a spam loses of its reach for each point that it lay on
 ONE_SIDED = 2  # With so many documents, all of one class, the model believes any label of the other.
 SURE_MARGIN = 3.0
 
-# The margin from which mail is spam: a lasting part, and an early one that has halved after so much ham.
-BAR = 0.9, 0.4, 10
-FORMER_BAR = 0.6, 0.6, 200  # For a model that version 0.1.0 began.
+# The margin from which mail is spam: a lasting part, and early ones that have each halved after so much ham.
+BAR = 0.9, [(0.4, 10)]
+FORMER_BAR = 0.6, [(0.6, 200), (0.5, 10)]  # For a model that version 0.1.0 began.
 YOUNG_HAM = 10  # With less ham, the model cannot tell what all mail shares from what spam does.
 SPAM_FOR_EACH_HAM = 10  # The most that a young model learns.
 

@@ -9,7 +9,7 @@ from publicsuffixlist import PublicSuffixList
 from spamd.mail.confusables import TWINS_TO_LATIN
 
 _LONGEST = 253
-_CACHED = 4096
+_CACHED = 2048
 _SHORTEST_MISTYPED = 6
 """Among shorter names, one letter's difference is usual between strangers."""
 _DIGITS_AS_LETTERS = str.maketrans("01i5", "olls")

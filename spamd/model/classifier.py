@@ -83,7 +83,9 @@ class Classifier:
         self.notes.apply(lesson)
         if lesson.kind is Kind.SENT:
             return
-        self._presumes &= lesson.version > 1
+        if lesson.version == 1 and self._presumes:
+            self._presumes = False
+            self.model.weights.mute(snapshot.FIRST_SLOTS)
         trust = self._trust.setdefault(lesson.user, Trust())
         self.readers.apply(lesson)
         if lesson.kind is Kind.CORRECTION:
@@ -144,6 +146,8 @@ class Classifier:
         """From what `dump` gave, each piece in any number of parts. Raises ValueError if they do not fit."""
         self = cls()
         head = snapshot.read(iter(pieces), self.model.arrays())
+        # Unknown terms shorten every margin, and in a new channel all are unknown.
+        self.model.weights.mute(head.slots)
         short = head.version == 1
         self._overrides = {user: Overrides(*dumped, short) for user, dumped in head.overrides.items()}
         self.readers, self._taught = Readers(head.readers, head.origins), Ring(*_TAUGHT, head.taught)
@@ -161,8 +165,9 @@ class Classifier:
     def _score(self, margin: float, signals: float = 0.0) -> float:
         """Misfiled ham costs more than missed spam, and most of it comes early: the bar starts high."""
         ham: float = self.model.weights.documents.item(0)
-        lasting, early, half = tuning.BAR if self._presumes else tuning.FORMER_BAR
-        bar = lasting + early / (1 + ham / half)
+        bar, earlies = tuning.BAR if self._presumes else tuning.FORMER_BAR
+        for early, half in earlies:
+            bar += early / (1 + ham / half)
         score = REQUIRED + margin + signals * self._strength(signals, margin) - bar
         return (
             score if ham or (self._presumes and signals >= tuning.SURE_SIGNALS) else min(score, REQUIRED - 1)

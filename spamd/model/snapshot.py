@@ -11,6 +11,8 @@ from spamd.model.trust import Trust
 from spamd.terms.channels import DIMENSIONS
 
 VERSION = 2
+FIRST_SLOTS = 1 << 20
+"""How many slots version 1 had."""
 
 
 class NewerSnapshotError(ValueError):
@@ -30,7 +32,7 @@ class Head(msgspec.Struct):
     junked: bytes = b""
     presumes: bool = False
     version: int = 1
-    slots: int = 1 << 20
+    slots: int = FIRST_SLOTS
     """How many slots the arrays cover. Those that were added since start at zero."""
 
 

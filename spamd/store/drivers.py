@@ -19,6 +19,8 @@ from spamd.store.schema import ROWS_A_STATEMENT
 WAIT_SECONDS = 10
 """The longest wait for a lock or a connection."""
 _PAGE_BYTES = 4096
+# Each connection has a cache of its own, which any other's write makes useless. So it is small.
+_PRAGMAS = ["synchronous = FULL", "secure_delete = ON", "journal_size_limit = 4194304", "cache_size = 192"]
 
 
 class Sqlite:
@@ -133,10 +135,7 @@ class Sqlite:
             source.backup(target)
 
     def _connect(self) -> sqlite3.Connection:
-        options, pragmas = (
-            "mode=rw",
-            ["synchronous = FULL", "secure_delete = ON", "journal_size_limit = 4194304"],
-        )
+        options, pragmas = "mode=rw", _PRAGMAS
         # SQLite wants to create the log and its index even to read: see "Read-Only Databases" in wal.html.
         if not self._stand_in and self.refusal():
             if not self._log.exists():
@@ -147,7 +146,12 @@ class Sqlite:
                 options, pragmas = "mode=ro&vfs=unix-none", ["locking_mode = EXCLUSIVE"]
         uri = f"{self.in_use.as_uri()}?{options}"
         connection = sqlite3.connect(
-            uri, timeout=WAIT_SECONDS, uri=True, isolation_level="IMMEDIATE", check_same_thread=False
+            uri,
+            timeout=WAIT_SECONDS,
+            uri=True,
+            isolation_level="IMMEDIATE",
+            check_same_thread=False,
+            cached_statements=64,
         )
         for pragma in pragmas:
             connection.execute(f"PRAGMA {pragma}")

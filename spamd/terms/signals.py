@@ -51,7 +51,7 @@ class _Host(Struct, frozen=True):
     as_link: tuple[str, str]
 
 
-@lru_cache(maxsize=2048)
+@lru_cache(maxsize=512)
 def _host(written: str) -> _Host:
     domain = registered(written)
     shown = readable(domain)
@@ -267,7 +267,7 @@ def _suffix_kind(domain: str) -> str:
     return "an old generic suffix" if last == suffix else "a suffix that a company lets"
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1024)
 def _rough(count: int, *edges: int) -> str:
     """The range between the edges that a count lies in."""
     at = bisect_right(edges, count)

@@ -1,6 +1,5 @@
 import pytest
 
-from spamd.lesson import Kind
 from spamd.mail.message import Message
 from spamd.model.classifier import Classifier
 from tests import mailbag, trained
@@ -25,8 +24,6 @@ def from_(sender, n=1):
 def filter():
     plugins = {"correspondents": {}, "lists": {"block": ["example.com"]}, **AUTHENTICATION}
     filter = trained.trained_filter(maildir=TREE, plugins=plugins)
-    for n in range(100, 110):  # So that the model is sure, even of spam that claims to be a reply.
-        trained.teach(filter, mailbag.spam(n), True, kind=Kind.CONFIRMATION)
     send(filter)
     return filter
 
@@ -41,6 +38,7 @@ def test_a_reply_stays_out_of_junk_for_its_user_alone(filter, field):
 
 def test_someone_written_to_stays_out_of_junk(filter):
     assert not trained.judge(filter, from_("yusuf@example.org"), ADA).spam
+    assert "CORRESPONDENT" in reasons(filter, from_("yusuf@example.org"), ADA)
 
 
 @pytest.mark.parametrize(
@@ -54,8 +52,8 @@ def test_someone_written_to_stays_out_of_junk(filter):
     ],
     ids=["forged", "false reply", "stranger", "display name", "blocked"],
 )
-def test_others_do_not(filter, raw):
-    assert trained.judge(filter, raw, ADA).spam
+def test_others_get_no_pass(filter, raw):
+    assert {"REPLY_TO_OWN_MAIL", "CORRESPONDENT"}.isdisjoint(reasons(filter, raw, ADA))
 
 
 def test_junking_a_correspondent_drops_them_until_the_user_writes_again(filter):

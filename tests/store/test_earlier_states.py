@@ -9,6 +9,8 @@ from click.testing import CliRunner
 
 from spamd import __version__
 from spamd.cli.main import spamd
+from spamd.mail.message import Message
+from spamd.model.snapshot import FIRST_SLOTS
 from spamd.state.state import State
 from tests.store.databases import new_settings
 from tests.store.fixture import FIXTURES, Installation, differences, rescan
@@ -70,3 +72,13 @@ def test_the_mail_as_it_lies_teaches_nothing_again_and_new_drags_do(tmp_path, re
         tree.extractall(tmp_path)
     assert rescan(site) == []
     assert changed(new_settings(site.state), expected(release)["probes"]) == []
+
+
+def test_channels_that_a_release_lacked_change_no_margin_until_they_are_learned(tmp_path):
+    unpack(FIXTURES / "0.1.0", tmp_path)
+    with State.open(new_settings(tmp_path)) as state:
+        margin = state.filter.classifier.margin
+        for probe in expected(FIXTURES / "0.1.0")["probes"].values():
+            terms = state.filter.read(Message(probe["text"].encode())).terms
+            assert terms[-1] >= FIRST_SLOTS
+            assert margin(terms) == pytest.approx(margin(terms[terms < FIRST_SLOTS]), abs=1e-4)
