@@ -1,12 +1,10 @@
 """Reading many messages: in batches of a bounded size, and shared out among worker processes."""
 
-import multiprocessing
 import os
 import signal
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from itertools import chain
@@ -55,7 +53,11 @@ def forked[Given, Made](
     if len(starts) < 3 or workers < 2:
         yield chain.from_iterable(map(work, starts))
         return
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _enrol, (work,))
+    # The daemon never forks, and is spared the memory of these.
+    from concurrent.futures import ProcessPoolExecutor
+    from multiprocessing import get_context
+
+    pool = ProcessPoolExecutor(workers, get_context("fork"), _enrol, (work,))
     ahead = _BATCHES_AHEAD * workers
     futures = deque(pool.submit(_do, start) for start in starts[:ahead])
 
@@ -91,7 +93,9 @@ def _enrol(work: Callable[[int], list[Any]]) -> None:
 
 
 def _end_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
+    from multiprocessing import parent_process
+
+    if parent := parent_process():
         parent.join()
         os._exit(1)
 
