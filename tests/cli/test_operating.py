@@ -99,7 +99,7 @@ def test_in_a_tree_training_is_the_sites_or_a_users(run):
 def test_worker_processes_teach_the_same_lessons_in_the_same_order(run, tmp_path, monkeypatch):
     write(tmp_path, 3 * bulk._BATCH, 40)
     subprocess.run([*SPAMD, "train", "--state", "forked", "--ham", "ham", "--spam", "spam"], check=True)
-    monkeypatch.setattr(bulk, "_cores", lambda: 1)
+    monkeypatch.setattr("os.process_cpu_count", lambda: 1)
     run("train", "--ham", "ham", "--spam", "spam")
     with opened() as alone, State.open(new_settings("forked")) as forked:
         orders = [[entry.identity for entry in journal.find(it.database)] for it in (alone, forked)]
