@@ -45,15 +45,21 @@ def test_someone_written_to_stays_out_of_junk(filter):
     "raw",
     [
         mailbag.spam(1, sender="yusuf@example.org"),
-        mailbag.spam(1, sender="yusuf@example.org", headers=["In-Reply-To: <guessed@t.test>"]),
         from_("stranger@example.org"),
         from_("x@example.net"),
         from_("hiro@example.com"),
     ],
-    ids=["forged", "false reply", "stranger", "display name", "blocked"],
+    ids=["forged", "stranger", "display name", "blocked"],
 )
 def test_others_get_no_pass(filter, raw):
     assert {"REPLY_TO_OWN_MAIL", "CORRESPONDENT"}.isdisjoint(reasons(filter, raw, ADA))
+    assert trained.judge(filter, raw, ADA).spam
+
+
+def test_a_false_reply_is_judged_as_for_a_user_who_wrote_to_nobody(filter):
+    raw = mailbag.spam(1, sender="yusuf@example.org", headers=["In-Reply-To: <guessed@t.test>"])
+    assert {"REPLY_TO_OWN_MAIL", "CORRESPONDENT"}.isdisjoint(reasons(filter, raw, ADA))
+    assert trained.judge(filter, raw, ADA) == trained.judge(filter, raw, "greta@t.test")
 
 
 def test_junking_a_correspondent_drops_them_until_the_user_writes_again(filter):
