@@ -11,6 +11,8 @@ from spamd.terms.header import TO_A_MAILBOX
 _MOST_HOPS, _HOP_BYTES = 12, 400
 _BY = re.compile(rb"by(?<=\sby)\s")
 _HOST_NAME = re.compile(rb"\((?:\S+@)?([\w-]+\.[\w.-]+)\s+\[")
+# Exim puts the name that it has verified where other servers put the client's greeting.
+_BY_EXIM = re.compile(rb"from\s+([\w-]+\.[\w.-]+)\s+\(\[[^<;]*\(Exim \d")
 _NETWORK = re.compile(
     rb"[\[( ](?:(\d{1,3}\.\d{1,3})\.\d{1,3}\.\d{1,3}[\])\s]|(?:IPv6:)?([0-9a-f]{4}:[0-9a-f]*):)"
 )
@@ -57,7 +59,8 @@ def read_route(message: Message) -> list[str]:
     for hop in message.values(b"received")[:_MOST_HOPS]:
         end = by.start() if (by := _BY.search(hop, 0, _HOP_BYTES)) else _HOP_BYTES
         if (host := _public_host(hop[:end])) and not TO_A_MAILBOX.search(hop, end, _HOP_BYTES):
-            hosts.add(host)
+            named = _BY_EXIM.match(hop, 0, _HOP_BYTES)
+            hosts.add(registered(named[1].decode()) if named else host)
     return sorted(hosts)
 
 

@@ -84,6 +84,25 @@ def test_a_signal_is_given_where_it_holds_and_not_for_plain_mail(signal):
     assert signal not in signals(mailbag.ham(1))
 
 
+@pytest.mark.parametrize(
+    ("hop", "route"),
+    [
+        ("from hi.test (out.acme.me.uk [203.0.113.9]) by mx.t.test (Postfix) with ESMTP", "acme.me.uk"),
+        ("from out.acme.me.uk ([203.0.113.9])\n\tby mx.t.test with esmtp (Exim 4.96)", "acme.me.uk"),
+        (
+            "from out.acme.me.uk ([203.0.113.9]:4711 helo=hi.test) by mx.t.test with esmtps (TLS1.3)\n\t"
+            "tls TLS_AES_256_GCM_SHA384\n\t(Exim 4.98)\n\t(envelope-from <ada@acme.me.uk>)",
+            "acme.me.uk",
+        ),
+        ("from [203.0.113.9] (helo=out.acme.me.uk) by mx.t.test with esmtp (Exim 4.96)", "203.0"),
+        ("from out.acme.me.uk (unknown [203.0.113.9]) by mx.t.test (Postfix) with ESMTP", "203.0"),
+        ('from out.acme.me.uk ([203.0.113.9]) by mx.t.test (8.17) for <"(Exim 4"@t.test>', "203.0"),
+    ],
+)
+def test_a_relay_is_known_by_the_name_that_the_server_verified_and_never_by_its_greeting(hop, route):
+    assert read_sources(Message(mail("a@b.test", "", "", f"Received: {hop}"))).route == [route]
+
+
 def test_every_starting_weight_belongs_to_a_signal():
     assert set(STARTING_WEIGHTS) <= set(CASES)
 
