@@ -77,10 +77,14 @@ class Filter:
         for read, extra in zip(sources, extras, strict=True):
             rest()
             terms.append(channels.extract(read, extra))
-        return [
+        documents = [
             Document(message, own, read, extra, plugins.ham_notes(message), bool(proof.domain))
             for message, own, read, extra, proof in zip(messages, terms, sources, extras, proofs, strict=True)
         ]
+        if anonymous and self.classifier.recipient_share:
+            for it, proof in zip(documents, proofs, strict=True):
+                it.terms_with_recipient = channels.extract(read_sources(it.message, False, proof), it.extra)
+        return documents
 
     async def verdicts(self, cases: Sequence[tuple[Document, str | None]]) -> list[Verdict]:
         """The verdict on each document for its user; for None, the shared one. The database is not used."""
@@ -89,7 +93,7 @@ class Filter:
         caution, plugins = self.settings.tagging.caution, self.plugins
         with self.lock:
             classifier = self.classifier
-            margins = [classifier.margin(document.terms) for document, _ in cases]
+            margins = [classifier.judging_margin(document) for document, _ in cases]
             verdicts = [classifier.judge(*case, it, caution) for case, it in zip(cases, margins, strict=True)]
             # Plugins have no say on what the user has corrected.
             open_cases = {

@@ -63,6 +63,7 @@ STARTING_WEIGHTS = {
 # Steps. A rate is how far a wholly unexpected lesson moves its own document's margin.
 LASTING_RATE, EARLY_RATE, EARLY_STEPS = 6.0, 36.0, 400  # The early rate is added, and halves in those steps.
 FORMER_EARLY_RATE = 24.0  # For lessons that version 0.1.0 stored.
+RECIPIENT_STEPS = 10.0  # After so many full steps, a model of version 0.1.0 no longer reads recipients.
 LEAST_GAIN, MOST_GAIN = 4.0, 60.0
 KNOWN_MARGIN = 7.0  # A document that lies this far on its own side teaches nothing.
 HAM_REACH, SPAM_REACH, LEAST_REACH = 8.0, 11.0, 2.0  # How far a step may carry ham, spam, and any spam.

@@ -8,8 +8,8 @@ from xxhash import xxh3_128_digest
 IDENTITY_BYTES = 1024 * 1024
 """The digests of a message cut off here are those of the whole."""
 UNSTABLE = b" \t\r\n\x0b\x0c\x00\x80"
-
-_BODY_BYTES = 16 * 1024
+BODY_BYTES = 16 * 1024
+"""So much of a body, less the unstable bytes, is in its digest."""
 
 
 def digest(*pieces: bytes) -> bytes:
@@ -19,12 +19,12 @@ def digest(*pieces: bytes) -> bytes:
 
 def suffices(raw: bytes, start: int) -> bool:
     """Whether this start of a message holds all that its digests cover. Its body begins at `start`."""
-    return len(raw[start:].translate(None, UNSTABLE)) >= _BODY_BYTES
+    return len(raw[start:].translate(None, UNSTABLE)) >= BODY_BYTES
 
 
 def body_digest(raw: bytes, start: int) -> bytes:
-    for size in (_BODY_BYTES * 9 // 8, 2 * _BODY_BYTES, IDENTITY_BYTES // 4):
+    for size in (BODY_BYTES * 9 // 8, 2 * BODY_BYTES, IDENTITY_BYTES // 4):
         body = raw[start : start + size].translate(None, UNSTABLE)
-        if len(body) >= _BODY_BYTES or len(raw) <= start + size:
+        if len(body) >= BODY_BYTES or len(raw) <= start + size:
             break
-    return digest(body[:_BODY_BYTES])
+    return digest(body[:BODY_BYTES])

@@ -43,10 +43,19 @@ class Classifier:
         """Messages that have been corrected or confirmed."""
         self._presumes = True
         """Whether starting weights apply. A model that version 0.1.0 began has learned without them."""
+        self.recipient_share = 0.0
+        """How much of the recipient's terms still counts among several users. Version 0.1.0 learned those,
+        and its model makes more errors without them, so they fade as it learns new mail."""
 
     def margin(self, terms: channels.Terms) -> float:
         """The shared model's log-odds of spam."""
         return self.model.margin(channels.vector(terms))
+
+    def judging_margin(self, document: Document) -> float:
+        margin = self.margin(document.terms)
+        if document.terms_with_recipient is None:
+            return margin
+        return margin + self.recipient_share * (self.margin(document.terms_with_recipient) - margin)
 
     def contributions(self, terms: channels.Terms) -> NDArray[np.float64]:
         """Each term's part of the shared score."""
@@ -84,7 +93,7 @@ class Classifier:
         if lesson.kind is Kind.SENT:
             return
         if lesson.version == 1 and self._presumes:
-            self._presumes = False
+            self._presumes, self.recipient_share = False, 1.0
             self.model.weights.mute(snapshot.FIRST_SLOTS)
         trust = self._trust.setdefault(lesson.user, Trust())
         self.readers.apply(lesson)
@@ -138,7 +147,7 @@ class Classifier:
         addresses, origins = self.readers.dump()
         taught, ham, junked = self._taught.dump(), self._ham.dump(), self._junked.dump()
         head = snapshot.Head(by_user, self._trust, addresses, taught, self.notes.dump(), origins, ham, junked)
-        head.presumes = self._presumes
+        head.presumes, head.recipient_share = self._presumes, self.recipient_share
         return snapshot.write(head, self.model.arrays())
 
     @classmethod
@@ -155,7 +164,7 @@ class Classifier:
         for user, overrides in self._overrides.items() if short else ():
             for junked in overrides.junked():
                 self._junked.take(user, *junked)
-        self._presumes = head.presumes
+        self._presumes, self.recipient_share = head.presumes, head.recipient_share
         self._trust, self.notes = head.trust, Notes.load(head.notes)
         return self
 
@@ -193,6 +202,7 @@ class Classifier:
         if lesson.version > 1:
             share, reach = limits(lesson, terms, margin, self._ham, self.model.weights.documents.item(0))
             step = self.model.learn(d, margin, lesson.spam, weight * share, doubt, reach)
+            self.recipient_share = max(0.0, self.recipient_share - step / tuning.RECIPIENT_STEPS)
         else:  # A small state of 0.1.0 has no snapshot, so its model is whatever its lessons now teach.
             step = self.model.learn(
                 d, margin, lesson.spam, weight, doubt, early_rate=tuning.FORMER_EARLY_RATE

@@ -31,6 +31,7 @@ class Head(msgspec.Struct):
     ham: bytes = b""
     junked: bytes = b""
     presumes: bool = False
+    recipient_share: float = 1.0
     version: int = 1
     slots: int = FIRST_SLOTS
     """How many slots the arrays cover. Those that were added since start at zero."""

@@ -3,7 +3,7 @@
 from functools import cached_property
 from typing import Any
 
-from spamd.mail.digests import IDENTITY_BYTES, UNSTABLE, digest
+from spamd.mail.digests import BODY_BYTES, IDENTITY_BYTES, UNSTABLE, digest
 from spamd.mail.identity import identity
 from spamd.mail.message import Message
 from spamd.mail.printable import printable
@@ -23,10 +23,13 @@ _FACTS = (
     "content",
     "former_content",
 )
-_COPY_BYTES, _FORMER_COPY_BYTES = IDENTITY_BYTES // 2, 16 * 1024
+_COPY_BYTES, _COPY_READ_BYTES = IDENTITY_BYTES // 2, IDENTITY_BYTES * 3 // 4
 
 
 class Document:
+    terms_with_recipient: Terms | None = None
+    """Given only where `terms` leave out the recipient and the model still relies on that."""
+
     def __init__(
         self,
         message: Message,
@@ -79,16 +82,19 @@ class Document:
     @cached_property
     def content(self) -> bytes:
         """Equal for exact copies, even those sent anew: the same sender, addressee, subject and body."""
-        return self._copy_digest(_COPY_BYTES, IDENTITY_BYTES * 3 // 4)
+        raw, start = self.message.raw, self.message.body_start
+        if len(raw) - start <= BODY_BYTES:
+            return self.former_content
+        return self._copy_digest(
+            digest(raw[start : start + _COPY_READ_BYTES].translate(None, UNSTABLE)[:_COPY_BYTES])
+        )
 
     @cached_property
     def former_content(self) -> bytes:
         """The same as version 0.1.0 stored it, from only the start of the body."""
-        short = len(self.message.raw) - self.message.body_start <= _FORMER_COPY_BYTES
-        return self.content if short else self._copy_digest(_FORMER_COPY_BYTES, IDENTITY_BYTES // 4)
+        return self._copy_digest(self.message.body_digest)
 
-    def _copy_digest(self, kept: int, read: int) -> bytes:
-        message, start = self.message, self.message.body_start
-        body = digest(message.raw[start : start + read].translate(None, UNSTABLE)[:kept])
+    def _copy_digest(self, body: bytes) -> bytes:
+        message = self.message
         fields = (message.first.get(name, b"").translate(None, UNSTABLE) for name in (b"from", b"to"))
         return digest(body, message.subject.encode(errors="replace"), *fields)

@@ -1,6 +1,7 @@
 """The state and the backup of each release, judged by verdicts and rules, since scores may change."""
 
 import json
+import random
 import tarfile
 
 import pytest
@@ -9,12 +10,17 @@ from click.testing import CliRunner
 
 from spamd import __version__
 from spamd.cli.main import spamd
+from spamd.filter.filter import Filter
+from spamd.lesson import Kind
 from spamd.mail.message import Message
+from spamd.model.classifier import Classifier
 from spamd.model.snapshot import FIRST_SLOTS
+from spamd.settings.root import Settings
 from spamd.state.state import State
+from tests import mailbag
 from tests.store.databases import new_settings
 from tests.store.fixture import FIXTURES, Installation, differences, rescan
-from tests.trained import judge
+from tests.trained import judge, teach
 
 each_release = pytest.mark.parametrize("release", sorted(FIXTURES.iterdir()), ids=lambda path: path.name)
 
@@ -82,3 +88,26 @@ def test_channels_that_a_release_lacked_change_no_margin_until_they_are_learned(
             terms = state.filter.read(Message(probe["text"].encode())).terms
             assert terms[-1] >= FIRST_SLOTS
             assert margin(terms) == pytest.approx(margin(terms[terms < FIRST_SLOTS]), abs=1e-4)
+
+
+def test_among_several_users_the_first_release_s_model_reads_recipients_until_it_has_learned_anew(tmp_path):
+    unpack(FIXTURES / "0.1.0", tmp_path)
+    alone, tree = Filter(Settings()), Filter(Settings(maildir="mail/{user}"))
+    with State.open(new_settings(tmp_path)) as state:
+        alone.classifier = tree.classifier = state.filter.classifier
+
+    def spread():
+        known, other = (
+            judge(tree, mailbag.spam(300, to=to)).score for to in ("yann@t.test", "zoe@quux.example")
+        )
+        return abs(known - other)
+
+    assert judge(tree, mailbag.spam(300)).score == pytest.approx(judge(alone, mailbag.spam(300)).score)
+    assert spread() > 0.05
+    for n in range(100):
+        words = random.Random(n).randbytes(200).hex(" ", 4)
+        raw = mailbag.compose(words, words[:20], f"a@{n}.example", serial=n)
+        teach(tree, raw, random.Random(n).random() < 0.5, kind=Kind.TRAINING)
+    assert spread() == 0
+    tree.classifier = Classifier.load([bytes(piece)] for piece in tree.classifier.dump())
+    assert spread() == 0
