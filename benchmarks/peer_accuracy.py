@@ -28,7 +28,6 @@ from spamd.replay.run import Outcome, replay
 from spamd.replay.user import Behaviour, User
 from spamd.settings.root import Settings
 from spamd.terms.document import Document
-from spamd.terms.sources import read_sources
 
 Program = Bogofilter | Rspamd | SpamAssassin
 
@@ -47,7 +46,7 @@ class Peer:
 
 def replay_peer(program: Program, corpus: Corpus, behaviour: Behaviour) -> Iterator[Outcome]:
     messages = (Message(corpus.read(entry.name)) for entry in corpus.entries if entry.judge)
-    documents = (Document(message, np.zeros(0, np.intp), read_sources(message)) for message in messages)
+    documents = map(Filter(Settings()).read, messages)
     return replay(corpus.entries, documents, User(Peer(program), behaviour))
 
 

@@ -23,6 +23,7 @@ from spamd.terms import channels
 from spamd.terms.document import Document
 from spamd.terms.likeness import SAMPLE_POINTS, signature
 from spamd.terms.sources import read_sources
+from spamd.terms.stages import Staged, by_stages
 from spamd.verdict import Verdict
 
 Commit = Callable[[Sequence[Lesson]], int]
@@ -61,30 +62,26 @@ class Filter:
 
         Background work gives `rest`, which is called between the steps.
         """
-        tag = self.settings.tagging.subject_tag.strip()
         read_bodies(messages)
-        for message in messages:
-            if tag:
-                message.subject = message.subject.removeprefix(tag).lstrip()  # Our tag must teach nothing.
-            if message.findings is None and self.plugins.checks:
-                message.findings = self.recorded_findings(message)
-        plugins, anonymous = self.plugins, self._anonymous
-        proofs = list(map(plugins.proof, messages))
-        extras, sources, terms = list(map(plugins.terms, messages)), [], []
-        for message, proof in zip(messages, proofs, strict=True):
-            rest()
-            sources.append(read_sources(message, anonymous, proof))
-        for read, extra in zip(sources, extras, strict=True):
-            rest()
-            terms.append(channels.extract(read, extra))
-        documents = [
-            Document(message, own, read, extra, plugins.ham_notes(message), bool(proof.domain))
-            for message, own, read, extra, proof in zip(messages, terms, sources, extras, proofs, strict=True)
-        ]
-        if anonymous and self.classifier.recipient_share:
-            for it, proof in zip(documents, proofs, strict=True):
-                it.terms_with_recipient = channels.extract(read_sources(it.message, False, proof), it.extra)
-        return documents
+        anonymous = self._anonymous
+        with_recipient = anonymous and self.classifier.recipient_share > 0
+        return by_stages([self._read(message, anonymous, with_recipient) for message in messages], rest)
+
+    def _read(self, message: Message, anonymous: bool, with_recipient: bool) -> Staged[Document]:
+        plugins = self.plugins
+        if tag := self.settings.tagging.subject_tag.strip():
+            message.subject = message.subject.removeprefix(tag).lstrip()  # Our tag must teach nothing.
+        if message.findings is None and plugins.checks:
+            message.findings = self.recorded_findings(message)
+        proof, extra = plugins.proof(message), plugins.terms(message)
+        sources = yield from read_sources(message, anonymous, proof)
+        yield
+        terms = yield from channels.extract(sources, extra)
+        document = Document(message, terms, sources, extra, plugins.ham_notes(message), bool(proof.domain))
+        if with_recipient:
+            sources = yield from read_sources(message, False, proof)
+            document.terms_with_recipient = yield from channels.extract(sources, extra)
+        return document
 
     async def verdicts(self, cases: Sequence[tuple[Document, str | None]]) -> list[Verdict]:
         """The verdict on each document for its user; for None, the shared one. The database is not used."""

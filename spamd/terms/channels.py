@@ -16,6 +16,7 @@ from spamd.learning.tuning import CHANNEL_WEIGHTS, SHORT_CHANNEL
 from spamd.learning.vector import Vector
 from spamd.terms import pieces
 from spamd.terms.sources import Sources
+from spamd.terms.stages import Staged
 from spamd.terms.text import both_ends
 
 DIMENSIONS = 0x130000
@@ -54,10 +55,13 @@ _SHIFTS_AND_STARTS = np.array([(32 - it.bits, it.start) for it in CHANNELS.value
 _BOUNDS = {name: np.array([start, start + (1 << bits)]) for name, (start, bits) in CHANNELS.items()}
 
 
-def extract(sources: Sources, extra: Sequence[str] = ()) -> Terms:
+def extract(sources: Sources, extra: Sequence[str] = ()) -> Staged[Terms]:
     """The terms of a message, with those that plugins add."""
-    slots = hashed(cut(sources, extra))
+    by_channel = cut(sources, extra)
+    yield
+    slots = hashed(by_channel)
     slots.sort()
+    yield
     is_new = np.empty(len(slots), bool)
     is_new[:1] = True
     np.not_equal(slots[1:], slots[:-1], is_new[1:])

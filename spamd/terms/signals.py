@@ -17,6 +17,7 @@ from spamd.envelope import Proof
 from spamd.mail.domains import canonical, domain_of, readable, registered
 from spamd.mail.message import Message
 from spamd.terms.origin import is_free_mail
+from spamd.terms.stages import Staged
 from spamd.terms.text import is_disguised, plain
 
 _FIELD_BYTES, _MOST_LINKS, _MOST_DOMAINS = 400, 40, 5
@@ -66,19 +67,24 @@ def _host(written: str) -> _Host:
 
 def read_signals(
     message: Message, proof: Proof, text: str, urls: Sequence[str], route: Sequence[str]
-) -> tuple[list[str], list[str]]:
+) -> Staged[tuple[list[str], list[str]]]:
     """The statements, of which there are few kinds, and those that name a domain or a suffix."""
     local, name = message.sender.rpartition("@")[0], message.sender_name[:_FIELD_BYTES]
+    yield
     host = _host(domain_of(message.sender))
     domain = host.domain
+    yield
     statements, names = [*_of_address(local, host.name, domain, name)], [*host.as_sender]
     if is_disguised(name) or is_disguised(message.subject[:_FIELD_BYTES]):
         statements.append("the sender's name or the subject has disguised letters")
     if proof.domain:
         names.append(f"the proven domain is {readable(domain)}")
+    yield
     statements += _of_header(message, domain, route)
+    yield
     statements += _of_links(message, domain, urls, names)
     statements.append(_of_images(message.content.images, domain, names))
+    yield
     statements += _of_body(message, text)
     if proof.domain:
         statements.append("the sender is proven")

@@ -12,6 +12,7 @@ from spamd.terms.header import header_text
 from spamd.terms.origin import read_route
 from spamd.terms.recipient import Recipient
 from spamd.terms.signals import read_signals
+from spamd.terms.stages import Staged
 from spamd.terms.text import own_text, plain
 
 _URL = re.compile(r"://([^ <>\"]+)")
@@ -39,17 +40,24 @@ class Sources(Struct, frozen=True):
     route: list[str]
 
 
-def read_sources(message: Message, anonymous: bool = False, proof: Proof = _NO_PROOF) -> Sources:
+def read_sources(message: Message, anonymous: bool = False, proof: Proof = _NO_PROOF) -> Staged[Sources]:
     """If `anonymous`, without whatever says whom the message is for."""
-    content, header = message.content, header_text(message, anonymous)
+    header = header_text(message, anonymous)
+    yield
+    route = read_route(message)
+    yield
+    content = message.content
     own = 1 if message.structure.messages else len(content.texts)
-    written, attached = "\n".join(["", *content.texts[:own]]), " ".join(content.texts[own:])
-    subject, body = plain(message.subject)[:300], plain(own_text(written, attached))
+    body = own_text("\n".join(["", *content.texts[:own]]), " ".join(content.texts[own:]))
+    yield
+    body = plain(body)
+    yield
+    subject, author = plain(message.subject)[:300], plain(message.author)[:200]
     urls = list(map(_TARGET, content.links[:_MOST_LINKS]))
     targets = [it[it.find("://") + 1 :].lstrip("/")[: 3 * _LINK_CHARACTERS] for it in urls] if urls else []
-    urls = urls or _WRITTEN_URL.findall(body)
-    route = read_route(message)
-    signals, names = read_signals(message, proof, body, urls, route)
+    yield
+    signals, names = yield from read_signals(message, proof, body, urls or _WRITTEN_URL.findall(body), route)
+    yield
     if anonymous:
         removed_from = Recipient(message).removed_from
         header = removed_from(header.decode("latin-1")).encode("latin-1")
@@ -62,7 +70,7 @@ def read_sources(message: Message, anonymous: bool = False, proof: Proof = _NO_P
     return Sources(
         header,
         subject,
-        f"{subject} {plain(message.author)[:200]}",
+        f"{subject} {author}",
         f"{subject} {body}",
         links.lower().encode("utf-8", "replace")[:_LINKS_BYTES],
         body[:OPENING_CHARACTERS],

@@ -3,11 +3,9 @@
 import random
 import string
 
-from spamd.mail.message import Message
-from spamd.terms import channels
 from spamd.terms.likeness import sketch
-from spamd.terms.sources import read_sources
 from tests import mailbag
+from tests.terms.reading import terms_of
 
 
 def copy_of(campaign, n, **fields):
@@ -22,4 +20,4 @@ def copy_of(campaign, n, **fields):
 
 
 def sketched(raw):
-    return sketch(channels.extract(read_sources(Message(raw))))
+    return sketch(terms_of(raw))

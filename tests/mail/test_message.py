@@ -10,9 +10,8 @@ from hypothesis import strategies as st
 from spamd.mail.markup import MAX_TAGS
 from spamd.mail.message import Message
 from spamd.mail.mime import MAX_PARTS
-from spamd.terms.channels import extract
-from spamd.terms.sources import read_sources
 from tests import mailbag, needs
+from tests.terms.reading import terms_of
 
 
 def text_of(raw):
@@ -272,7 +271,7 @@ def test_any_damage_still_yields_terms(seed, fragments):
     for fragment in fragments:
         at = chance.randint(0, len(raw))
         raw = raw[:at] + fragment + raw[at + chance.choice([0, 0, 5]) :]
-    terms = extract(read_sources(Message(raw))).tolist()
+    terms = terms_of(raw).tolist()
     assert terms == sorted(set(terms))
 
 

@@ -5,17 +5,12 @@ import random
 import numpy as np
 import pytest
 
-from spamd.mail.message import Message
 from spamd.terms import channels
 from spamd.terms.likeness import likeness, signature
-from spamd.terms.sources import read_sources
 from spamd.terms.text import plain
 from tests import mailbag
 from tests.model import lookalikes
-
-
-def terms_of(raw):
-    return channels.extract(read_sources(Message(raw)))
+from tests.terms.reading import sources_of, terms_of
 
 
 def test_slots_keep_the_meaning_that_they_had_in_the_first_release():
@@ -68,7 +63,7 @@ def test_todays_mail_still_shows_its_sender_subject_text_and_links():
         '<p>Your parcel is waiting. <a href="https://track.example.net/p">Track it</a></p>'
     )
     headers = [f"{name}: {noise}" for name in signatures] + ["Content-Type: text/html"]
-    sources = read_sources(Message(mailbag.compose(body, "Delivery", "post@example.net", headers=headers)))
+    sources = sources_of(mailbag.compose(body, "Delivery", "post@example.net", headers=headers))
     assert b"from:post@example.net" in sources.header
     assert sources.text == "delivery your parcel is waiting. track it"
     assert sources.links == b"track.example.net/p"
@@ -117,11 +112,11 @@ def test_padding_fields_change_no_term(name, on_top):
     "kind", [lookalikes.quoted, lookalikes.forwarded, lookalikes.quoted_in_html, lookalikes.attached]
 )
 def test_only_the_start_of_a_quotation_is_read(kind):
-    text = read_sources(Message(kind().ham)).text
+    text = sources_of(kind().ham).text
     assert "please delete it" in text and "dear colleague" in text
     assert "current password" not in text
 
 
 def test_a_message_that_is_all_quotation_is_read_whole():
     quoted = "".join(f"> {line}\n" for line in lookalikes.SCAM.splitlines())
-    assert "current password" in read_sources(Message(mailbag.compose(quoted))).text
+    assert "current password" in sources_of(mailbag.compose(quoted)).text

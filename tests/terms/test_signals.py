@@ -7,9 +7,9 @@ from spamd.lesson import Kind
 from spamd.mail.message import Message
 from spamd.model.classifier import Classifier
 from spamd.settings.root import Settings
-from spamd.terms.sources import read_sources
 from tests import mailbag
 from tests.model import lookalikes
+from tests.terms.reading import sources_of
 from tests.trained import judge, teach, trained_filter
 
 HTML = "Content-Type: text/html; charset=utf-8"
@@ -28,7 +28,7 @@ def link(target, text="here"):
 
 
 def signals(raw):
-    sources = read_sources(Message(raw))
+    sources = sources_of(raw)
     return {*sources.signals, *sources.names}
 
 
@@ -100,7 +100,7 @@ def test_a_signal_is_given_where_it_holds_and_not_for_plain_mail(signal):
     ],
 )
 def test_a_relay_is_known_by_the_name_that_the_server_verified_and_never_by_its_greeting(hop, route):
-    assert read_sources(Message(mail("a@b.test", "", "", f"Received: {hop}"))).route == [route]
+    assert sources_of(mail("a@b.test", "", "", f"Received: {hop}")).route == [route]
 
 
 def test_every_starting_weight_belongs_to_a_signal():
