@@ -77,7 +77,7 @@ class Filter:
         sources = yield from read_sources(message, anonymous, proof)
         yield
         terms = yield from channels.extract(sources, extra)
-        document = Document(message, terms, sources, extra, plugins.ham_notes(message), bool(proof.domain))
+        document = Document(message, terms, sources, extra, plugins.ham_notes, bool(proof.domain))
         if with_recipient:
             sources = yield from read_sources(message, False, proof)
             document.terms_with_recipient = yield from channels.extract(sources, extra)

@@ -23,8 +23,8 @@ def suffices(raw: bytes, start: int) -> bool:
 
 
 def body_digest(raw: bytes, start: int) -> bytes:
-    for size in (BODY_BYTES * 9 // 8, 2 * BODY_BYTES, IDENTITY_BYTES // 4):
-        body = raw[start : start + size].translate(None, UNSTABLE)
-        if len(body) >= BODY_BYTES or len(raw) <= start + size:
-            break
+    body, limit = b"", min(len(raw), start + IDENTITY_BYTES // 4)
+    while len(body) < BODY_BYTES and start < limit:
+        end = min(limit, start + BODY_BYTES * 17 // 16 - len(body))
+        body, start = body + raw[start:end].translate(None, UNSTABLE), end
     return digest(body[:BODY_BYTES])

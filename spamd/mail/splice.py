@@ -71,7 +71,8 @@ def splice(
 def values_named(raw: bytes, name: str) -> list[bytes]:
     """Of all the fields of this name, as `drop` counts them. `Message.fields` may end sooner."""
     start = header_start(raw)
-    fields = _field_named(name).findall(raw[start : header_end(raw, start)])
+    header = raw[start : header_end(raw, start)]
+    fields = _field_named(name).findall(header) if name.lower().encode() in header.lower() else ()
     return [field.partition(b":")[2].strip() for field in fields]
 
 

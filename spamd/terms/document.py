@@ -1,5 +1,6 @@
 """A message as the filter has read it."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -36,7 +37,7 @@ class Document:
         terms: Terms,
         sources: Sources,
         extra: tuple[str, ...] = (),
-        ham_notes: tuple[str, ...] = (),
+        take_notes: Callable[[Message], tuple[str, ...]] = lambda message: (),
         proven: bool = False,
     ) -> None:
         self.message = message
@@ -44,14 +45,18 @@ class Document:
         self.sources = sources
         self.extra = extra
         """The terms that plugins added, as text."""
-        self.ham_notes = ham_notes
-        """What plugins would note of it, were it ham."""
+        self._take_notes = take_notes
         self.proven = proven and not is_rewritten(message)
         """Whether it is known to come from the domain in From."""
 
     def facts(self) -> dict[str, Any]:
         """All but the message, its terms and their sources, as plain data for another process."""
         return {name: getattr(self, name) for name in _FACTS}
+
+    @cached_property
+    def ham_notes(self) -> tuple[str, ...]:
+        """What plugins would note of it, were it ham."""
+        return self._take_notes(self.message)
 
     @cached_property
     def subject(self) -> str:

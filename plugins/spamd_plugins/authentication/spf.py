@@ -4,6 +4,8 @@ pyspf cannot wait on an event loop. So it is stopped at a name that is not yet k
 has been looked up. With a warm cache it runs once.
 """
 
+from functools import lru_cache
+from ipaddress import IPv4Network, IPv6Network, ip_network
 from typing import Any
 
 import spf
@@ -14,6 +16,7 @@ from spamd_plugins.resolver import Lookups, Question, UnansweredError
 
 _MOST_TERMS = 1000
 """In a policy with all that it includes. The largest real ones have a few hundred."""
+_CACHED = 1024
 
 
 class _UnknownError(Exception):
@@ -49,7 +52,10 @@ class _Query(spf.query):  # type: ignore[misc]
         self._terms += 1
         if self._terms > _MOST_TERMS:
             raise spf.PermError("too many terms")
-        return super().validate_mechanism(mech)
+        return _address_term(mech) if mech.startswith(("ip4:", "ip6:")) else super().validate_mechanism(mech)
+
+    def cidrmatch(self, ipaddrs: list[str], n: int) -> bool:
+        return any(self.ipaddr in _network(address, n) for address in ipaddrs)
 
     def get_explanation(self, spec: str) -> None:
         """Nobody is shown one, so it is not looked up."""
@@ -61,6 +67,15 @@ class _Query(spf.query):  # type: ignore[misc]
             raise _UnknownError((name, kind)) from None
         except UnansweredError:
             raise spf.TempError("no answer") from None
+
+
+# The large providers' policies list dozens of networks, which pyspf would parse again for each message.
+_address_term = lru_cache(maxsize=_CACHED)(spf.query("0.0.0.0", "", "").validate_mechanism)
+
+
+@lru_cache(maxsize=_CACHED)
+def _network(address: str, length: int) -> IPv4Network | IPv6Network:
+    return ip_network((address, length), strict=False)
 
 
 async def check_spf(client: str, mail_from: str, helo: str, lookups: Lookups) -> Result:
