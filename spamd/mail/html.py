@@ -14,7 +14,8 @@ MAX_PARSED_CHARACTERS = 384 * 1024
 LONGEST_TARGET = 2000
 LONGEST_LABEL = 300
 
-_BLOCK = re.compile(r"<(?=/?+(?:p|br|div|t[dhr]|li|h[1-6r]|blockquote)\b)", re.IGNORECASE | re.ASCII)
+_BLOCK = re.compile(r"<(?<!\s<)(?=/?+(?:p|br|div|t[dhr]|li|h[1-6r]|blockquote)\b)", re.IGNORECASE | re.ASCII)
+"""The start of a tag that parts words, unless white space does that already."""
 _PIECE = re.compile(r".{1,50000}[^<]*+", re.DOTALL)
 _TAG = re.compile(r"<[^<>]*+>")
 _LONGEST_ALT = 2000
