@@ -16,7 +16,7 @@ NO_HEADER = "no mail header"
 
 _CHUNK_BYTES = 1 << 20
 _UTF_16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-_COMPRESSED = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstandard", b"BZh": "bz2", b"\xfd7zXZ\0": "lzma"}
+_COMPRESSED = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"BZh": "bz2", b"\xfd7zXZ\0": "lzma"}
 _RECODED = (*_UTF_16, *_COMPRESSED)
 _NOT_MAIL = {
     b"CRYPTED\x03\x07": "encrypted by Dovecot's mail_crypt",
@@ -130,7 +130,7 @@ def _decompressed(file: IO[bytes]) -> Iterator[bytes]:
     if not name:
         yield from iter(lambda: file.read(_CHUNK_BYTES), b"")
         return
-    library = importlib.import_module(name)
+    library = importlib.import_module(f"compression.{name}")
     try:
         with library.open(file, "rb") as stream:
             yield from iter(lambda: stream.read(_CHUNK_BYTES), b"")

@@ -2,8 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator, Set
-
-from zstandard import ZstdError
+from compression.zstd import ZstdError
 
 from spamd.lesson import Lesson
 from spamd.model.classifier import Classifier

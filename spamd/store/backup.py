@@ -5,14 +5,15 @@ each after its length in four bytes: a `Header`, then `Rows`, then nil.
 """
 
 import os
+import shutil
 import tempfile
 from collections.abc import Callable, Iterator
+from compression import zstd
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
 import msgspec
-import zstandard
 from sqlalchemy import Connection, MetaData, Table, select, text
 from sqlalchemy.exc import NoResultFound
 
@@ -22,6 +23,7 @@ from spamd.settings.root import Settings
 from spamd.store.database import SCHEMA, DamagedError, Database
 from spamd.store.drivers import Sqlite
 from spamd.store.journal import locked, read_site, site
+from spamd.store.schema import CHECKSUMMED
 from spamd.store.users import TABLES
 
 _FORMAT_NAME = b"spamd-3lm backup "
@@ -46,11 +48,11 @@ def write(database: Database, path: Path, progress: Callable[[int], object]) -> 
         draft.touch(0o600)
         with draft.open("wb") as file:
             file.write(_FORMAT_LINE)
-            zstd = zstandard.ZstdCompressor(write_checksum=True).compressobj()
+            packer = zstd.ZstdCompressor(options=CHECKSUMMED)
             for value in _values(database):
                 packed = msgspec.msgpack.encode(value)
-                progress(file.write(zstd.compress(len(packed).to_bytes(4) + packed)))
-            file.write(zstd.flush())
+                progress(file.write(packer.compress(len(packed).to_bytes(4) + packed)))
+            file.write(packer.flush())
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
@@ -77,7 +79,7 @@ def unpacked(path: Path) -> Iterator[Database]:
                     staging.migrate(schema)
                     with staging.driver.engine.begin() as connection:
                         _fill(connection, plain)
-        except (zstandard.ZstdError, msgspec.DecodeError, ValueError, KeyError, NoResultFound) as error:
+        except (zstd.ZstdError, EOFError, msgspec.DecodeError, ValueError, KeyError, NoResultFound) as error:
             raise SpamdError(f"{path} is damaged: {error}") from error
         yield staging
 
@@ -116,18 +118,15 @@ def _overwrite(database: Database, source: Database) -> None:
 
 
 def _decompress(path: Path, plain: IO[bytes]) -> None:
-    """All at once, since the checksum is at the end. zstandard's readers accept a frame that is cut short."""
-    zstd = zstandard.ZstdDecompressor().decompressobj()
+    """All at once, since the checksum is at the end."""
     with path.open("rb") as file:
         line = file.readline(len(_FORMAT_LINE) + 8)
         if not line.startswith(_FORMAT_NAME):
             raise SpamdError(f"{path} is not a backup made by `spamd backup`")
         if line != _FORMAT_LINE:
             raise SpamdError(f"{path} is from a newer spamd; upgrade this one")
-        while not zstd.eof:
-            if not (compressed := file.read(1 << 14)):
-                raise ValueError("it ends too soon")
-            plain.write(zstd.decompress(compressed))
+        with zstd.open(file) as frame:
+            shutil.copyfileobj(frame, plain)
     plain.seek(0)
 
 

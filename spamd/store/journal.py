@@ -8,18 +8,18 @@ import logging
 import secrets
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from compression import zstd
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import msgspec
 import sqlalchemy as sa
-import zstandard
 from msgspec.structs import replace
 
 from spamd.lesson import Kind, Lesson
 from spamd.store import digests, snapshots
 from spamd.store.database import AMONG, DamagedError, Database
-from spamd.store.schema import Row, RowNumber, in_batches, insert_rows, metadata
+from spamd.store.schema import CHECKSUMMED, Row, RowNumber, in_batches, insert_rows, metadata
 from spamd.store.tallies import DAY, count, event
 
 log = logging.getLogger(__name__)
@@ -115,13 +115,13 @@ def read_site(database: Database) -> SiteRow | None:
 
 def between(database: Database, after: int, until: int) -> dict[int, Lesson]:
     """The lessons that stand in a stretch of the journal, by their numbers and in order."""
-    zstd, found = zstandard.ZstdDecompressor(), {}
+    found = {}
     for seq, user, body, terms in database.select(_STRETCH, after=after, until=until):
         try:
             found[seq] = replace(
                 _BODY.decode(body), user=user, terms=zstd.decompress(terms) if terms else b""
             )
-        except (zstandard.ZstdError, msgspec.DecodeError) as error:
+        except (zstd.ZstdError, msgspec.DecodeError) as error:
             log.error("lesson %d is damaged, and is passed over: %s", seq, error)
     return found
 
@@ -183,9 +183,8 @@ class Journal:
         ours = {it for some in batches for it in self.connection.scalars(digests.IDENTITIES, {"among": some})}
         new = [lesson for lesson in by_key.values() if lesson.identity not in ours]
         if new:
-            zstd = zstandard.ZstdCompressor(level=1, write_checksum=True)  # For the checksum alone.
             numbered = list(enumerate(new, self.site.head + 1))
-            insert_rows(self.connection, lessons, [_packed(seq, lesson, zstd) for seq, lesson in numbered])
+            insert_rows(self.connection, lessons, [_packed(seq, lesson) for seq, lesson in numbered])
             texts = [(seq, it.time, it.subject) for seq, it in numbered if it.subject]
             insert_rows(self.connection, subjects, texts)
             count(self.connection, Counter(event(it.time, it.kind, it.spam) for it in new))
@@ -235,7 +234,7 @@ def lesson_rows(rows: Iterable[Any]) -> list[LessonRow]:
     ]
 
 
-def _packed(seq: int, it: Lesson, zstd: zstandard.ZstdCompressor) -> Row:
+def _packed(seq: int, it: Lesson) -> Row:
     body = msgspec.msgpack.encode(replace(it, user="", terms=b"", subject=""))
-    terms = zstd.compress(it.terms) if it.terms else None
+    terms = zstd.compress(it.terms, options=CHECKSUMMED) if it.terms else None  # For the checksum alone.
     return seq, it.key, it.time, it.user, it.kind.value, it.spam, it.identity, body, terms

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from compression.zstd import CompressionParameter
 from functools import cache
 from importlib import import_module
 from itertools import chain
@@ -12,6 +13,12 @@ from sqlalchemy import BigInteger, Connection, Integer, MetaData, Table
 from sqlalchemy.dialects.sqlite import Insert
 
 metadata = MetaData()
+
+CHECKSUMMED: dict[int, int] = {
+    CompressionParameter.compression_level: 1,
+    CompressionParameter.checksum_flag: 1,
+}
+"""The options of zstd for all that is stored."""
 
 RowNumber = BigInteger().with_variant(Integer, "sqlite")
 """In SQLite only a key of this exact type is the row's own address, and needs no index."""

@@ -5,13 +5,13 @@ Every piece has at least one part, and a last part of piece -1 closes the snapsh
 
 import itertools
 from collections.abc import Iterable, Iterator
+from compression import zstd
 from operator import itemgetter
 
 import sqlalchemy as sa
-import zstandard
 
 from spamd.store.database import Database
-from spamd.store.schema import metadata
+from spamd.store.schema import CHECKSUMMED, metadata
 
 # All that was known after lesson `seq`.
 snapshots = sa.Table(
@@ -31,11 +31,10 @@ Part = tuple[int, bytes]
 
 
 def cut(pieces: Iterable[bytes | memoryview]) -> Iterator[Part]:
-    zstd = zstandard.ZstdCompressor(level=1, write_checksum=True)
     for number, piece in enumerate(pieces):
         view = memoryview(piece)
         for start in range(0, len(view) or 1, _PART_BYTES):
-            yield number, zstd.compress(view[start : start + _PART_BYTES])
+            yield number, zstd.compress(view[start : start + _PART_BYTES], options=CHECKSUMMED)
     yield _END, b""
 
 
@@ -61,7 +60,7 @@ def pieces(database: Database, seq: int) -> Iterator[Iterator[bytes]]:
 
 
 def _parts(database: Database, seq: int) -> Iterator[tuple[int, bytes]]:
-    zstd, query = zstandard.ZstdDecompressor(), sa.select(*snapshots.c["piece", "data"])
+    query = sa.select(*snapshots.c["piece", "data"])
     for part in itertools.count():
         if not (rows := database.select(query.filter_by(seq=seq, part=part))):
             raise ValueError(f"part {part} is missing")

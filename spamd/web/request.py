@@ -4,11 +4,11 @@ import asyncio
 import gzip
 import zlib
 from collections.abc import AsyncIterator, Iterator
+from compression import zstd
 from contextlib import asynccontextmanager
 from functools import partial
 from typing import IO
 
-import zstandard
 from aiohttp import web
 
 from spamd.errors import SpamdError
@@ -16,8 +16,8 @@ from spamd.mail.cutting import PIECE_BYTES
 from spamd.network.spool import NoRoomError, Spool
 from spamd.settings.root import Settings
 
-_WINDOW_BYTES = 8 * 1024 * 1024
-"""The most that a zstd stream in HTTP may ask for (RFC 9659)."""
+_WINDOW: dict[int, int] = {zstd.DecompressionParameter.window_log_max: 23}
+"""8 MiB is the most that a zstd stream in HTTP may ask for (RFC 9659)."""
 
 
 @asynccontextmanager
@@ -45,10 +45,7 @@ def _unpacked(packing: str, packed: IO[bytes]) -> Iterator[bytes]:
     if packing not in ("zstd", "gzip"):
         raise web.HTTPUnsupportedMediaType(text="compress the message with zstd or gzip, or not at all")
     try:
-        if packing == "zstd":
-            decompressor = zstandard.ZstdDecompressor(max_window_size=_WINDOW_BYTES)
-            yield from decompressor.read_to_iter(packed, write_size=PIECE_BYTES)
-        else:
-            yield from iter(partial(gzip.GzipFile(fileobj=packed, mode="rb").read, PIECE_BYTES), b"")
-    except (zstandard.ZstdError, gzip.BadGzipFile, zlib.error, EOFError) as error:
+        with zstd.open(packed, options=_WINDOW) if packing == "zstd" else gzip.open(packed) as stream:
+            yield from iter(partial(stream.read, PIECE_BYTES), b"")
+    except (zstd.ZstdError, gzip.BadGzipFile, zlib.error, EOFError) as error:
         raise SpamdError(f"the message is not compressed with {packing}") from error

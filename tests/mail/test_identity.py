@@ -1,7 +1,7 @@
 import gzip
+from compression import zstd
 
 import pytest
-import zstandard
 
 from spamd.envelope import Envelope
 from spamd.filter.filter import Filter
@@ -62,7 +62,7 @@ def test_a_copy_sent_anew_is_another_message():
     assert identity(first) != identity(second)
 
 
-@pytest.mark.parametrize("compress", [gzip.compress, zstandard.compress])
+@pytest.mark.parametrize("compress", [gzip.compress, zstd.compress])
 def test_decompression_stops_at_its_limit(compress):
     assert decompress(compress(mailbag.ham(1))) == mailbag.ham(1)
     assert decompress(compress(bytes(10_000_000)), 1000) == bytes(1000)

@@ -1,9 +1,9 @@
 import bz2
 import gzip
 import lzma
+from compression import zstd
 
 import pytest
-import zstandard
 
 from spamd.errors import SpamdError
 from spamd.mail.message import Message
@@ -66,7 +66,7 @@ SAVED = {
     "gzip in two": lambda data: gzip.compress(data[:300]) + gzip.compress(data[300:]),
     "bzip2": bz2.compress,
     "xz": lambda data: lzma.compress(data, preset=0),
-    "zstd": zstandard.compress,
+    "zstd": zstd.compress,
     "BOM": lambda data: b"\xef\xbb\xbf" + data,
     "blank lines": lambda data: b"\n \r\n" + data,
     "CR": lambda data: data.replace(b"\n", b"\r"),

@@ -1,9 +1,9 @@
 import gzip
 import os
 import time
+from compression import zstd
 
 import pytest
-import zstandard
 
 from spamd.maildir.files import copy_at
 from spamd.maildir.maildir import HOLDERS
@@ -63,7 +63,7 @@ def test_many_renamed_or_vanished_files_cost_one_listing(maildir, tmp_path, monk
     assert maildir.fetch(copy_at("", "new", "0.x"), 100).raw == b"0"
 
 
-@pytest.mark.parametrize("compress", [gzip.compress, zstandard.compress])
+@pytest.mark.parametrize("compress", [gzip.compress, zstd.compress])
 def test_the_start_of_a_compressed_file_is_read(maildir, tmp_path, compress):
     text = os.urandom(1_000_000).hex().encode()
     (tmp_path / "own/new/1").write_bytes(compress(text))

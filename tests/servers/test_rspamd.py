@@ -6,10 +6,10 @@ import itertools
 import json
 import re
 import subprocess
+from compression import zstd
 from types import SimpleNamespace
 
 import pytest
-import zstandard
 
 from tests import mailbag, needs
 from tests.nameserver import Nameserver
@@ -169,7 +169,7 @@ def test_who_needs_a_password(site):
 
 
 def test_bodies_as_clients_send_them(site, tmp_path):
-    packed = zstandard.compress(GTUBE)
+    packed = zstd.compress(GTUBE)
     for body, headers in (
         (iter([GTUBE[:50], GTUBE[50:]]), {}),
         (packed, {"Compression": "zstd", "Content_Encoding": "zstd"}),

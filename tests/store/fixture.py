@@ -12,10 +12,9 @@ import sys
 import tarfile
 import tempfile
 import time
+from compression import zstd
 from contextlib import closing
 from pathlib import Path
-
-import zstandard
 
 from tests import mailbag
 from tests.mailclient import Client
@@ -163,7 +162,7 @@ def write(checkout):
         target = FIXTURES / version.split()[-1]
         target.mkdir(parents=True, exist_ok=True)
         site.command("backup", target.absolute() / "backup")
-        (target / "state.db.zst").write_bytes(zstandard.compress((site.state / "state.db").read_bytes(), 19))
+        (target / "state.db.zst").write_bytes(zstd.compress((site.state / "state.db").read_bytes(), 19))
         with tarfile.open(target / "mail.tar.xz", "w:xz") as tree:
             tree.add(Path(folder, "mail"), "mail")
         expected = {"lessons": site.status()["lessons"], "probes": probes}

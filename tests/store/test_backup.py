@@ -1,10 +1,10 @@
 import random
 import stat
 import threading
+from compression import zstd
 from contextlib import suppress
 
 import pytest
-import zstandard
 from click.testing import CliRunner
 from sqlalchemy import text
 
@@ -69,9 +69,9 @@ def test_a_backup_is_of_one_moment_while_lessons_are_committed(settings, tmp_pat
 
 
 def decoded(file):
-    with suppress(zstandard.ZstdError):
+    with suppress(zstd.ZstdError):
         line, _, frame = file.partition(b"\n")
-        return line, zstandard.ZstdDecompressor().decompressobj().decompress(frame)
+        return line, zstd.ZstdDecompressor().decompress(frame)
 
 
 def test_any_damage_is_refused_and_the_state_stays(tmp_path):

@@ -3,9 +3,9 @@
 import json
 import random
 import tarfile
+from compression import zstd
 
 import pytest
-import zstandard
 from click.testing import CliRunner
 
 from spamd import __version__
@@ -31,7 +31,7 @@ def expected(release):
 
 def unpack(release, folder):
     folder.mkdir(exist_ok=True)
-    (folder / "state.db").write_bytes(zstandard.decompress((release / "state.db.zst").read_bytes()))
+    (folder / "state.db").write_bytes(zstd.decompress((release / "state.db.zst").read_bytes()))
 
 
 def changed(settings, probes):

@@ -2,11 +2,11 @@ import json
 import random
 import shutil
 import sqlite3
+from compression import zstd
 from contextlib import closing
 from pathlib import Path
 
 import pytest
-import zstandard
 from click.testing import CliRunner
 from msgspec.structs import replace
 
@@ -172,7 +172,7 @@ def test_shared_verdicts_follow_a_user_who_is_renamed_or_forgotten(settings):
 
 def test_the_verdicts_of_version_0_1_0_are_found_by_their_text_and_by_the_id_in_its_log(tmp_path):
     packed = Path(__file__).parents[1] / "store/states/0.1.0/state.db.zst"
-    with zstandard.open(packed) as source, (tmp_path / "state.db").open("wb") as target:
+    with zstd.open(packed) as source, (tmp_path / "state.db").open("wb") as target:
         shutil.copyfileobj(source, target)
     with closing(sqlite3.connect(tmp_path / "state.db")) as old, old:
         old.execute(

@@ -2,10 +2,10 @@
 
 import gzip
 import sys
+from compression import zstd
 from types import SimpleNamespace
 
 import pytest
-import zstandard
 
 from spamd.lesson import Kind
 from spamd.maildir.maildir import Maildir
@@ -155,7 +155,7 @@ def test_a_junk_folder_that_appears_on_first_use_teaches(rig, junk):
 
 
 @maildir_only
-@pytest.mark.parametrize("compress", [gzip.compress, zstandard.compress])
+@pytest.mark.parametrize("compress", [gzip.compress, zstd.compress])
 def test_compressed_mail_is_the_same_message(rig, ada, compress):
     path = arrive(rig, ada, ham(1), True)
     ada.append(compress(path.read_bytes()))
