@@ -15,7 +15,7 @@ from imapclient import IMAPClient
 from tests import needs
 from tests.running import eventually
 from tests.servers.listening import free_port
-from tests.servers.private import run
+from tests.servers.private import PRIVATE_DOVECOT, run
 
 PASSWORD, MASTER_PASSWORD = "secret", 'master\'s "own" sécret'
 BARE = "IMAP4rev1"
@@ -25,13 +25,6 @@ CONDSTORE = f"{IDLE} CONDSTORE ENABLE MOVE UNSELECT"
 _VMAIL = 5000
 
 _DOVECOT = """\
-base_dir = {folder}/run
-state_dir = {folder}/state
-log_path = {folder}/log
-instance_name = {port}
-protocols = imap lmtp
-listen = 127.0.0.1
-ssl = no
 mail_location = {store}:~/mail
 mail_fsync = never
 mail_max_userip_connections = 100
@@ -174,7 +167,7 @@ class ImapDovecot(Server):
         names = ("ada", "bo", "cy", "dan", "eve", *users)
         (folder / "users").write_text("".join(f"{name}:{{PLAIN}}{PASSWORD}\n" for name in names))
         (folder / "masters").write_text(f"spamd:{{PLAIN}}{MASTER_PASSWORD}\n")
-        text = _DOVECOT.format(
+        text = (PRIVATE_DOVECOT + _DOVECOT).format(
             folder=folder, port=self.port, tls_port=self.tls_port, store=store, vmail=_VMAIL
         )
         if offers:

@@ -19,7 +19,7 @@ DOMAIN = "site.test"
 _VMAIL = 5000
 _QUEUES = "active bounce corrupt defer deferred flush hold incoming maildrop pid private public trace"
 
-_DOVECOT = """\
+PRIVATE_DOVECOT = """\
 base_dir = {folder}/run
 state_dir = {folder}/state
 log_path = {folder}/log
@@ -27,6 +27,8 @@ instance_name = {port}
 protocols = imap lmtp
 listen = 127.0.0.1
 ssl = no
+"""
+_DOVECOT = """\
 namespace inbox {{
   inbox = yes
 }}
@@ -191,7 +193,9 @@ class Dovecot:
             entries = entries.replace(old, new)
         (folder / "users").write_text(entries)
         self.config = folder / "dovecot.conf"
-        config = (_BY_VERSION[self.version] + _DOVECOT).format(folder=folder, port=self.port, vmail=_VMAIL)
+        config = (_BY_VERSION[self.version] + PRIVATE_DOVECOT + _DOVECOT).format(
+            folder=folder, port=self.port, vmail=_VMAIL
+        )
         sections = [*sections, *[("Filing by Sieve", "99-junk.conf")] * sieve]
         self.config.write_text(config + "".join(self._lines(*section) for section in sections))
         if sieve:
