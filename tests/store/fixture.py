@@ -140,21 +140,27 @@ def rescan(site):
     return unasked
 
 
+def train(site, numbers, days_ago=0):
+    archive = Client(site.folder / f"archive{numbers[0]}")
+    for n in numbers:
+        archive.append(mailbag.ham(n))
+        archive.append(mailbag.spam(n), ".Junk")
+    site.command("train", "--ham", archive.maildir, "--spam", archive.maildir / ".Junk", days_ago=days_ago)
+
+
 def write(checkout):
     with tempfile.TemporaryDirectory() as folder:
         site = Installation(folder, checkout)
-        # The older half loses its terms at the first expiry, so that only a snapshot holds what it taught.
-        for days_ago, numbers in ((40, range(60)), (0, range(60, 70))):
-            archive = Client(Path(folder, f"archive{days_ago}"))
-            for n in numbers:
-                archive.append(mailbag.ham(n))
-                archive.append(mailbag.spam(n), ".Junk")
-            sorted_mail = "--ham", archive.maildir, "--spam", archive.maildir / ".Junk"
-            site.command("train", *sorted_mail, days_ago=days_ago)
+        # The older part loses its terms at the first expiry, so that only a snapshot holds what it taught.
+        train(site, range(60), days_ago=40)
+        train(site, range(60, 70))
         probes = live(site)
-        for raw in (*map(mailbag.ham, range(200, 205)), *map(mailbag.spam, range(200, 205))):
-            found = {"user": "dmitri", "text": raw.decode()} | site.probe("dmitri", raw.decode())
-            probes[f"new mail {len(probes)}"] = found
+        train(site, range(70, 100))  # Bruno's rescued offers have the very words of the spam.
+        for make, spam in ((mailbag.ham, False), (mailbag.spam, True)):
+            for text in (make(n).decode() for n in range(200, 205)):
+                found = {"user": "dmitri", "text": text} | site.probe("dmitri", text)
+                assert found["spam"] == spam, "a fixture that misfiles mail cannot show that a model was lost"
+                probes[f"new mail {len(probes)}"] = found
         with closing(sqlite3.connect(site.state / "state.db", isolation_level=None)) as database:
             assert database.execute("SELECT base FROM site").fetchone() == (120,)
             database.executescript("DELETE FROM watchers; VACUUM")  # Its row names this machine.
