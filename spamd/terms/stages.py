@@ -9,14 +9,15 @@ type Staged[Made] = Generator[None, None, Made]
 
 
 def by_stages[Made](works: Iterable[Staged[Made]], rest: Callable[[], None] = lambda: None) -> list[Made]:
-    """What each work returns. All must have the same number of stages. `rest` is called between steps."""
-    works = list(works)
-    made: list[Made] = []
-    while len(made) < len(works):
-        for work in works:
+    """What each work returns, in order. `rest` is called before each step."""
+    running = dict(enumerate(works))
+    made: dict[int, Made] = {}
+    while running:
+        for number, work in running.copy().items():
             rest()
             try:
                 next(work)
             except StopIteration as end:
-                made.append(end.value)
-    return made
+                made[number] = end.value
+                del running[number]
+    return [made[number] for number in range(len(made))]

@@ -74,10 +74,7 @@ def _before_line_ends(text: bytes, end: int) -> int:
 
 def _relaxed(text: bytes) -> bytes:
     """With one space for each run of white space, and none at a line's end."""
-    codes = np.frombuffer(text.replace(b"\t", b" "), np.uint8)
-    spaces, kept = codes == _SPACE, np.ones(len(codes), bool)
-    spare = spaces[1:].copy()
-    spare[:-1] |= codes[2:] == _LF
-    spare &= spaces[:-1]
-    np.logical_not(spare, kept[:-1])
-    return codes[kept].tobytes()
+    codes = np.frombuffer(text.replace(b"\t", b" ") + b"..", np.uint8)  # So that each byte has two after it.
+    spaces = codes == _SPACE
+    spare = spaces[:-2] & (spaces[1:-1] | (codes[2:] == _LF))
+    return codes[:-2][~spare].tobytes()
