@@ -15,6 +15,7 @@ from spamd.filter.plugins.host import Host
 from spamd.filter.plugins.waiting import complete
 from spamd.lesson import VERSION, Kind, Lesson
 from spamd.mail.message import Message, read_bodies
+from spamd.mail.stages import Staged, by_stages
 from spamd.mailstore.mailboxes import Mailboxes
 from spamd.model.classifier import Classifier
 from spamd.model.notes import pack_notes
@@ -23,7 +24,6 @@ from spamd.terms import channels
 from spamd.terms.document import Document
 from spamd.terms.likeness import SAMPLE_POINTS, signature
 from spamd.terms.sources import read_sources
-from spamd.terms.stages import Staged, by_stages
 from spamd.verdict import Verdict
 
 Commit = Callable[[Sequence[Lesson]], int]
@@ -90,7 +90,7 @@ class Filter:
         caution, plugins = self.settings.tagging.caution, self.plugins
         with self.lock:
             classifier = self.classifier
-            margins = [classifier.judging_margin(document) for document, _ in cases]
+            margins = classifier.margins([document for document, _ in cases])
             verdicts = [classifier.judge(*case, it, caution) for case, it in zip(cases, margins, strict=True)]
             # Plugins have no say on what the user has corrected.
             open_cases = {

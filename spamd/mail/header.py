@@ -11,7 +11,7 @@ WHOLE_HEADER_BYTES = 64 * 1024
 
 # With the white space before the colon that RFC 5322 4.5 allows.
 _NAME = rb"[!-9;-~]++"
-_VALUE = rb".*+(?>\n[ \t].*+)*+"
+_VALUE = rb".*+(?:\n[ \t].*+)*+"
 _FIELD = re.compile(rb"(%s)[ \t]*+:[ \t]*+(%s)\n?" % (_NAME, _VALUE))
 _FIELD_OR_REST = re.compile(_FIELD.pattern + rb"|((?s:.++))")
 _FIELDS = re.compile(rb"(?>%s[ \t]*+:%s\n?)*+" % (_NAME, _VALUE))

@@ -36,7 +36,7 @@ _RESIZED = ("h1", "h2", "h3", "h4", "h5", "h6", "button", "select", "textarea")
 _BY_TAG: dict[str, Style] = {"a": {"ink": LINK_BLUE}} | {tag: {"size": (16.0, 0.0)} for tag in _RESIZED}
 _NO_STYLE: Style = {}
 _NEVER_SHOWN = ("style", "script", "title", "template")
-_PRESENTING = "font,body[text],[bgcolor],[background],[hidden]"
+_PRESENTING = "font[color],font[size],body[text],[bgcolor],[background],[hidden]"
 _MOST_STEPS = 100_000
 _CHARACTERS_A_STEP = 300
 

@@ -3,7 +3,7 @@
 It is a pure function of the lessons applied to it and their order.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -51,11 +51,13 @@ class Classifier:
         """The shared model's log-odds of spam."""
         return self.model.margin(channels.vector(terms))
 
-    def judging_margin(self, document: Document) -> float:
-        margin = self.margin(document.terms)
-        if document.terms_with_recipient is None:
-            return margin
-        return margin + self.recipient_share * (self.margin(document.terms_with_recipient) - margin)
+    def margins(self, documents: Sequence[Document]) -> list[float]:
+        """The margins by which these are judged."""
+        margins = list(map(self.model.margin, [channels.vector(it.terms) for it in documents]))
+        for n, it in enumerate(documents):
+            if it.terms_with_recipient is not None:
+                margins[n] += self.recipient_share * (self.margin(it.terms_with_recipient) - margins[n])
+        return margins
 
     def contributions(self, terms: channels.Terms) -> NDArray[np.float64]:
         """Each term's part of the shared score."""

@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 
 from spamd.learning.tuning import CHANNEL_WEIGHTS, SHORT_CHANNEL
 from spamd.learning.vector import Vector
+from spamd.mail.stages import Staged
 from spamd.terms import pieces
 from spamd.terms.sources import Sources
-from spamd.terms.stages import Staged
 from spamd.terms.text import both_ends
 
 DIMENSIONS = 0x130000

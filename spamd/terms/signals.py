@@ -16,8 +16,8 @@ from msgspec import Struct
 from spamd.envelope import Proof
 from spamd.mail.domains import canonical, domain_of, readable, registered
 from spamd.mail.message import Message
+from spamd.mail.stages import Staged
 from spamd.terms.origin import is_free_mail
-from spamd.terms.stages import Staged
 from spamd.terms.text import is_disguised, plain
 
 _FIELD_BYTES, _MOST_LINKS, _MOST_DOMAINS = 400, 40, 5

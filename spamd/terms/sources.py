@@ -8,11 +8,11 @@ from msgspec import Struct
 from spamd.envelope import Proof
 from spamd.learning.tuning import OPENING_CHARACTERS
 from spamd.mail.message import Message
+from spamd.mail.stages import Staged
 from spamd.terms.header import header_text
 from spamd.terms.origin import read_route
 from spamd.terms.recipient import Recipient
 from spamd.terms.signals import read_signals
-from spamd.terms.stages import Staged
 from spamd.terms.text import own_text, plain
 
 _URL = re.compile(r"://([^ <>\"]+)")

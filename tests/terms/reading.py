@@ -1,9 +1,9 @@
 """The sources and the terms of one message."""
 
 from spamd.mail.message import Message
+from spamd.mail.stages import by_stages
 from spamd.terms import channels
 from spamd.terms.sources import read_sources
-from spamd.terms.stages import by_stages
 
 
 def sources_of(raw):

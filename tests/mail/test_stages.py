@@ -2,8 +2,8 @@ import random
 
 from spamd.filter.filter import Filter
 from spamd.mail.message import Message
+from spamd.mail.stages import by_stages
 from spamd.settings.root import Settings
-from spamd.terms.stages import by_stages
 from tests import mailbag
 from tests.terms.reading import terms_of
 
