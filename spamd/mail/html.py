@@ -6,6 +6,7 @@ from itertools import islice
 from turbohtml import Element, Node, parse, unescape
 
 from spamd.mail.hidden import remove_hidden
+from spamd.mail.stages import Staged
 
 MAX_LINKS = 100
 """Links past this, in one part, are not read. Nor are images."""
@@ -24,7 +25,9 @@ _REMOTE = re.compile(r"\s*+(?:https?:)?//", re.IGNORECASE)
 _BACKDROP = re.compile(r"""background[^;(]{0,100}+\(["'\s]*+([^"')\s]*+)""", re.IGNORECASE)
 
 
-def read_html(source: str, most_tags: int) -> tuple[str, list[tuple[str, str]], list[str], dict[str, int]]:
+def read_html(
+    source: str, most_tags: int
+) -> Staged[tuple[str, list[tuple[str, str]], list[str], dict[str, int]]]:
     """Tags past `most_tags`, or past the limit of length, are only stripped."""
     end = len(source)
     if end > MAX_PARSED_CHARACTERS:
@@ -34,8 +37,12 @@ def read_html(source: str, most_tags: int) -> tuple[str, list[tuple[str, str]], 
     rest = "".join([unescape(_TAG.sub("", _BLOCK.sub(" <", it))) for it in _PIECE.findall(source, end)])
     source = source[:end]
     # Clients show a message within a body of their own, where a frameset cannot take the text's place.
-    root = parse("<body>" + _BLOCK.sub(" <", source), positions=False)
+    source = "<body>" + _BLOCK.sub(" <", source)
+    yield
+    root = parse(source, positions=False)
+    yield
     hidden = remove_hidden(root)
+    yield
     links = [
         (target, anchor.text.strip()[:LONGEST_LABEL])
         for anchor in islice(root.iter_elements(("a", "area")), MAX_LINKS)

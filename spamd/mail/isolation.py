@@ -207,5 +207,5 @@ def isolated(for_loop: bool = True) -> Iterator[None]:
 def parse(batch: list[list[Source]], promptly: bool = False) -> list[list[Page]]:
     """The markup of several messages, in one exchange. Raises ParserError, or if `promptly` BusyError."""
     if not _children:
-        return list(map(read_markup, batch))
+        return read_markup(batch)
     return _children.parse_promptly(batch) if promptly else _children.parse(batch)

@@ -7,12 +7,11 @@ import resource
 import select
 import signal
 import sys
-from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
 from typing import BinaryIO
 
 from spamd.mail.charsets import decode
+from spamd.mail.stages import Staged, by_stages
 
 HTML, SVG = "text/html", "image/svg+xml"
 
@@ -20,6 +19,8 @@ MAX_TAGS = 8000
 """Tags past this, over all parts, are only stripped."""
 MAX_CPU_SECONDS = 0.8
 MAX_MEMORY_BYTES = 256 * 1024 * 1024
+_STAGED_BYTES = 128 * 1024
+"""The trees of so much markup are in memory at once, or that of one larger message."""
 
 Source = tuple[str, bytes, str]
 """A type, the bytes, and their charset if it is known."""
@@ -27,26 +28,36 @@ Page = tuple[str, list[tuple[str, str]], list[str], dict[str, int]]
 """The visible text, the links' targets and texts, the images, and the hidden characters by their means."""
 
 
-def read_markup(sources: list[Source]) -> list[Page]:
+def read_markup(batch: list[list[Source]]) -> list[list[Page]]:
+    """The pages of each of several messages."""
+    groups: list[list[Staged[list[Page]]]] = [[]]
+    room = _STAGED_BYTES
+    for sources in batch:
+        if (size := sum(len(data) for _, data, _ in sources)) > room:
+            groups.append([])
+            room = _STAGED_BYTES
+        groups[-1].append(_read(sources))
+        room -= size
+    return [pages for group in groups for pages in by_stages(group)]
+
+
+def _read(sources: list[Source]) -> Staged[list[Page]]:
     pages, tags = [], MAX_TAGS
     for kind, data, charset in sources:
         text = decode(data, charset)
-        pages.append(_reader(kind)(text, tags))
+        yield
+        # Only the process that parses pays for these imports, and few messages have SVG.
+        if kind == SVG:
+            from spamd.mail.svg import read_svg
+
+            pages.append(read_svg(text, tags))
+        else:
+            from spamd.mail.html import read_html
+
+            pages.append((yield from read_html(text, tags)))
         if len(pages) < len(sources):
             tags -= min(tags, text.count("<"))
     return pages
-
-
-@cache
-def _reader(kind: str) -> Callable[[str, int], Page]:
-    """Only the process that parses pays for these imports, and few messages have SVG."""
-    if kind == SVG:
-        from spamd.mail.svg import read_svg
-
-        return read_svg
-    from spamd.mail.html import read_html
-
-    return read_html
 
 
 def frame(value: list[list[Source]] | list[list[Page]]) -> bytes:
@@ -62,7 +73,7 @@ def _serve(requests: BinaryIO, replies: BinaryIO, idle_seconds: float) -> None:
     for limit, most in ((resource.RLIMIT_CORE, 0), (resource.RLIMIT_DATA, MAX_MEMORY_BYTES)):
         with suppress(ValueError, OSError):  # It is lower already.
             resource.setrlimit(limit, (most, most))
-    pages = [read_markup([(HTML, b"", "")])]
+    pages = read_markup([[(HTML, b"", "")]])
     while True:
         replies.write(frame(pages))
         replies.flush()
@@ -71,7 +82,7 @@ def _serve(requests: BinaryIO, replies: BinaryIO, idle_seconds: float) -> None:
         if not (size := int.from_bytes(requests.read(4))):
             return
         signal.setitimer(signal.ITIMER_PROF, MAX_CPU_SECONDS)  # Its signal kills, also in native code.
-        pages = list(map(read_markup, marshal.loads(requests.read(size))))
+        pages = read_markup(marshal.loads(requests.read(size)))
 
 
 if __name__ == "__main__":
