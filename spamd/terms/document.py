@@ -36,9 +36,9 @@ class Document:
         message: Message,
         terms: Terms,
         sources: Sources,
-        extra: tuple[str, ...] = (),
-        take_notes: Callable[[Message], tuple[str, ...]] = lambda message: (),
-        proven: bool = False,
+        extra: tuple[str, ...],
+        take_notes: Callable[[Message], tuple[str, ...]],
+        proven: bool,
     ) -> None:
         self.message = message
         self.terms = terms
