@@ -23,7 +23,6 @@ from spamd.settings.root import Settings
 from spamd.store.database import SCHEMA, DamagedError, Database
 from spamd.store.drivers import Sqlite
 from spamd.store.journal import locked, read_site, site
-from spamd.store.schema import CHECKSUMMED
 from spamd.store.users import TABLES
 
 _FORMAT_NAME = b"spamd-3lm backup "
@@ -48,7 +47,7 @@ def write(database: Database, path: Path, progress: Callable[[int], object]) -> 
         draft.touch(0o600)
         with draft.open("wb") as file:
             file.write(_FORMAT_LINE)
-            packer = zstd.ZstdCompressor(options=CHECKSUMMED)
+            packer = zstd.ZstdCompressor(options={zstd.CompressionParameter.checksum_flag: 1})
             for value in _values(database):
                 packed = msgspec.msgpack.encode(value)
                 progress(file.write(packer.compress(len(packed).to_bytes(4) + packed)))

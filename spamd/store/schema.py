@@ -18,7 +18,7 @@ CHECKSUMMED: dict[int, int] = {
     CompressionParameter.compression_level: 1,
     CompressionParameter.checksum_flag: 1,
 }
-"""The options of zstd for all that is stored."""
+"""The options of zstd for lessons and snapshots."""
 
 RowNumber = BigInteger().with_variant(Integer, "sqlite")
 """In SQLite only a key of this exact type is the row's own address, and needs no index."""
