@@ -3,6 +3,7 @@
 It is a pure function of the lessons applied to it and their order.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
@@ -35,7 +36,7 @@ class Classifier:
     def __init__(self) -> None:
         self.model = GradedThreeLM(channels.DIMENSIONS)
         self.notes = Notes()
-        self._overrides: dict[str, Overrides] = {}
+        self._overrides = defaultdict[str, Overrides](Overrides)
         self._trust: dict[str, Trust] = {}
         self.readers = Readers()
         self._ham, self._junked = Samples(), Samples()
@@ -127,7 +128,7 @@ class Classifier:
     def rename_user(self, old: str, new: str) -> None:
         """Put all that is kept under one name under another, before what that has already."""
         if earlier := self._overrides.pop(old, None):
-            self._overrides[new] = self._overrides.get(new, Overrides()).after(earlier)
+            self._overrides[new] = self._overrides[new].after(earlier)
         if trust := self._trust.pop(old, None):
             self._trust.setdefault(new, trust)
         self.readers.rename_user(old, new)
@@ -160,7 +161,7 @@ class Classifier:
         # Unknown terms shorten every margin, and in a new channel all are unknown.
         self.model.weights.mute(head.slots)
         short = head.version == 1
-        self._overrides = {user: Overrides(*dumped, short) for user, dumped in head.overrides.items()}
+        self._overrides |= {user: Overrides(*dumped, short) for user, dumped in head.overrides.items()}
         self.readers, self._taught = Readers(head.readers, head.origins), Ring(*_TAUGHT, head.taught)
         self._ham, self._junked = Samples(head.ham), Samples(head.junked)
         for user, overrides in self._overrides.items() if short else ():
@@ -213,9 +214,9 @@ class Classifier:
             trust.steps_today += step
 
     def _override(self, lesson: Lesson, terms: channels.Terms) -> None:
-        self._overrides.setdefault(lesson.user, Overrides()).add(lesson, terms)
+        self._overrides[lesson.user].add(lesson, own := signature(terms))
         if lesson.spam:
-            self._junked.take(lesson.user, lesson.identity, signature(terms).tobytes())
+            self._junked.take(lesson.user, lesson.identity, own.tobytes())
 
     def _note_taught(self, lesson: Lesson) -> bool:
         """False for mere agreement on a message that somebody has already corrected or confirmed."""
@@ -232,7 +233,7 @@ class Classifier:
         if ham >= tuning.YOUNG_HAM:
             self._overrides.pop(_EARLY, None)
         elif lesson.spam:
-            self._overrides.setdefault(_EARLY, Overrides()).add(lesson, terms)
+            self._overrides[_EARLY].add(lesson, signature(terms))
             return bool(spam < tuning.SPAM_FOR_EACH_HAM * (ham + 1))
         elif overrides := self._overrides.get(_EARLY):
             overrides.forget(lesson.identity)

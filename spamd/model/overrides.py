@@ -17,7 +17,7 @@ from spamd.model.ring import Ring
 from spamd.model.samples import Samples
 from spamd.terms import channels
 from spamd.terms.document import Document
-from spamd.terms.likeness import SIGNATURE_BYTES, TEXT_POINTS, likeness, nearest_text, signature
+from spamd.terms.likeness import SIGNATURE_BYTES, TEXT_POINTS, Signatures, likeness, nearest_text, signature
 from spamd.verdict import Verdict
 
 MOST_COPIES = 20_000
@@ -68,7 +68,7 @@ class Overrides:
     def dump(self) -> tuple[bytes, bytes, bytes]:
         return self._ham.dump(), self._spam.dump(), self._data
 
-    def add(self, lesson: Lesson, terms: channels.Terms) -> None:
+    def add(self, lesson: Lesson, signature: Signatures) -> None:
         """The last move stands."""
         identity, content = lesson.identity[:8], lesson.content[:8]
         self._discard_copy(content)
@@ -79,7 +79,7 @@ class Overrides:
             kept = rows[
                 (rows["content"] != np.void(content)) & (rows["identity"] != np.void(identity))
             ].tobytes()
-        facts = lesson.sender.ljust(8), lesson.spam, False, signature(terms), lesson.origin, lesson.proven
+        facts = lesson.sender.ljust(8), lesson.spam, False, signature, lesson.origin, lesson.proven
         self._set(
             kept[(1 - MOST_ROWS) * _ROW.itemsize :] + np.array((identity, content, *facts), _ROW).tobytes()
         )

@@ -22,7 +22,7 @@ class Samples(Ring):
 
     def shared(self, signature: NDArray[np.uint8], without: str | None = None) -> NDArray[np.bool_]:
         """The points of text and header at which the nearest sample agrees, leaving out one user's."""
-        entries = np.frombuffer(self.dump(), np.uint8).reshape(-1, _ENTRY_BYTES)
+        entries = np.frombuffer(self._data, np.uint8).reshape(-1, _ENTRY_BYTES)
         if without is not None:
             entries = entries[entries[:, -4:].view("V4")[:, 0] != np.void(user_mark(without))]
         agreeing: NDArray[np.bool_] = entries[:, 8:-4] == signature[:SAMPLE_POINTS]

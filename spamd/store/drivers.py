@@ -20,7 +20,9 @@ WAIT_SECONDS = 10
 """The longest wait for a lock or a connection."""
 _PAGE_BYTES = 4096
 # Each connection has a cache of its own, which any other's write makes useless. So it is small.
-_PRAGMAS = ["synchronous = FULL", "secure_delete = ON", "journal_size_limit = 4194304", "cache_size = 192"]
+# Changed pages may outgrow it for a while, or a transaction would write many of them several times.
+_CACHE = ["cache_size = 192", "cache_spill = 1024"]
+_PRAGMAS = ["synchronous = FULL", "secure_delete = ON", "journal_size_limit = 4194304", *_CACHE]
 
 
 class Sqlite:

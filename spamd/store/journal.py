@@ -83,6 +83,8 @@ class LessonRow(NamedTuple):
     """Empty if it is not kept."""
 
 
+_CHECKSUM_ONLY = CHECKSUMMED | {zstd.CompressionParameter.compression_level: -1000}
+"""Terms are hashes, which no effort would make smaller."""
 _BODY = msgspec.msgpack.Decoder(Lesson)
 _STANDS = lessons.c.body.is_not(None)
 _SITE = sa.select(site)
@@ -184,7 +186,8 @@ class Journal:
         new = [lesson for lesson in by_key.values() if lesson.identity not in ours]
         if new:
             numbered = list(enumerate(new, self.site.head + 1))
-            insert_rows(self.connection, lessons, [_packed(seq, lesson) for seq, lesson in numbered])
+            framer = zstd.ZstdCompressor(options=_CHECKSUM_ONLY)
+            insert_rows(self.connection, lessons, [_packed(seq, lesson, framer) for seq, lesson in numbered])
             texts = [(seq, it.time, it.subject) for seq, it in numbered if it.subject]
             insert_rows(self.connection, subjects, texts)
             count(self.connection, Counter(event(it.time, it.kind, it.spam) for it in new))
@@ -234,7 +237,7 @@ def lesson_rows(rows: Iterable[Any]) -> list[LessonRow]:
     ]
 
 
-def _packed(seq: int, it: Lesson) -> Row:
+def _packed(seq: int, it: Lesson, framer: zstd.ZstdCompressor) -> Row:
     body = msgspec.msgpack.encode(replace(it, user="", terms=b"", subject=""))
-    terms = zstd.compress(it.terms, options=CHECKSUMMED) if it.terms else None  # For the checksum alone.
+    terms = framer.compress(it.terms, framer.FLUSH_FRAME) if it.terms else None
     return seq, it.key, it.time, it.user, it.kind.value, it.spam, it.identity, body, terms

@@ -16,7 +16,7 @@ from spamd.mailstore.store import Flag
 from spamd.store.copies import copies, folders
 from spamd.store.database import AMONG, Database
 from spamd.store.mailboxes import MailboxRow, forgotten, mailboxes, save_mailbox
-from spamd.store.schema import Row, delete_rows, insert_rows, metadata, upsert
+from spamd.store.schema import CONSTANT, Row, delete_rows, insert_rows, metadata, upsert
 
 # A row is a `RecordRow`. `body` is its `Record`; three fields are repeated for queries.
 records = sa.Table(
@@ -24,7 +24,7 @@ records = sa.Table(
     metadata,
     sa.Column("user", sa.Text, primary_key=True),
     sa.Column("delivery", sa.LargeBinary, primary_key=True),
-    sa.Column("identity", sa.LargeBinary, nullable=False),
+    sa.Column("identity", sa.LargeBinary, nullable=False, info=CONSTANT),
     sa.Column("body", sa.LargeBinary, nullable=False),
     sa.Column("judged_spam", sa.Boolean),
     sa.Column("junked", sa.Boolean),
@@ -32,7 +32,7 @@ records = sa.Table(
     sa.Column("moving", sa.Boolean, nullable=False),
     sa.Column("untaught_in", sa.Text),
     sa.Column("due", sa.Double),
-    sa.Column("fingerprint", sa.LargeBinary),
+    sa.Column("fingerprint", sa.LargeBinary, info=CONSTANT),
     sa.Index("records_by_fingerprint", "fingerprint"),
     sa.Index("records_by_identity", "identity"),
     # The migration limits these two to the rows that have a time, or a folder to wait in.

@@ -22,6 +22,8 @@ CHECKSUMMED: dict[int, int] = {
 
 RowNumber = BigInteger().with_variant(Integer, "sqlite")
 """In SQLite only a key of this exact type is the row's own address, and needs no index."""
+CONSTANT = {"constant": True}
+"""The `info` of a column that keeps its first value. Were it set again, SQLite would rewrite its index."""
 ROWS_A_STATEMENT = 32
 """SQLite's driver keeps a compiled statement for each number of rows up to this."""
 _MOST_VALUES = 500
@@ -63,7 +65,8 @@ def _insert(table: Table, count: int, mark: str, replace: bool) -> str:
     if not replace:
         return statement
     key = ", ".join(f'"{column.name}"' for column in table.primary_key)
-    changed = ", ".join(f'"{it.name}" = excluded."{it.name}"' for it in table.c if not it.primary_key)
+    changing = [it.name for it in table.c if not (it.primary_key or it.info == CONSTANT)]
+    changed = ", ".join(f'"{name}" = excluded."{name}"' for name in changing)
     return f"{statement} ON CONFLICT ({key}) DO UPDATE SET {changed}"
 
 
