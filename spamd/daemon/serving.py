@@ -24,8 +24,9 @@ from spamd.state.state import State
 if TYPE_CHECKING:
     from spamd.web.listener import WebListener
 
-_SWITCH_SECONDS = 0.0002
-"""How long a background thread can keep the interpreter from a verdict. Python's default is 5 ms."""
+_SWITCH_SECONDS = 0.001
+"""How long a background thread can keep the interpreter from a verdict. Python's default is 5 ms.
+With less, threads take turns so often that both are slower."""
 
 
 def stop_signal() -> asyncio.Event:

@@ -9,7 +9,6 @@ for good.
 import asyncio
 import fcntl
 import logging
-import mmap
 import os
 import shutil
 import struct
@@ -195,13 +194,12 @@ class Spool:
 
 
 def _load(file: IO[bytes], top: bytes) -> bytes:
-    """The file is mapped, so that the message is copied only once."""
-    with file:
-        file.flush()
-        if not file.tell():
-            return top
-        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as mapped:
-            return b"".join((top, mapped))
+    """A piece at a time, so that other threads run meanwhile. `getvalue` makes no second copy."""
+    with file, BytesIO() as whole:
+        whole.write(top)
+        file.seek(0)
+        shutil.copyfileobj(file, whole)
+        return whole.getvalue()
 
 
 @lru_cache(maxsize=1)
