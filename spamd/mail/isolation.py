@@ -44,7 +44,8 @@ class _Child:
         """It owes a first reply, which says that it is ready."""
         # Not the loop's own way to spawn: uvloop calls setuid, which the service's unit denies.
         command = [sys.executable, "-P", "-m", "spamd.mail.markup", str(idle_seconds)]
-        environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+        # It gets Python's own allocator: mimalloc reserves more at once than the child's limit of memory.
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONMALLOC": ""}
         self._process = Popen(
             command, 0, stdin=PIPE, stdout=PIPE, env=environment, start_new_session=True, pipesize=_PIPE_BYTES
         )

@@ -81,6 +81,13 @@ def test_a_failure_names_its_cause_and_the_next_message_is_read(faulty, fault, c
     assert not parsers()
 
 
+@pytest.mark.parametrize("allocator", ["mimalloc", "malloc"])
+def test_html_is_read_whichever_allocator_the_daemon_was_given(allocator, monkeypatch):
+    monkeypatch.setenv("PYTHONMALLOC", allocator)
+    with isolation.isolated():
+        assert Message(page(b"Hi", 50_000)).content.texts[0].split() == ["Hi"] + ["more"] * 50_000
+
+
 def test_other_mail_is_judged_while_a_parser_hangs(faulty, tmp_path):
     async def scan():
         scanner = Scanner(Filter(Settings()), bytes(32))
