@@ -154,6 +154,7 @@ def main(paths: tuple[Path, Path, Path], hosts: tuple[str, ...]) -> None:
         verdicts = [[empty.judge(it).spam for it, label in mail if label == spam] for spam in (False, True)]
         print(f"| {name.capitalize()} |", *(f"{sum(it)} of {len(it)} |" for it in verdicts))
     print("\n| Trained on ham and spam |", *(f"Of {len(mail)} {name} |" for name, mail in kinds.items()))
+    print("|---|" + "--:|" * len(kinds))
     print(*_unseen_kinds(household, list(kinds.values()), trusting), sep="\n")
     print("", _forgeries(household, trusting), sep="\n")
 

@@ -37,6 +37,11 @@ class TermWeights:
         values *= d.values
         return values
 
+    def unseen_share(self, d: Vector) -> float:
+        """How much of the weighted `d`, by its squared length, lies in terms that were never counted."""
+        squares = self.weigh(d) ** 2
+        return float(squares[~self.counts.take(d.slots, 0).any(1)].sum() / (squares.sum() or 1))
+
     def mute(self, first: int) -> None:
         """Give the slots from `first` on no weight until they are counted."""
         self.offsets[first:][~self.counts[first:].any(axis=1)] = -_UNSEEN

@@ -78,6 +78,12 @@ FORMER_BAR = 0.6, [(0.6, 200), (0.5, 10)]  # For a model that version 0.1.0 bega
 YOUNG_HAM = 10  # With less ham, the model cannot tell what all mail shares from what spam does.
 SPAM_FOR_EACH_HAM = 10  # The most that a young model learns.
 
+# Leniency toward unfamiliar mail.
+FAMILIAR = 0.15  # Up to this share of unseen terms, a message gets none.
+LENIENCY = 12.5  # Points for the share beyond that, from a model of spam alone.
+LENIENT_STEPS, LENIENT_HAM = 30, 200  # It is half grown after so many steps, and halves with so much ham.
+CLEAR_SIGNALS = 2.5  # With starting weights that add up to this, a message gets none.
+
 # Trust. By kind of lesson: the weight of its step, and the probability that its label is wrong.
 LESSONS = {"confirmation": (1.0, 0.15), "provisional": (0.5, 0.25)}
 OUTRIGHT_LESSON = 1.0, 0.005

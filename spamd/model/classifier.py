@@ -16,7 +16,7 @@ from spamd.lesson import SITE, Kind, Lesson
 from spamd.model import snapshot
 from spamd.model.notes import Notes
 from spamd.model.overrides import Overrides
-from spamd.model.presumption import presumed, strength
+from spamd.model.presumption import leniency, presumed, strength
 from spamd.model.reach import limits
 from spamd.model.readers import Readers, user_mark
 from spamd.model.ring import Ring
@@ -68,12 +68,15 @@ class Classifier:
         return parts
 
     def judge(self, document: Document, user: str | None, margin: float, caution: float) -> Verdict:
-        verdict = Verdict(self._score(margin, sum(presumed(document.terms).tolist())) - caution)
+        signals = sum(presumed(document.terms).tolist())
+        verdict = Verdict(self._score(margin, signals) - caution)
         user = user or SITE
         if (trust := self._trust.get(user)) and trust.caution >= 0.05:
             verdict = verdict.adjusted("JUNK_UNSEEN", -trust.caution)
         if verdict.spam and not (trust and trust.erratic) and self.readers.know(document, user):
             verdict = verdict.leaning("KNOWN_SENDER", False, tuning.KNOWN_SENDER_REACH)
+        if verdict.spam and self._presumes:
+            verdict = self._spared(verdict, document.terms, signals)
         is_read = partial(self.readers.may_know, document, user)
         for owner in (_EARLY, SITE, user) if user else (_EARLY, SITE):
             if overrides := self._overrides.get(owner):
@@ -184,6 +187,15 @@ class Classifier:
         return (
             score if ham or (self._presumes and signals >= tuning.SURE_SIGNALS) else min(score, REQUIRED - 1)
         )
+
+    def _spared(self, verdict: Verdict, terms: channels.Terms, signals: float) -> Verdict:
+        """A verdict of spam, or one of ham if leniency toward unfamiliar mail is enough for that."""
+        weights, excess = self.model.weights, verdict.score - REQUIRED
+        learned = weights.documents.tolist()
+        if leniency(signals, 1.0, *learned) <= excess:  # Most spam, whose terms then need not be looked up.
+            return verdict
+        points = leniency(signals, weights.unseen_share(channels.vector(terms)), *learned)
+        return verdict.adjusted("UNFAMILIAR", -points) if points > excess else verdict
 
     def _learn(self, lesson: Lesson, terms: channels.Terms, trust: Trust) -> None:
         """Give the shared model as much of a lesson as is everybody's business."""

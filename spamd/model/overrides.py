@@ -30,6 +30,7 @@ REASONS = {
     "NEAR_COPY": "It has most of the text of a message that was corrected.",
     "CORRECTED_SENDER": "Earlier mail from this sender was corrected.",
     "KNOWN_SENDER": "The user reads this sender, and the message is proven or came by its usual route.",
+    "UNFAMILIAR": "It is unlike all that the small model has learned, and has few signs of spam.",
     "JUNK_UNSEEN": "The user does not look into Junk, so the bar for spam is higher.",
 }
 

@@ -36,3 +36,13 @@ def strength(signals: float, margin: float, ham: float, spam: float) -> float:
     share = tuning.LASTING_SHARE + tuning.EARLY_SHARE / (1 + (ham + spam) / tuning.STARTING_STEPS)
     most = max(margin, tuning.HINT * (1 + ham / tuning.HINT_HAM))
     return min(share, most / signals) if 0 < signals < tuning.SURE_SIGNALS else share
+
+
+def leniency(signals: float, unseen: float, ham: float, spam: float) -> float:
+    """Points in favour of a message with few signs of spam, and this share of `unseen` terms.
+
+    A model that has learned many kinds of spam and few of ham takes the other kinds of ham for spam.
+    """
+    innocence = min(1.0, max(0.0, 1 - signals / tuning.CLEAR_SIGNALS))
+    bias = spam / (ham + spam + tuning.LENIENT_STEPS) / (1 + ham / tuning.LENIENT_HAM)
+    return tuning.LENIENCY * max(0.0, unseen - tuning.FAMILIAR) * innocence * bias
