@@ -80,7 +80,7 @@ SPAM_FOR_EACH_HAM = 10  # The most that a young model learns.
 
 # Leniency toward unfamiliar mail.
 FAMILIAR = 0.15  # Up to this share of unseen terms, a message gets none.
-LENIENCY = 12.5  # Points for the share beyond that, from a model of spam alone.
+LENIENCY = 12.5  # Points for the share beyond that, from a model that was trained on spam alone.
 LENIENT_STEPS, LENIENT_HAM = 30, 200  # It is half grown after so many steps, and halves with so much ham.
 CLEAR_SIGNALS = 2.5  # With starting weights that add up to this, a message gets none.
 

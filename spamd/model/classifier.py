@@ -30,6 +30,8 @@ from spamd.verdict import REQUIRED, Verdict
 _EARLY = "/early"
 """Owns the spam that is known by its near-copies until then. No user has a slash in their name."""
 _TAUGHT = 8, 20_000
+_LEAST_SHOWN = 0.1
+"""Scores have one decimal, so a rule that is worth fewer points would seem to have done nothing."""
 
 
 class Classifier:
@@ -47,6 +49,8 @@ class Classifier:
         self.recipient_share = 0.0
         """How much of the recipient's terms still counts among several users. Version 0.1.0 learned those,
         and its model makes more errors without them, so they fade as it learns new mail."""
+        self._trained_spam = 0
+        """How many of the model's steps were on spam that was trained in bulk."""
 
     def margin(self, terms: channels.Terms) -> float:
         """The shared model's log-odds of spam."""
@@ -154,6 +158,7 @@ class Classifier:
         taught, ham, junked = self._taught.dump(), self._ham.dump(), self._junked.dump()
         head = snapshot.Head(by_user, self._trust, addresses, taught, self.notes.dump(), origins, ham, junked)
         head.presumes, head.recipient_share = self._presumes, self.recipient_share
+        head.trained_spam = self._trained_spam
         return snapshot.write(head, self.model.arrays())
 
     @classmethod
@@ -171,6 +176,7 @@ class Classifier:
             for junked in overrides.junked():
                 self._junked.take(user, *junked)
         self._presumes, self.recipient_share = head.presumes, head.recipient_share
+        self._trained_spam = head.trained_spam
         self._trust, self.notes = head.trust, Notes.load(head.notes)
         return self
 
@@ -190,12 +196,12 @@ class Classifier:
 
     def _spared(self, verdict: Verdict, terms: channels.Terms, signals: float) -> Verdict:
         """A verdict of spam, or one of ham if leniency toward unfamiliar mail is enough for that."""
-        weights, excess = self.model.weights, verdict.score - REQUIRED
-        learned = weights.documents.tolist()
-        if leniency(signals, 1.0, *learned) <= excess:  # Most spam, whose terms then need not be looked up.
+        weights, needed = self.model.weights, max(verdict.score - REQUIRED, _LEAST_SHOWN)
+        learned = *weights.documents.tolist(), self._trained_spam
+        if leniency(signals, 1.0, *learned) <= needed:  # Most spam, whose terms then need not be looked up.
             return verdict
         points = leniency(signals, weights.unseen_share(channels.vector(terms)), *learned)
-        return verdict.adjusted("UNFAMILIAR", -points) if points > excess else verdict
+        return verdict.adjusted("UNFAMILIAR", -points) if points > needed else verdict
 
     def _learn(self, lesson: Lesson, terms: channels.Terms, trust: Trust) -> None:
         """Give the shared model as much of a lesson as is everybody's business."""
@@ -224,6 +230,8 @@ class Classifier:
             )
         if lesson.kind is not Kind.TRAINING:
             trust.steps_today += step
+        elif step and lesson.spam:
+            self._trained_spam += 1
 
     def _override(self, lesson: Lesson, terms: channels.Terms) -> None:
         self._overrides[lesson.user].add(lesson, own := signature(terms))

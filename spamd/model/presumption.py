@@ -38,11 +38,11 @@ def strength(signals: float, margin: float, ham: float, spam: float) -> float:
     return min(share, most / signals) if 0 < signals < tuning.SURE_SIGNALS else share
 
 
-def leniency(signals: float, unseen: float, ham: float, spam: float) -> float:
+def leniency(signals: float, unseen: float, ham: float, spam: float, trained_spam: float) -> float:
     """Points in favour of a message with few signs of spam, and this share of `unseen` terms.
 
-    A model that has learned many kinds of spam and few of ham takes the other kinds of ham for spam.
+    A model that was trained in bulk on many kinds of spam and few of ham takes other kinds of ham for spam.
     """
     innocence = min(1.0, max(0.0, 1 - signals / tuning.CLEAR_SIGNALS))
-    bias = spam / (ham + spam + tuning.LENIENT_STEPS) / (1 + ham / tuning.LENIENT_HAM)
+    bias = trained_spam / (ham + spam + tuning.LENIENT_STEPS) / (1 + ham / tuning.LENIENT_HAM)
     return tuning.LENIENCY * max(0.0, unseen - tuning.FAMILIAR) * innocence * bias

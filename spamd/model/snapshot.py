@@ -32,6 +32,7 @@ class Head(msgspec.Struct):
     junked: bytes = b""
     presumes: bool = False
     recipient_share: float = 1.0
+    trained_spam: int = 0
     version: int = 1
     slots: int = FIRST_SLOTS
     """How many slots the arrays cover. Those that were added since start at zero."""

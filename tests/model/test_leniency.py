@@ -7,6 +7,7 @@ import pytest
 from spamd.filter.filter import Filter
 from spamd.lesson import Kind
 from spamd.mail.message import Message
+from spamd.model.classifier import Classifier
 from spamd.model.presumption import leniency
 from spamd.settings.root import Settings
 from tests import mailbag
@@ -66,11 +67,25 @@ def test_nor_does_the_kind_of_spam_that_was_learned(filter):
     assert all(judged_at(5.3, filter, spam(n)).spam for n in range(100, 120))
 
 
+def test_a_model_that_learned_its_spam_from_drags_is_not_lenient():
+    filter = Filter(Settings())
+    for n in range(40):
+        teach(filter, mailbag.ham(n), False, kind=Kind.TRAINING)
+        teach(filter, spam(n), True, "ann")
+    assert all(judged_at(5.3, filter, from_outside(it, "Hi", 500)).spam for it in FIRST_CONTACTS.values())
+
+
+def test_leniency_outlasts_a_snapshot(filter):
+    loaded, raw = Filter(Settings()), from_outside(FIRST_CONTACTS["Répétition"], "Hi", 500)
+    loaded.classifier = Classifier.load([bytes(piece)] for piece in filter.classifier.dump())
+    assert not judged_at(5.3, loaded, raw).spam
+
+
 def test_leniency_never_raises_a_score_and_shrinks_with_signs_of_spam_and_with_ham():
     chance = random.Random(0)
     for _ in range(1000):
         signals, unseen, more = chance.uniform(-6, 10), chance.random(), chance.uniform(0, 3)
-        ham, spam = chance.randrange(5000), chance.randrange(5000)
-        points = leniency(signals, unseen, ham, spam)
-        assert 0 <= leniency(signals + more, unseen, ham, spam) <= points <= leniency(signals, 1, ham, spam)
-        assert leniency(signals, unseen, ham + 100 * more, spam) <= points
+        ham, spam = chance.randrange(5000), sorted(chance.sample(range(5000), 2), reverse=True)
+        points, most = leniency(signals, unseen, ham, *spam), leniency(signals, 1, ham, *spam)
+        assert 0 <= leniency(signals + more, unseen, ham, *spam) <= points <= most
+        assert leniency(signals, unseen, ham + 100 * more, *spam) <= points
