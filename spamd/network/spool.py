@@ -16,8 +16,8 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import lru_cache
-from io import BytesIO
-from typing import IO, Self
+from io import BufferedRandom, BytesIO
+from typing import IO, Self, cast
 
 from spamd import troubles
 from spamd.errors import SpamdError
@@ -194,11 +194,12 @@ class Spool:
 
 
 def _load(file: IO[bytes], top: bytes) -> bytes:
-    """A piece at a time, so that other threads run meanwhile. `getvalue` makes no second copy."""
-    with file, BytesIO() as whole:
+    """The kernel makes the only copy, and other threads run meanwhile. BytesIO shares its bytes."""
+    with file, BytesIO(bytes(len(top) + file.tell())) as whole:
         whole.write(top)
         file.seek(0)
-        shutil.copyfileobj(file, whole)
+        with whole.getbuffer()[len(top) :] as rest:
+            cast(BufferedRandom, file).readinto(rest)
         return whole.getvalue()
 
 
